@@ -1,0 +1,1 @@
+"""tenure, a Kubernetes secondary scheduler that promises run time."""
