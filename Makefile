@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
 .PHONY: help demo sandbox test lint format bench lock clean
 
@@ -9,8 +10,9 @@ help: ## List the targets
 
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --require-hashes --requirement requirements/dev.txt
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/pip install --quiet $$(grep -o '^uv==[^ ]*' requirements/dev.txt)
+	$(INSTALL) --compile-bytecode --require-hashes --requirement requirements/dev.txt
+	$(INSTALL) --no-deps --no-build-isolation --editable .
 	touch $@
 
 demo: $(READY) ## Watch tenure schedule and preempt on a real API server

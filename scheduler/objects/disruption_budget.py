@@ -1,0 +1,45 @@
+"""A PodDisruptionBudget."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scheduler.objects.meta import Fields, Kind, ObjectMeta
+from scheduler.objects.selectors import LabelSelector, Selector, fault
+
+
+class DisruptionBudget(Struct, frozen=True, gc=False):
+    namespace: str
+    # Empty if absent or invalid too. Preemption then takes the budget to cover no pod.
+    selector: Selector
+    disruptions_allowed: int
+    # Pods whose eviction the budget has counted already.
+    disrupted_pods: frozenset[str]
+
+
+class _BudgetSpec(Fields, frozen=True):
+    selector: LabelSelector = LabelSelector()
+
+
+class _BudgetStatus(Fields, frozen=True):
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, Raw] = {}
+
+
+class _BudgetFields(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _BudgetSpec = _BudgetSpec()
+    status: _BudgetStatus = _BudgetStatus()
+
+
+def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, DisruptionBudget]:
+    fields = msgspec.json.decode(raw, type=_BudgetFields)
+    selector = fields.spec.selector.requirements
+    return fields.metadata, DisruptionBudget(
+        fields.metadata.namespace,
+        () if any(map(fault, selector)) else selector,
+        fields.status.disruptions_allowed,
+        frozenset(fields.status.disrupted_pods),
+    )
+
+
+DISRUPTION_BUDGETS = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", _parse)

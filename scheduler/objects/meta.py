@@ -1,0 +1,140 @@
+"""What all objects share: metadata, conditions, and the description of a kind."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Generic, TypeVar, cast
+
+import msgspec
+from msgspec import Raw, Struct
+
+T = TypeVar("T")
+H = TypeVar("H", bound=Hashable)
+
+
+class Fields(Struct, frozen=True, gc=False, rename="camel"):
+    """Part of an object as the API server sends it. Fields not declared are skipped."""
+
+
+class OwnerReference(Fields, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class ObjectMeta(Fields, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Condition(Fields, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+    observed_generation: int = 0
+
+
+class Reference(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    """Names an object, as an Event does."""
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    namespace: str = ""
+
+
+class Decoded(Struct, Generic[T], frozen=True, gc=False):
+    """One object off the wire. With an `error`, `value` is a cautious stand-in or nothing."""
+
+    key: str
+    resource_version: str
+    value: T | None
+    error: str = ""
+
+
+class _Identity(Fields, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Identified(Fields, frozen=True):
+    metadata: _Identity = _Identity()
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T]):
+    """A kind of object: where the API serves it, and how its JSON becomes a value."""
+
+    name: str
+    api_version: str
+    plural: str
+    parse: Callable[[bytes | Raw], tuple[ObjectMeta, T]]
+    salvage: Callable[[bytes | Raw, ObjectMeta, str], T] | None = None
+    keyed_by_uid: bool = False
+    field_selector: str = ""
+
+    def path(self, namespace: str = "") -> str:
+        root = "/apis/" if "/" in self.api_version else "/api/"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}{self.api_version}{scope}/{self.plural}"
+
+    def decode(self, raw: bytes | Raw) -> Decoded[T]:
+        value: T | None
+        error = ""
+        try:
+            meta, value = self.parse(raw)
+        except ValueError as cause:
+            identity = msgspec.json.decode(raw, type=_Identified).metadata
+            meta = ObjectMeta(**msgspec.structs.asdict(identity))
+            error = f"{self.name} {meta.key} cannot be read: {cause}"
+            value = self.salvage(raw, meta, error) if self.salvage else None
+        key = meta.uid if self.keyed_by_uid else meta.key
+        return Decoded(key, meta.resource_version, value, error)
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+def shared(value: H) -> H:
+    """An equal value seen lately, so that the pods of one controller keep a single copy."""
+    return cast(H, _first_seen(value))
+
+
+@lru_cache(maxsize=8192)
+def _first_dict(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return {shared(key): value for key, value in items}
+
+
+def shared_dict(mapping: dict[str, str]) -> dict[str, str]:
+    """As `shared`, for labels and the like. The result must not be changed."""
+    return _first_dict(tuple(mapping.items()))
+
+
+def seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def rfc3339(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,196 @@
+"""A pod as the scheduler keeps it: small, immutable, and sharing what repeats."""
+
+import math
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scheduler.objects.meta import (
+    Condition,
+    Fields,
+    Kind,
+    ObjectMeta,
+    OwnerReference,
+    Reference,
+    seconds,
+    shared,
+    shared_dict,
+)
+from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
+from scheduler.objects.pod_fields import PodFields, PodSpec
+from scheduler.objects.requests import WHOLE_NODE, Requests, pod_requests
+from scheduler.objects.selectors import Selector, equalities
+
+# Volume sources that limit where a pod can run.
+_PLACED_VOLUMES = frozenset(
+    {
+        "awsElasticBlockStore",
+        "azureDisk",
+        "cinder",
+        "ephemeral",
+        "gcePersistentDisk",
+        "iscsi",
+        "persistentVolumeClaim",
+        "portworxVolume",
+        "rbd",
+        "vsphereVolume",
+    }
+)
+
+
+class Spec(Struct, frozen=True, gc=False, cache_hash=True):
+    """What the pods of one controller have in common."""
+
+    scheduler_name: str = ""
+    priority: int = 0
+    priority_class_name: str = ""
+    may_preempt: bool = True
+    grace_period: int = 30
+    scheduling_gates: tuple[str, ...] = ()
+    node_selector: Selector = ()
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    spread: tuple[TopologySpreadConstraint, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    # The fields in use that no plugin can judge.
+    unsupported: tuple[str, ...] = ()
+
+
+class Pod(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    spec: Spec
+    requests: Requests
+    labels: dict[str, str] = {}
+    controller: OwnerReference | None = None
+    node_name: str = ""
+    created_at: float = 0.0
+    # Infinite until known, which sorts such a pod as the youngest.
+    scheduled_at: float = math.inf
+    started_at: float = math.inf
+    # When its grace period ends, once it is terminating.
+    deleted_at: float = math.inf
+    # It has the condition that a scheduler gives its victims.
+    preempted: bool = False
+    # The rest is kept only until the pod is bound.
+    resource_version: str = ""
+    generation: int = 0
+    nominated_node_name: str = ""
+    scheduled_condition: Condition | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def terminating(self) -> bool:
+        return self.deleted_at < math.inf
+
+    @property
+    def reference(self) -> Reference:
+        return Reference("v1", "Pod", self.name, self.uid, self.namespace)
+
+
+def _spec(spec: PodSpec) -> Spec:
+    running = spec.containers + tuple(each for each in spec.init_containers if each.is_sidecar)
+    unsupported = [
+        f"spec.volumes[].{source}"
+        for volume in spec.volumes
+        for source in volume
+        if source in _PLACED_VOLUMES
+    ]
+    if spec.resource_claims:
+        unsupported.append("spec.resourceClaims")
+    if spec.workload_ref is not None:
+        unsupported.append("spec.workloadRef")
+    if spec.scheduling_group is not None:
+        unsupported.append("spec.schedulingGroup")
+    return Spec(
+        scheduler_name=spec.scheduler_name,
+        priority=spec.priority,
+        priority_class_name=spec.priority_class_name,
+        may_preempt=spec.preemption_policy != "Never",
+        grace_period=spec.termination_grace_period_seconds,
+        scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates),
+        node_selector=equalities(spec.node_selector) if spec.node_selector else (),
+        affinity=spec.affinity,
+        tolerations=shared(spec.tolerations),
+        spread=spec.topology_spread_constraints,
+        host_ports=tuple(port for each in running for port in each.ports if port.host_port > 0),
+        images=tuple(each.image for each in spec.init_containers + spec.containers),
+        unsupported=tuple(dict.fromkeys(unsupported)),
+    )
+
+
+_decode = msgspec.json.Decoder(PodFields).decode
+
+
+def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
+    fields = _decode(raw)
+    meta, spec, status = fields.metadata, fields.spec, fields.status
+    pending = not spec.node_name
+    scheduled = status.condition("PodScheduled")
+    disruption = status.condition("DisruptionTarget")
+    created_at = seconds(meta.creation_timestamp) or 0.0
+    started_at = seconds(status.start_time)
+    bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
+    return meta, Pod(
+        uid=meta.uid,
+        namespace=shared(meta.namespace),
+        name=meta.name,
+        spec=shared(_spec(spec)),
+        requests=pod_requests(spec, status),
+        labels=shared_dict(meta.labels),
+        controller=next((shared(each) for each in meta.owner_references if each.controller), None),
+        node_name=shared(spec.node_name),
+        created_at=created_at,
+        scheduled_at=math.inf if pending else seconds(bound_at) or started_at or created_at,
+        started_at=started_at or math.inf,
+        deleted_at=seconds(meta.deletion_timestamp) or math.inf,
+        preempted=disruption is not None
+        and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+        resource_version=meta.resource_version if pending else "",
+        generation=meta.generation if pending else 0,
+        nominated_node_name=status.nominated_node_name if pending else "",
+        scheduled_condition=scheduled if pending else None,
+    )
+
+
+class _BareSpec(Fields, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = ""
+
+
+class _BarePod(Fields, frozen=True):
+    spec: _BareSpec = _BareSpec()
+
+
+def _salvage(raw: bytes | Raw, meta: ObjectMeta, error: str) -> Pod:
+    """A pod of unknown size and rank fills its node and is nobody's victim."""
+    bare = msgspec.json.decode(raw, type=_BarePod).spec
+    return Pod(
+        meta.uid,
+        meta.namespace,
+        meta.name,
+        Spec(bare.scheduler_name, priority=2**31, unsupported=(f"its manifest ({error})",)),
+        WHOLE_NODE,
+        node_name=bare.node_name,
+        resource_version=meta.resource_version,
+    )
+
+
+PODS = Kind(
+    "Pod",
+    "v1",
+    "pods",
+    _parse,
+    _salvage,
+    keyed_by_uid=True,
+    field_selector="status.phase!=Succeeded,status.phase!=Failed",
+)

@@ -1,0 +1,111 @@
+"""How much of a node a pod takes."""
+
+from collections import Counter
+from functools import lru_cache
+
+from msgspec import Struct
+
+from scheduler.objects.pod_fields import Container, PodSpec, PodStatus
+from scheduler.objects.quantity import SATURATED, amount, nanos
+
+_Quantities = tuple[tuple[str, str], ...]
+
+# What scoring assumes of a container that asks for nothing, so that such pods still spread.
+_ASSUMED = {"cpu": nanos("100m"), "memory": nanos("200Mi")}
+
+
+class Requests(Struct, frozen=True, gc=False):
+    # Only amounts above zero, with the pod's own slot as "pods".
+    amounts: dict[str, int]
+    # CPU and memory as NodeResourcesFit scores them, for a pod that arrives and one that stands.
+    scored_arriving: dict[str, int]
+    scored_standing: dict[str, int]
+
+
+WHOLE_NODE = Requests({"pods": SATURATED}, {}, {})
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def is_scalar(resource: str) -> bool:
+    return "/" in resource or resource.startswith(("hugepages-", "attachable-volumes-"))
+
+
+def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
+    actual = {
+        each.name: (*each.resources.requests.items(), *each.allocated_resources.items())
+        for each in status.container_statuses + status.init_container_statuses
+        if each.resources is not None
+    }
+    resize = status.condition("PodResizePending") if actual else None
+    infeasible = resize is not None and resize.reason == "Infeasible"
+
+    def running(container: Container) -> _Quantities:
+        # During a resize a container holds the most of what it wants, has and was granted.
+        wanted = tuple(container.resources.requests.items())
+        if container.name not in actual:
+            return wanted
+        return actual[container.name] + (() if infeasible else wanted)
+
+    return _total(
+        tuple(map(running, spec.containers)),
+        tuple(
+            (True, running(each))
+            if each.is_sidecar
+            else (False, tuple(each.resources.requests.items()))
+            for each in spec.init_containers
+        ),
+        tuple(spec.resources.requests.items()),
+        tuple(spec.overhead.items()),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _total(
+    containers: tuple[_Quantities, ...],
+    init_containers: tuple[tuple[bool, _Quantities], ...],
+    pod_level: _Quantities,
+    overhead: _Quantities,
+) -> Requests:
+    def total(assumed: dict[str, int]) -> dict[str, int]:
+        steady: Counter[str] = Counter()
+        peak: Counter[str] = Counter()
+        for is_sidecar, quantities in init_containers:
+            own = Counter(assumed | _largest(quantities))
+            if is_sidecar:
+                steady.update(own)
+            else:
+                peak |= own + steady
+        for quantities in containers:
+            steady.update(assumed | _largest(quantities))
+        result = {name: max(steady[name], peak[name]) for name in (*steady, *peak)}
+        for name, value in _largest(pod_level).items():
+            if name in _ASSUMED or name.startswith("hugepages-"):
+                result[name] = value
+        for name, value in _largest(overhead).items():
+            result[name] = result.get(name, 0) + value
+        return {name: amount(name, value) for name, value in result.items()}
+
+    plain = total({})
+    lacking = any(
+        not _ASSUMED.keys() <= dict(quantities).keys()
+        for quantities in (*containers, *(each for _, each in init_containers))
+    )
+    arriving = standing = total(_ASSUMED) if lacking else plain
+    if pod_level:
+        standing = total({name: value for name, value in _ASSUMED.items() if name not in plain})
+    amounts = {
+        name: value
+        for name, value in plain.items()
+        if value > 0 and (name in ("cpu", "memory", "ephemeral-storage") or is_scalar(name))
+    }
+    return Requests(amounts | {"pods": 1}, arriving, standing)
+
+
+def _largest(quantities: _Quantities) -> dict[str, int]:
+    largest: dict[str, int] = {}
+    for name, text in quantities:
+        largest[name] = max(largest.get(name, 0), nanos(text))
+    return largest

@@ -1,0 +1,110 @@
+"""Label selectors and node selectors."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from scheduler.objects.meta import Fields
+
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_VALUE = re.compile(f"(?:{_NAME})?")
+_LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
+_INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+
+
+def integer(text: str, bits: int = 64) -> int | None:
+    """A decimal integer as Go reads it: Python's `int` also takes spaces and underscores."""
+    if len(text) < 100 and _INTEGER.fullmatch(text):
+        value = int(text)
+        if -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
+            return value
+    return None
+
+
+class Requirement(Fields, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label with this value, or its absence, meets a valid requirement."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        number = integer(value or "")
+        if number is None:
+            return False
+        bound = int(self.values[0])
+        return number > bound if self.operator == "Gt" else number < bound
+
+
+@lru_cache(maxsize=8192)
+def fault(requirement: Requirement) -> str:
+    """Why a requirement on labels is invalid, if it is. The API server stores some such."""
+    operator, values = requirement.operator, requirement.values
+    if not _LABEL_KEY.fullmatch(requirement.key):
+        return f"{requirement.key!r} is not a label key"
+    if operator in ("In", "NotIn"):
+        if not values:
+            return f"{operator} needs values"
+    elif operator in ("Exists", "DoesNotExist"):
+        if values:
+            return f"{operator} takes no values"
+    elif operator in ("Gt", "Lt"):
+        if len(values) != 1 or integer(values[0]) is None:
+            return f"{operator} needs one integer"
+    else:
+        return f"{operator!r} is not one of In, NotIn, Exists, DoesNotExist, Gt and Lt"
+    wrong = [value for value in values if not _LABEL_VALUE.fullmatch(value)]
+    return f"{wrong[0]!r} is not a label value" if wrong else ""
+
+
+# Requirements that must all hold. An empty selector matches everything.
+Selector = tuple[Requirement, ...]
+
+
+def equalities(labels: Mapping[str, str]) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
+    return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
+
+
+class LabelSelector(Fields, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.match_labels.items()), self.match_expressions))
+
+    @property
+    def requirements(self) -> Selector:
+        return equalities(self.match_labels) + self.match_expressions
+
+
+class NodeSelectorTerm(Fields, frozen=True):
+    match_expressions: Selector = ()
+    match_fields: Selector = ()
+
+    @property
+    def fault(self) -> str:
+        for field in self.match_fields:
+            if field.operator not in ("In", "NotIn") or len(field.values) != 1:
+                return "matchFields takes In or NotIn with one value"
+        return next(filter(None, map(fault, self.match_expressions)), "")
+
+
+class NodeSelector(Fields, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
+
+
+class PreferredSchedulingTerm(Fields, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
