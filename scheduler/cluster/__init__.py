@@ -1,0 +1,1 @@
+"""The cluster as columns, and trials on it that can be undone."""

@@ -1,0 +1,98 @@
+"""The columns that several plugins share, each as the function that reads it off one object."""
+
+import numpy as np
+
+from scheduler.cluster.state import ABSENT, Load
+from scheduler.cluster.table import Mask, Rows, T
+from scheduler.objects.node import Node
+from scheduler.objects.placement import Taint, Toleration
+from scheduler.objects.pod import Pod
+from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, Selector
+
+# Sums stop here. It leaves room in int64 to add what is nominated and asked for.
+_LARGEST_SUM = 2**61
+
+
+def name(item: Node | Pod) -> str:
+    return item.name
+
+
+def label(item: Node | Pod, key: str) -> str | None:
+    return item.labels.get(key)
+
+
+def present(node: Node) -> bool:
+    return node is not ABSENT
+
+
+def taints(node: Node) -> tuple[Taint, ...]:
+    return node.taints
+
+
+def allocatable(node: Node, resource: str) -> int:
+    return node.allocatable.get(resource, 0)
+
+
+def requested(load: Load, resource: str) -> int:
+    return min(load.requested.get(resource, 0), _LARGEST_SUM)
+
+
+def scored(load: Load, resource: str) -> int:
+    return min(load.scored.get(resource, 0), _LARGEST_SUM)
+
+
+def request(pod: Pod, resource: str) -> int:
+    return pod.requests.amounts.get(resource, 0)
+
+
+def priority(pod: Pod) -> int:
+    return pod.spec.priority
+
+
+def namespace(pod: Pod) -> str:
+    return pod.namespace
+
+
+def tolerations(pod: Pod) -> tuple[Toleration, ...]:
+    return pod.spec.tolerations
+
+
+def deleted_at(pod: Pod) -> float:
+    return pod.deleted_at
+
+
+def selected(rows: Rows[T], selector: Selector) -> Mask:
+    """Which nodes or pods have labels that meet a valid selector."""
+    mask = rows.occupied()
+    for requirement in selector:
+        values = rows.values(label, requirement.key)
+        # Only Gt and Lt look at each value, of which a key such as the hostname has thousands.
+        match requirement.operator:
+            case "In":
+                mask = mask & values.among(requirement.values)
+            case "NotIn":
+                mask = mask & ~values.among(requirement.values)
+            case "Exists":
+                mask = mask & ~values.among([None])
+            case "DoesNotExist":
+                mask = mask & values.among([None])
+            case _:
+                mask = mask & values.where(requirement.accepts)
+    return mask
+
+
+def matching_term(nodes: Rows[Node], term: NodeSelectorTerm) -> Mask:
+    if term.fault or not (term.match_expressions or term.match_fields):
+        return np.zeros(nodes.size, np.bool_)
+    mask = selected(nodes, term.match_expressions)
+    for field in term.match_fields:
+        named = nodes.values(name).among(field.values)
+        mask = mask & (named if field.operator == "In" else ~named)
+    return mask
+
+
+def matching_any(nodes: Rows[Node], selector: NodeSelector) -> Mask:
+    mask = np.zeros(nodes.size, np.bool_)
+    for term in selector.node_selector_terms or ():
+        mask |= matching_term(nodes, term)
+    return mask

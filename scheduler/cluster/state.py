@@ -1,0 +1,128 @@
+"""Everything that a decision reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from scheduler.cluster.journal import Journal
+from scheduler.cluster.table import Table
+from scheduler.objects.meta import Kind
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
+
+T = TypeVar("T")
+
+# Holds the row of a node that is gone, or not seen yet, while pods name it.
+ABSENT = Node("")
+
+
+class Load:
+    """The pods on one node, and the exact sums of what they ask for."""
+
+    __slots__ = ("nominees", "pods", "requested", "scored")
+
+    def __init__(self) -> None:
+        self.pods: dict[str, Pod] = {}
+        self.nominees: dict[str, Pod] = {}
+        self.requested: dict[str, int] = {}
+        self.scored: dict[str, int] = {}
+
+
+def _add(totals: dict[str, int], amounts: dict[str, int], sign: int) -> None:
+    for resource, amount in amounts.items():
+        totals[resource] = totals.get(resource, 0) + sign * amount
+        if not totals[resource]:
+            del totals[resource]
+
+
+class Cluster:
+    """Each `put` sets an object or, given None, removes it, and is its own undoing."""
+
+    def __init__(self) -> None:
+        self.journal = Journal()
+        # Two tables with the same rows, since loads change with every pod and nodes seldom.
+        self.nodes: Table[Node] = Table()
+        self.loads: Table[Load] = Table()
+        self.node_count = 0
+        # Pods that hold room, bound or assumed, by UID.
+        self.pods: Table[Pod] = Table()
+        # Room that is spoken for: pending pods, each with the node that it waits for.
+        self.nominees: Table[Pod] = Table()
+        self._objects: defaultdict[Kind[Any], dict[str, Any]] = defaultdict(dict)
+
+    def node(self, name: str) -> Node | None:
+        node = self.nodes.get(name)
+        return None if node is ABSENT else node
+
+    def node_names(self) -> Iterator[str]:
+        return (node.name for node in self.nodes if node is not ABSENT)
+
+    def pods_on(self, node_name: str) -> Iterable[Pod]:
+        load = self.loads.get(node_name)
+        return load.pods.values() if load else ()
+
+    def objects(self, kind: Kind[T]) -> dict[str, T]:
+        """Objects of any other kind, by `namespace/name` or name."""
+        return self._objects[kind]
+
+    def row_of(self, pod: Pod) -> int:
+        return self.nodes.row(pod.node_name)
+
+    def put(self, kind: Kind[T], key: str, value: T | None) -> None:
+        objects = self._objects[kind]
+        self.journal.record(self.put, kind, key, objects.get(key))
+        if value is None:
+            objects.pop(key, None)
+        else:
+            objects[key] = value
+
+    def put_node(self, name: str, node: Node | None) -> None:
+        old = self.node(name)
+        self.journal.record(self.put_node, name, old)
+        self.node_count += (node is not None) - (old is not None)
+        load = self._load(name)
+        self.nodes.put(name, node or ABSENT)
+        self._settle(name, load)
+
+    def put_pod(self, uid: str, pod: Pod | None) -> None:
+        old = self.pods.get(uid)
+        self.journal.record(self.put_pod, uid, old)
+        self.pods.put(uid, pod)
+        if old:
+            load = self._load(old.node_name)
+            del load.pods[uid]
+            _add(load.requested, old.requests.amounts, -1)
+            _add(load.scored, old.requests.scored_standing, -1)
+            self._settle(old.node_name, load)
+        if pod:
+            load = self._load(pod.node_name)
+            load.pods[uid] = pod
+            _add(load.requested, pod.requests.amounts, 1)
+            _add(load.scored, pod.requests.scored_standing, 1)
+            self._settle(pod.node_name, load)
+
+    def put_nominee(self, uid: str, pod: Pod | None) -> None:
+        old = self.nominees.get(uid)
+        self.journal.record(self.put_nominee, uid, old)
+        self.nominees.put(uid, pod)
+        if old:
+            load = self._load(old.node_name)
+            del load.nominees[uid]
+            self._settle(old.node_name, load)
+        if pod:
+            self._load(pod.node_name).nominees[uid] = pod
+
+    def _load(self, name: str) -> Load:
+        load = self.loads.get(name)
+        if load is None:
+            load = Load()
+            self.nodes.put(name, ABSENT)
+            self.loads.put(name, load)
+        return load
+
+    def _settle(self, name: str, load: Load) -> None:
+        if load.pods or load.nominees or self.nodes.get(name) is not ABSENT:
+            self.loads.put(name, load)
+        else:
+            self.nodes.put(name, None)
+            self.loads.put(name, None)

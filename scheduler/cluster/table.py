@@ -1,0 +1,203 @@
+"""Objects in numbered rows, seen as numpy columns.
+
+A column is named by the function that reads it off one object, and is built the first time that
+somebody asks. The table logs which rows change, and a column catches up with that log when it is
+next read. So a change costs the same however many columns there are, a column that nobody reads
+costs nothing, and no reader has an index of its own to keep right.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+V = TypeVar("V", bound=Hashable)
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+MAX_COLUMNS = 256
+VACANT = 0
+
+
+class _Column:
+    """Numbers, or with `ids` the codes of any values. A vacant row holds 0."""
+
+    __slots__ = ("array", "ids", "read_at", "version")
+
+    def __init__(self, dtype: type[np.generic] | None) -> None:
+        self.array: NDArray[Any] = np.zeros(0, dtype or np.int32)
+        self.ids: dict[Any, int] | None = None if dtype else {}
+        self.version = -1
+        self.read_at = 0
+
+
+class Table(Generic[T]):
+    def __init__(self) -> None:
+        self.items: list[T | None] = []
+        self.version = 0
+        self._rows: dict[str, int] = {}
+        self._vacant: list[int] = []
+        self._log: list[int] = []
+        self._columns: dict[Hashable, _Column] = {}
+        self._reads = 0
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._rows
+
+    def __iter__(self) -> Iterator[T]:
+        return (item for item in self.items if item is not None)
+
+    def __getitem__(self, row: int | np.integer[Any]) -> T:
+        item = self.items[row]
+        assert item is not None
+        return item
+
+    def keys(self) -> Iterable[str]:
+        return self._rows.keys()
+
+    def row(self, key: str) -> int:
+        return self._rows[key]
+
+    def get(self, key: str) -> T | None:
+        row = self._rows.get(key)
+        return None if row is None else self.items[row]
+
+    def put(self, key: str, item: T | None) -> None:
+        """Set or, with None, remove. A key keeps its row for as long as it is present."""
+        row = self._rows.get(key)
+        if row is None:
+            if item is None:
+                return
+            # Last freed, first taken: undoing a removal then gives the same row back.
+            row = self._rows[key] = self._vacant.pop() if self._vacant else len(self.items)
+            if row == len(self.items):
+                self.items.append(None)
+        elif item is None:
+            del self._rows[key]
+            self._vacant.append(row)
+        self.items[row] = item
+        self._log.append(row)
+        self.version += 1
+        if len(self._log) > 2 * len(self.items) + 1024:
+            # A column that far behind is as quickly built anew.
+            del self._log[: len(self._log) // 2]
+            oldest = self.version - len(self._log)
+            self._columns = {key: c for key, c in self._columns.items() if c.version >= oldest}
+
+    def column(
+        self, read: Callable[..., Any], args: tuple[Hashable, ...], dtype: type[np.generic] | None
+    ) -> _Column:
+        column = self._columns.get((read, args, dtype))
+        if column is None:
+            if len(self._columns) >= MAX_COLUMNS:
+                del self._columns[min(self._columns, key=lambda key: self._columns[key].read_at)]
+            column = self._columns[read, args, dtype] = _Column(dtype)
+        self._reads = column.read_at = self._reads + 1
+        if column.version != self.version:
+            self._catch_up(column, read, args)
+        return column
+
+    def _catch_up(
+        self, column: _Column, read: Callable[..., Any], args: tuple[Hashable, ...]
+    ) -> None:
+        items, ids = self.items, column.ids
+        if ids is not None and len(ids) > 2 * len(items) + 64:
+            # Values such as a Job's name come and go, and would pile up.
+            ids = column.ids = {}
+            column.version = -1
+        if len(column.array) < len(items):
+            grown = np.zeros(len(items) + len(items) // 4, column.array.dtype)
+            grown[: len(column.array)] = column.array
+            column.array = grown
+        array = column.array
+        behind = self.version - column.version
+        for row in range(len(items)) if column.version < 0 else self._log[-behind:]:
+            item = items[row]
+            if item is None:
+                array[row] = VACANT
+            elif ids is None:
+                array[row] = read(item, *args)
+            else:
+                array[row] = ids.setdefault(read(item, *args), len(ids) + 1)
+        column.version = self.version
+
+    def all(self) -> "Rows[T]":
+        """Every row, the vacant ones too: they read as 0 and meet no condition."""
+        return Rows(self, slice(len(self.items)))
+
+
+def _occupied(item: object) -> bool:
+    return True
+
+
+class Rows(Generic[T]):
+    """Some rows of a table. What it returns is read-only, and valid until the table changes.
+
+    `read(item, *args)` must be a pure function that outlives the call: it is the column's name.
+    """
+
+    __slots__ = ("index", "size", "table")
+
+    def __init__(self, table: Table[T], index: slice | Ints) -> None:
+        self.table = table
+        self.index = index
+        self.size: int = index.stop if isinstance(index, slice) else len(index)
+
+    @property
+    def numbers(self) -> Ints:
+        return np.arange(self.size) if isinstance(self.index, slice) else self.index
+
+    def __iter__(self) -> Iterator[T]:
+        return (self.table[row] for row in self.numbers.tolist())
+
+    def only(self, chosen: Mask | Ints) -> "Rows[T]":
+        if isinstance(self.index, slice) and chosen.dtype == np.bool_:
+            return Rows(self.table, chosen.nonzero()[0])
+        return Rows(self.table, self.numbers[chosen])
+
+    def ints(self, read: Callable[..., int], *args: Hashable) -> Ints:
+        return self.table.column(read, args, np.int64).array[self.index]
+
+    def floats(self, read: Callable[..., float], *args: Hashable) -> Floats:
+        return self.table.column(read, args, np.float64).array[self.index]
+
+    def flags(self, read: Callable[..., bool], *args: Hashable) -> Mask:
+        return self.table.column(read, args, np.bool_).array[self.index]
+
+    def occupied(self) -> Mask:
+        return self.flags(_occupied)
+
+    def values(self, read: Callable[..., V], *args: Hashable) -> "Values[V]":
+        column = self.table.column(read, args, None)
+        assert column.ids is not None
+        return Values(column.array[self.index], column.ids)
+
+
+class Values(Generic[V]):
+    """A column of values that repeat, as codes. Each distinct value is judged once."""
+
+    __slots__ = ("codes", "ids")
+
+    def __init__(self, codes: NDArray[np.int32], ids: dict[V, int]) -> None:
+        self.codes = codes
+        self.ids = ids
+
+    def among(self, wanted: Iterable[V]) -> Mask:
+        codes = [self.ids[value] for value in wanted if value in self.ids]
+        if len(codes) == 1:
+            return np.equal(self.codes, codes[0])
+        chosen = np.zeros(len(self.ids) + 1, np.bool_)
+        chosen[codes] = True
+        return chosen.take(self.codes)
+
+    def map(self, judge: Callable[[V], float], dtype: type[np.generic]) -> NDArray[Any]:
+        return np.array([VACANT, *map(judge, self.ids)], dtype).take(self.codes)
+
+    def where(self, holds: Callable[[V], bool]) -> Mask:
+        return self.among(filter(holds, self.ids))

@@ -1,0 +1,73 @@
+"""The nodes that a filter is asked about, each in a what-if of its own.
+
+Nominations ask "and if those pods were there too?", preemption "and if these were gone?". Both
+ask it of many nodes at once, and of each node alone: what is supposed on one node says nothing of
+the next. Filters judge sums over a node's pods, so a what-if is a column of changes to such sums.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
+
+# What each pod adds to a sum: an amount, or whether it counts.
+Weights = Callable[[Rows[Pod]], Ints | Mask]
+
+
+class View(Rows[Node]):
+    __slots__ = ("_supposed", "cluster")
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        index: slice | Ints | None = None,
+        supposed: tuple[tuple[Rows[Pod], int], ...] = (),
+    ) -> None:
+        super().__init__(cluster.nodes, slice(len(cluster.nodes.items)) if index is None else index)
+        self.cluster = cluster
+        self._supposed = supposed
+
+    @classmethod
+    def of(cls, cluster: Cluster, node_name: str) -> "View":
+        return cls(cluster, np.array([cluster.nodes.row(node_name)]))
+
+    def only(self, chosen: Mask | Ints) -> "View":
+        return View(self.cluster, super().only(chosen).index, self._supposed)
+
+    def adding(self, pods: Rows[Pod]) -> "View":
+        return View(self.cluster, self.index, (*self._supposed, (pods, 1)))
+
+    def without(self, pods: Rows[Pod]) -> "View":
+        return View(self.cluster, self.index, (*self._supposed, (pods, -1)))
+
+    def allocatable(self, resource: str) -> Ints:
+        return self.ints(columns.allocatable, resource)
+
+    def requested(self, resource: str) -> Ints:
+        standing = Rows(self.cluster.loads, self.index).ints(columns.requested, resource)
+        if not self._supposed:
+            return standing
+        return standing + self.change(lambda pods: pods.ints(columns.request, resource))
+
+    def scored(self, resource: str) -> Ints:
+        return Rows(self.cluster.loads, self.index).ints(columns.scored, resource)
+
+    def count(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
+        """How many pods that count stand on each node, leaving aside what is supposed."""
+        pods = self.cluster.pods.all()
+        rows = pods.ints(self.cluster.row_of)[counts(pods)]
+        return np.bincount(rows, minlength=len(self.table.items))[self.index]
+
+    def change(self, weights: Weights) -> Ints | int:
+        """What the supposed comings and goings add to a sum, on each node."""
+        if not self._supposed:
+            return 0
+        change = np.zeros(len(self.table.items), np.int64)
+        for pods, sign in self._supposed:
+            np.add.at(change, pods.ints(self.cluster.row_of), sign * weights(pods))
+        return change[self.index]

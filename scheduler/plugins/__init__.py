@@ -1,0 +1,1 @@
+"""The built-in plugins, named as kube-scheduler names them."""

@@ -1,0 +1,101 @@
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import (
+    Args,
+    Change,
+    Check,
+    Misfit,
+    Plugin,
+    UnschedulableError,
+    normalized,
+)
+from scheduler.objects import placement
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import Pod
+from scheduler.objects.selectors import NodeSelector, Selector, selects
+
+
+class NodeAffinityArgs(Args, frozen=True):
+    added_affinity: placement.NodeAffinity = placement.NodeAffinity()
+
+    def __post_init__(self) -> None:
+        required, preferred = self.added_affinity.required, self.added_affinity.preferred
+        terms = (required and required.node_selector_terms) or ()
+        for term in (*terms, *(each.preference for each in preferred)):
+            if term.fault:
+                raise ValueError(f"addedAffinity: {term.fault}")
+
+
+def wanted_nodes(pod: Pod, nodes: Rows[Node]) -> Mask:
+    """The nodes that meet the pod's nodeSelector and its required node affinity."""
+    mask = columns.selected(nodes, pod.spec.node_selector)
+    required = pod.spec.affinity.node_affinity.required
+    return mask & columns.matching_any(nodes, required) if required else mask
+
+
+def _named_nodes(required: NodeSelector | None) -> set[str] | None:
+    """The only nodes possible, if every term names its own, as a DaemonSet's pods do."""
+    if not required or not required.node_selector_terms:
+        return None
+    names: set[str] = set()
+    for term in required.node_selector_terms:
+        named = [set(field.values) for field in term.match_fields if field.operator == "In"]
+        if not named:
+            return None
+        names |= set.intersection(*named)
+    return names
+
+
+def _node_selector(pod: Pod) -> Selector:
+    return pod.spec.node_selector
+
+
+class NodeAffinity(Plugin):
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = NodeAffinityArgs
+    args: NodeAffinityArgs
+
+    def filter(self, pod: Pod) -> Check | None:
+        added = self.args.added_affinity.required
+        required = pod.spec.affinity.node_affinity.required
+        if not (added or required or pod.spec.node_selector):
+            return None
+        names = _named_nodes(required)
+        if names == set():
+            raise UnschedulableError("pod affinity terms conflict")
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            if names:
+                others = ~nodes.values(columns.name).among(names)
+                reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+                yield Misfit(reason, others, unresolvable=True, early=True)
+            unwanted = ~wanted_nodes(pod, nodes)
+            if added:
+                allowed = columns.matching_any(nodes, added)
+                reason = "node(s) didn't match scheduler-enforced node affinity"
+                yield Misfit(reason, ~allowed, unresolvable=True)
+                unwanted &= allowed
+            reason = "node(s) didn't match Pod's node affinity/selector"
+            yield Misfit(reason, unwanted, unresolvable=True)
+
+        return check
+
+    def score(self, pod: Pod, nodes: View) -> Ints | None:
+        terms = pod.spec.affinity.node_affinity.preferred + self.args.added_affinity.preferred
+        if not terms:
+            return None
+        raw = np.zeros(nodes.size, np.int64)
+        for term in terms:
+            raw += term.weight * columns.matching_term(nodes, term.preference)
+        return normalized(raw)
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is not NODES or not old or not new or old.labels == new.labels:
+            return False
+        return parked.values(_node_selector).where(lambda each: selects(each, new.labels))

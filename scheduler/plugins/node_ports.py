@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+
+from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import NOMINATIONS, Change, Check, Misfit, Plugin
+from scheduler.objects.placement import HostPort
+from scheduler.objects.pod import PODS, Pod
+
+_EVERY_ADDRESS = ("", "0.0.0.0")
+
+
+def _host_ports(pod: Pod) -> tuple[HostPort, ...]:
+    return pod.spec.host_ports
+
+
+def _clashing(pods: Rows[Pod], other: Pod) -> Mask:
+    return pods.values(_host_ports).where(
+        lambda ports: any(
+            (a.host_port, a.protocol) == (b.host_port, b.protocol)
+            and (
+                a.host_ip == b.host_ip or a.host_ip in _EVERY_ADDRESS or b.host_ip in _EVERY_ADDRESS
+            )
+            for a in ports
+            for b in other.spec.host_ports
+        )
+    )
+
+
+class NodePorts(Plugin):
+    points = ("preFilter", "filter")
+
+    def filter(self, pod: Pod) -> Check | None:
+        if not pod.spec.host_ports:
+            return None
+
+        def clashing(pods: Rows[Pod]) -> Mask:
+            return _clashing(pods, pod)
+
+        standing = View(self.cluster).count(clashing)
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            taken = standing[nodes.index] + nodes.change(clashing) > 0
+            yield Misfit("node(s) didn't have free ports for the requested pod ports", taken)
+
+        return check
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind in (PODS, NOMINATIONS) and old and not new and old.spec.host_ports:
+            return _clashing(parked, old)
+        return False

@@ -1,0 +1,1 @@
+"""Plugins that weigh requests against allocatable resources."""

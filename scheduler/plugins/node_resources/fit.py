@@ -1,0 +1,122 @@
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Misfit, Plugin
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.quantity import SATURATED, format_amount
+from scheduler.objects.requests import is_extended
+from scheduler.plugins.node_resources.scoring import ScoringStrategy
+
+
+class NodeResourcesFitArgs(Args, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+    def __post_init__(self) -> None:
+        if any("/" in group for group in self.ignored_resource_groups):
+            raise ValueError("ignoredResourceGroups: a group is the part of a name before the /")
+
+
+def _offered(node: Node) -> tuple[str, ...]:
+    return tuple(node.allocatable)
+
+
+def _asked(pod: Pod) -> tuple[str, ...]:
+    return tuple(pod.requests.amounts)
+
+
+class NodeResourcesFit(Plugin):
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = NodeResourcesFitArgs
+    args: NodeResourcesFitArgs
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self.args.ignored_resources
+            or resource.partition("/")[0] in self.args.ignored_resource_groups
+        )
+
+    def _needs(self, pod: Pod) -> Iterator[tuple[str, int, bool]]:
+        """Each request that counts, and whether any node offers that resource at all."""
+        offers = self.cluster.nodes.all().values(_offered).ids
+        for resource, amount in pod.requests.amounts.items():
+            if not self._ignores(resource):
+                yield resource, amount, any(resource in offer for offer in offers)
+
+    def filter(self, pod: Pod) -> Check:
+        needs = list(self._needs(pod))
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            for resource, amount, offered in needs:
+                if resource == "pods":
+                    full = nodes.requested(resource) >= nodes.allocatable(resource)
+                    yield Misfit("Too many pods", full)
+                elif offered:
+                    room = nodes.allocatable(resource) - amount
+                    short = nodes.requested(resource) > room
+                    yield Misfit(f"Insufficient {resource}", short, unresolvable=room < 0)
+                else:
+                    # Anybody can make up a name, which must not cost a column.
+                    yield Misfit(f"Insufficient {resource}", nodes.occupied(), unresolvable=True)
+
+        return check
+
+    def explain(self, pod: Pod, nodes: View) -> str:
+        """Says so if none of these nodes, to which nothing else objects, could ever hold the pod."""
+        fitting = np.ones(nodes.size, np.bool_)
+        shortfalls = []
+        asked = []
+        for resource, amount, offered in self._needs(pod):
+            if resource == "pods":
+                continue
+            allocatable = nodes.allocatable(resource) if offered else np.zeros(1, np.int64)
+            fitting &= allocatable >= amount
+            words = f"{format_amount(resource, amount)} {resource}"
+            if (allocatable < amount).all():
+                most = format_amount(resource, int(allocatable.max()))
+                shortfalls.append(f"{words} and the largest has {most}")
+            elif (allocatable < amount).any():
+                asked.append(words)
+        if fitting.any():
+            return ""
+        detail = ", and for ".join(shortfalls) or " and ".join(asked) + " together"
+        which = "" if nodes.size == self.cluster.node_count else " that the pod may use"
+        return f"No node{which} is large enough: the pod asks for {detail}."
+
+    def score(self, pod: Pod, nodes: View) -> Ints:
+        return self.args.scoring_strategy.score(pod, nodes)
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is NODES and new and (not old or old.allocatable != new.allocatable):
+            return self._could_fit(parked, new.name)
+        if kind in (PODS, NOMINATIONS) and old and (not new or old.requests != new.requests):
+            return self._could_fit(parked, old.node_name)
+        return False
+
+    def _could_fit(self, parked: Rows[Pod], node_name: str) -> Mask | bool:
+        """Who would find room on this node if all pods of lower priority left it."""
+        node, load = self.cluster.node(node_name), self.cluster.loads.get(node_name)
+        if node is None or load is None:
+            return False
+        asked = parked.values(_asked)
+        fits = asked.where(
+            lambda names: all(name in node.allocatable or self._ignores(name) for name in names)
+        )
+        others = sorted([*load.pods.values(), *load.nominees.values()], key=columns.priority)
+        lower = np.searchsorted([pod.priority for pod in others], parked.ints(columns.priority))
+        for resource in node.allocatable.keys() & {name for names in asked.ids for name in names}:
+            if not self._ignores(resource):
+                staying = accumulate(
+                    (columns.request(pod, resource) for pod in reversed(others)), initial=0
+                )
+                room = [max(0, node.allocatable[resource] - min(SATURATED, x)) for x in staying]
+                fits &= parked.ints(columns.request, resource) <= np.array(room[::-1])[lower]
+        return fits

@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from scheduler.cluster.table import Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import Change, Check, Misfit, Plugin
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.placement import Taint, tolerated
+from scheduler.objects.pod import Pod
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+def _cordoned(node: Node) -> bool:
+    return node.unschedulable
+
+
+def _check(nodes: View) -> Iterator[Misfit]:
+    yield Misfit("node(s) were unschedulable", nodes.flags(_cordoned), unresolvable=True)
+
+
+class NodeUnschedulable(Plugin):
+    points = ("filter",)
+
+    def filter(self, pod: Pod) -> Check | None:
+        return None if tolerated(_CORDON, pod.spec.tolerations) else _check
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
+        kind, old, new = change
+        return kind is NODES and bool(new and old and old.unschedulable and not new.unschedulable)

@@ -1,0 +1,72 @@
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import Floats, Mask, Rows
+from scheduler.framework.plugin import Change, Notice, Plugin
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.priority_class import PRIORITY_CLASSES, Policy
+from scheduler.plugins.default_preemption import PreemptionArgs
+
+# A thousand years. Anything longer is for ever, and would soon pass the last date there is.
+_LONGEST = 1000 * 365 * 86400
+
+
+def _tolerates_for(policy: Policy | None, preemptor_priority: int) -> float:
+    """For how many seconds a pod under this policy withstands such a preemptor."""
+    if policy is None or preemptor_priority >= policy.minimum_preemptable_priority:
+        return 0
+    return policy.seconds if 0 <= policy.seconds <= _LONGEST else math.inf
+
+
+def _class_name(pod: Pod) -> str:
+    return pod.spec.priority_class_name
+
+
+def _scheduled_at(pod: Pod) -> float:
+    return pod.scheduled_at
+
+
+class PreemptionToleration(Plugin):
+    """A pod is safe for a while from lesser preemptors, if its PriorityClass says so."""
+
+    points = ("preEnqueue", "postFilter")
+    args_type = PreemptionArgs
+    reads = (DISRUPTION_BUDGETS, PRIORITY_CLASSES)
+
+    def _policy(self, class_name: str) -> Policy | None:
+        found = self.cluster.objects(PRIORITY_CLASSES).get(class_name)
+        return found.policy if found else None
+
+    def evictable_from(self, victims: Rows[Pod], preemptor: Pod, now: float) -> Floats:
+        seconds = victims.values(_class_name).map(
+            lambda name: _tolerates_for(self._policy(name), preemptor.priority), np.float64
+        )
+        scheduled_at = victims.floats(_scheduled_at)
+        # A Binding in flight has no time yet. The server's will be in whole seconds.
+        scheduled_at = np.where(scheduled_at == np.inf, math.floor(now), scheduled_at)
+        protected = (seconds > 0) & (victims.floats(columns.deleted_at) == np.inf)
+        return np.where(protected, scheduled_at + seconds, -np.inf)
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is PRIORITY_CLASSES:
+            return bool((old and old.policy) != (new and new.policy))
+        if kind is not PODS or not old or not new:
+            return False
+        policy = self._policy(_class_name(new))
+        if policy and (old.scheduled_at, old.terminating) != (new.scheduled_at, new.terminating):
+            priority = parked.ints(columns.priority)
+            held_up: Mask = (priority > new.priority) & (
+                priority < policy.minimum_preemptable_priority
+            )
+            return held_up
+        return False
+
+    def notices(self, change: Change) -> Iterator[Notice]:
+        if change.kind is PRIORITY_CLASSES and change.new:
+            for problem in change.new.problems:
+                yield Notice(change.new.reference, "InvalidTolerationPolicy", problem)

@@ -1,0 +1,45 @@
+"""Every plugin that a configuration may name, and the default profile."""
+
+from scheduler.framework.plugin import Plugin
+from scheduler.plugins import unsupported
+from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
+from scheduler.plugins.node_affinity import NodeAffinity
+from scheduler.plugins.node_ports import NodePorts
+from scheduler.plugins.node_resources.balanced_allocation import NodeResourcesBalancedAllocation
+from scheduler.plugins.node_resources.fit import NodeResourcesFit
+from scheduler.plugins.node_unschedulable import NodeUnschedulable
+from scheduler.plugins.preemption_toleration import PreemptionToleration
+from scheduler.plugins.scheduling_gates import SchedulingGates
+from scheduler.plugins.taint_toleration import TaintToleration
+
+# The default multiPoint list, in order, with the weights of those that score.
+DEFAULTS: dict[type[Plugin], int] = {
+    SchedulingGates: 0,
+    PrioritySort: 0,
+    NodeUnschedulable: 0,
+    NodeName: 0,
+    TaintToleration: 3,
+    NodeAffinity: 2,
+    NodePorts: 0,
+    NodeResourcesFit: 1,
+    unsupported.VolumeRestrictions: 0,
+    unsupported.NodeVolumeLimits: 0,
+    unsupported.VolumeBinding: 0,
+    unsupported.VolumeZone: 0,
+    unsupported.PodTopologySpread: 2,
+    unsupported.InterPodAffinity: 2,
+    unsupported.DynamicResources: 0,
+    PreemptionToleration: 0,
+    NodeResourcesBalancedAllocation: 1,
+    unsupported.ImageLocality: 1,
+    DefaultBinder: 0,
+}
+
+PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, DefaultPreemption)}
+
+# A profile has at most one of these, or the first would evict whom the second spares.
+PREEMPTION = (PreemptionToleration, DefaultPreemption)
+
+# The first filter of every profile. No configuration can name it, so none can turn it off.
+GUARD = unsupported.Unsupported
