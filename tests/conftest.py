@@ -1,0 +1,66 @@
+"""Fixtures for tests on a real control plane. A test that asks for none of them starts nothing."""
+
+import pytest
+
+from tests.rig import ControlPlane, Kubelets, Proxy, Tenure
+from tests.rig.sweeper import Sweeper
+
+SCHEDULERS = pytest.StashKey[list]()
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    with ControlPlane(controllers=True) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def sweeper(control_plane):
+    return Sweeper(control_plane.api)
+
+
+@pytest.fixture
+def api(control_plane, sweeper):
+    """The admin's client. Whatever appears in the cluster during the test is removed after it."""
+    yield control_plane.api
+    if not control_plane.apiserver.running:
+        control_plane.start_apiserver()
+    sweeper.sweep()
+
+
+@pytest.fixture
+def kubelets(api):
+    with Kubelets(api) as kubelets:
+        yield kubelets
+
+
+@pytest.fixture
+def proxy(control_plane, api):
+    with Proxy(control_plane) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def tenure(control_plane, api, request):
+    """Starts a tenure and, unless `wait` is false, waits until it is ready."""
+    started = request.node.stash[SCHEDULERS] = []
+
+    def start(config=None, *args, kubeconfig=None, wait=True):
+        scheduler = Tenure(control_plane, config, *args, kubeconfig=kubeconfig)
+        started.append(scheduler)
+        if wait:
+            scheduler.wait_until_ready()
+        return scheduler
+
+    yield start
+    for scheduler in started:
+        scheduler.kill()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and call.when == "call":
+        for scheduler in item.stash.get(SCHEDULERS, []):
+            report.sections.append((f"Log of tenure, pid {scheduler.pid}", scheduler.output))
+    return report

@@ -1,0 +1,161 @@
+"""A real etcd, kube-apiserver and kube-controller-manager on loopback."""
+
+import base64
+import json
+import secrets
+import subprocess
+from contextlib import ExitStack
+
+import urllib3
+
+from tests.rig.api import Api, ApiError, Unreachable
+from tests.rig.binaries import binary
+from tests.rig.process import Process, environment, free_port, scratch
+
+# Not node-lifecycle: it would mark our nodes, which send no heartbeats, as unreachable.
+CONTROLLERS = [
+    "deployment",
+    "disruption",
+    "garbagecollector",
+    "job",
+    "namespace",
+    "persistentvolume-binder",
+    "pv-protection",
+    "pvc-protection",
+    "replicaset",
+    "resource-claim-controller",
+    "serviceaccount",
+]
+
+
+class ControlPlane:
+    """A cluster without nodes, up for the length of a `with` block."""
+
+    def __init__(self, *, controllers=False, apiserver_flags=()):
+        self._controllers = controllers
+        self._apiserver_flags = apiserver_flags
+        self.token = secrets.token_hex()
+
+    def __enter__(self):
+        with ExitStack() as self._stack:
+            self.folder = self._stack.enter_context(scratch())
+            self._port = free_port()
+            self.url = f"https://127.0.0.1:{self._port}"
+            # The API server makes both when it first starts, and signs the certificate itself.
+            self.ca_file = self.folder / "apiserver.crt"
+            self.key_file = self.folder / "apiserver.key"
+            self.api = Api(self.url, self.ca_file, self.token)
+            self.kubeconfig = self.kubeconfig_for()
+            self._start_etcd()
+            self.start_apiserver()
+            if self._controllers:
+                self._start_controllers()
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def kubeconfig_for(self, *, token=None, server=None):
+        """Write a kubeconfig that differs from the admin's in its token or its server."""
+        cluster = {"server": server or self.url, "certificate-authority": str(self.ca_file)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "rig", "cluster": cluster}],
+            "users": [{"name": "rig", "user": {"token": token or self.token}}],
+            "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}],
+            "current-context": "rig",
+        }
+        path = self.folder / f"kubeconfig-{secrets.token_hex(3)}"
+        path.write_text(json.dumps(config))
+        return path
+
+    def kubectl(self, *args, stdin=None):
+        """Run kubectl as the admin, and return what it prints."""
+        env = environment(KUBECONFIG=str(self.kubeconfig), HOME=str(self.folder))
+        command = [binary("kubectl"), *args]
+        result = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True)
+        if result.returncode:
+            raise RuntimeError(f"kubectl failed: {result.stderr}")
+        return result.stdout
+
+    def start_apiserver(self):
+        tokens = self.folder / "tokens.csv"
+        tokens.write_text(f"{self.token},admin,admin,system:masters\n")
+        self.apiserver = self._start(
+            "kube-apiserver",
+            f"--etcd-servers={self._etcd_url}",
+            f"--cert-dir={self.folder}",
+            f"--secure-port={self._port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--token-auth-file={tokens}",
+            "--authorization-mode=RBAC",
+            # Any RSA key will do to sign tokens, and this one is there before it is needed.
+            f"--service-account-key-file={self.key_file}",
+            f"--service-account-signing-key-file={self.key_file}",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._apiserver_flags,
+        )
+        self.apiserver.wait_until(self._ready)
+
+    def kill_apiserver(self):
+        self.apiserver.kill()
+
+    def restart_apiserver(self):
+        self.kill_apiserver()
+        self.start_apiserver()
+
+    def compact_etcd(self):
+        """Drop all history. The API server's watch cache keeps its own until it restarts."""
+
+        def call(method, body):
+            return urllib3.request("POST", f"{self._etcd_url}/v3/kv/{method}", json=body).json()
+
+        # A write makes sure that there is something to drop.
+        written = call("put", {"key": base64.b64encode(b"rig").decode()})
+        reply = call("compaction", {"revision": written["header"]["revision"], "physical": True})
+        assert "error" not in reply, reply
+
+    def _start(self, program, *flags):
+        process = Process([binary(program), *flags], self.folder / f"{program}.log")
+        self._stack.callback(process.kill)
+        return process
+
+    def _start_etcd(self):
+        self._etcd_url, peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self._start(
+            "etcd",
+            f"--data-dir={self.folder / 'etcd'}",
+            f"--listen-client-urls={self._etcd_url}",
+            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            f"--quota-backend-bytes={8 * 2**30}",
+            "--unsafe-no-fsync",
+        )
+
+    def _start_controllers(self):
+        manager = self._start(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(CONTROLLERS)}",
+            f"--flex-volume-plugin-dir={self.folder / 'flex'}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+        )
+        manager.wait_until(lambda: self.api.get("ServiceAccount", "default"))
+
+    def _ready(self):
+        try:
+            self.api.request("GET", "/readyz")
+            return self.api.request("GET", "/api/v1/namespaces/default")
+        except (ApiError, Unreachable):
+            return False
