@@ -1,0 +1,235 @@
+"""Keeps a store equal to one kind's objects: list, then watch from the list's version.
+
+Neither streaming lists nor watches without a version are used, since both fail on an etcd that
+sends no progress notifications. Bookmarks are no heartbeat there either. So each watch asks the
+server to end it soon, and a connection that says nothing for longer than that is dead.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
+
+import msgspec
+import structlog
+from msgspec import Raw
+
+from scheduler.kube.client import NO_ANSWER, Client, Reply, StreamError, quote
+from scheduler.objects.meta import Fields, Kind
+
+T = TypeVar("T")
+
+# What `on_restart` is told.
+RESTART_REASONS = ("closed", "disconnected", "error", "expired", "silent")
+
+_MAX_BACKOFF = 3.0
+_MAX_RETRY_AFTER = 30.0
+# An expired watch opens with 200 like any other, and a resumed one starts with what it missed.
+_SETTLE = 0.1
+_OBJECTS_PER_TURN = 100
+
+log = structlog.get_logger()
+
+
+class Store(Protocol):
+    def keys(self, kind: Kind[Any], /) -> Iterable[str]:
+        """The keys of the objects it holds."""
+
+    def observe(self, kind: Kind[Any], key: str, value: Any | None, /) -> None:
+        """The object is now `value`, or gone if that is None."""
+
+
+class _Metadata(Fields, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class _Object(Fields, frozen=True):
+    metadata: _Metadata
+
+
+class _Page(_Object, frozen=True):
+    items: list[Raw] | None
+
+
+class _Event(Fields, frozen=True):
+    type: str
+    object: Raw
+
+
+class _Status(Fields, frozen=True):
+    code: int = 500
+    message: str = ""
+
+
+_decode_object = msgspec.json.Decoder(_Object).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Watch(Generic[T]):
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind[T],
+        store: Store,
+        on_restart: Callable[[str], None],
+        *,
+        timeout: int = 25,
+        page_size: int = 500,
+    ) -> None:
+        self.kind = kind
+        # Why the store may be out of date. Empty while it is fresh.
+        self.problem = f"{kind.plural} have not been listed yet"
+        self.on_fresh: Callable[[], None] = lambda: None
+        self._client = client
+        self._store = store
+        self._on_restart = on_restart
+        self._timeout = timeout
+        self._page_size = page_size
+        selector = f"fieldSelector={quote(kind.field_selector)}&" if kind.field_selector else ""
+        self._path = f"{kind.path()}?{selector}"
+        # Where to resume. Empty when a list is needed.
+        self._version = ""
+
+    @property
+    def fresh(self) -> bool:
+        return not self.problem
+
+    async def run(self) -> NoReturn:
+        backoff = 0.0
+        try:
+            while True:
+                started, pause = time.monotonic(), 0.0
+                try:
+                    if not self._version:
+                        await self._list()
+                    await self._watch()
+                except StreamError as error:
+                    pause = min(error.reply.retry_after, _MAX_RETRY_AFTER)
+                    lasted = self.fresh and time.monotonic() - started >= 1
+                    self._failed(error)
+                except msgspec.DecodeError as error:
+                    lasted = False
+                    self._failed(StreamError(Reply(500, f"the reply is malformed: {error}")))
+                    self._version = ""
+                else:
+                    lasted = time.monotonic() - started >= 1
+                backoff = 0.0 if lasted else min(2 * backoff + 0.05, _MAX_BACKOFF)
+                await asyncio.sleep(max(pause, backoff * random.uniform(0.5, 1)))
+        finally:
+            self.problem = f"{self.kind.plural} are no longer watched"
+
+    async def _list(self) -> None:
+        missing = set(self._store.keys(self.kind))
+        path = first = f"{self._path}limit={self._page_size}"
+        while True:
+            reply = await self._client.request("GET", path, timeout=2 * self._timeout, capped=False)
+            if not reply.ok:
+                raise StreamError(reply)
+            page = msgspec.json.decode(reply.body, type=_Page)
+            for count, raw in enumerate(page.items or (), 1):
+                missing.discard(self._put(raw)[0])
+                if count % _OBJECTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            if not page.metadata.continue_token:
+                break
+            path = f"{first}&continue={quote(page.metadata.continue_token)}"
+        for count, key in enumerate(missing, 1):
+            self._observe(key, None)
+            if count % _OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        self._version = page.metadata.resource_version
+
+    async def _watch(self) -> None:
+        """Returns when the server ends the watch in good order."""
+        path = (
+            f"{self._path}watch=true&allowWatchBookmarks=true"
+            f"&timeoutSeconds={self._timeout}&resourceVersion={quote(self._version)}"
+        )
+        started, version = time.monotonic(), self._version
+        async with self._client.stream(path, self._timeout + min(self._timeout, 3)) as chunks:
+            settled = asyncio.get_running_loop().call_later(_SETTLE, self._settled)
+            try:
+                # A line can be many megabytes, and a chunk can end anywhere in it.
+                unfinished: list[bytes] = []
+                async for chunk in chunks:
+                    *lines, rest = chunk.split(b"\n")
+                    if lines:
+                        lines[0] = b"".join((*unfinished, lines[0]))
+                        unfinished.clear()
+                    unfinished.append(rest)
+                    for count, line in enumerate(lines, 1):
+                        self._apply(_decode_event(line))
+                        if count % _OBJECTS_PER_TURN == 0:
+                            await asyncio.sleep(0)
+            finally:
+                settled.cancel()
+        lasted = time.monotonic() - started
+        if lasted < _SETTLE and self._version == version:
+            raise StreamError(Reply(NO_ANSWER, "the server ended the watch at once"))
+        if lasted < 0.9 * self._timeout:  # As it does to a reader that falls behind.
+            self._on_restart("closed")
+
+    def _apply(self, event: _Event) -> None:
+        if event.type in ("ADDED", "MODIFIED"):
+            _, self._version = self._put(event.object)
+        elif event.type == "DELETED":
+            key, self._version = self._identify(event.object)
+            self._observe(key, None)
+        elif event.type == "BOOKMARK":
+            _, self._version = self._identify(event.object)
+        elif event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=_Status)
+            if status.code != 429:
+                self._version = ""
+            raise StreamError(Reply(status.code, status.message))
+
+    def _put(self, raw: Raw) -> tuple[str, str]:
+        """Stores an object, and returns its key and version."""
+        try:
+            decoded = self.kind.decode(raw)
+        except Exception:
+            # What the store holds already is a better guess than nothing.
+            key, version = self._identify(raw)
+            log.exception("cannot read an object", kind=self.kind.name, key=key)
+            return key, version
+        if decoded.error:
+            log.warning("cannot read an object", kind=self.kind.name, problem=decoded.error)
+        self._observe(decoded.key, decoded.value)
+        return decoded.key, decoded.resource_version
+
+    def _identify(self, raw: Raw) -> tuple[str, str]:
+        meta = _decode_object(raw).metadata
+        name = f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+        return meta.uid if self.kind.keyed_by_uid else name, meta.resource_version
+
+    def _observe(self, key: str, value: T | None) -> None:
+        try:
+            self._store.observe(self.kind, key, value)
+        except Exception:
+            log.exception("cannot store an object", kind=self.kind.name, key=key)
+
+    def _settled(self) -> None:
+        if self.problem:
+            self.problem = ""
+            self.on_fresh()
+
+    def _failed(self, error: StreamError) -> None:
+        status = error.reply.status
+        if status == 410:
+            self._version, reason = "", "expired"
+        elif status == NO_ANSWER:
+            reason = "silent" if isinstance(error.__cause__, TimeoutError) else "disconnected"
+        else:
+            reason = "error"
+        advice = f"; grant list and watch on {self.kind.plural}" if status == 403 else ""
+        problem = f"cannot follow {self.kind.plural}: {error}{advice}"
+        if problem != self.problem:
+            report = log.info if reason == "expired" else log.warning
+            report("restarting a watch", reason=reason, problem=problem)
+        self.problem = problem
+        self._on_restart(reason)
