@@ -1,0 +1,1 @@
+"""From a KubeSchedulerConfiguration to profiles. `load` is the way in."""

@@ -1,0 +1,40 @@
+"""How a fault in a file is told: on one line, with where it is and what would mend it."""
+
+import json
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_LONGEST_QUOTE = 80
+
+
+class ConfigError(Exception):
+    """Made of the places, from the widest to the narrowest, and then the cause."""
+
+    def __str__(self) -> str:
+        return line(*self.args)
+
+
+def line(*parts: str) -> str:
+    """Joins the parts, and escapes whatever a terminal would act on instead of showing it."""
+    text = ": ".join(filter(None, parts))
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def child(path: str, field: str) -> str:
+    return ".".join(filter(None, (path, field)))
+
+
+def quoted(text: str) -> str:
+    cut = text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+    return json.dumps(cut, ensure_ascii=False)
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> str:
+    """Offers the nearest valid name, or all of them if none is near."""
+    folded = {each.lower(): each for each in valid}
+    fault = f"unknown {what} {quoted(name)}"
+    if nearest := get_close_matches(name[:_LONGEST_QUOTE].lower(), folded, n=1):
+        return f'{fault}; did you mean "{folded[nearest[0]]}"?'
+    if folded:
+        return f"{fault}; expected one of {', '.join(folded.values())}"
+    return f"{fault}; none is taken here"

@@ -1,0 +1,165 @@
+"""A KubeSchedulerConfiguration, checked and with its defaults filled in."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from scheduler.config import schema
+from scheduler.config.decode import decode
+from scheduler.config.document import parse_documents, read_file
+from scheduler.config.errors import ConfigError, child, line, quoted
+from scheduler.config.leader_election import LeaderElection, leader_election
+from scheduler.config.merge import absent_note, merge, plugin_named, plugin_notes
+from scheduler.framework.plugin import Args, Plugin
+from scheduler.framework.profile import ProfileConfig
+from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.preemption_toleration import PreemptionToleration
+from scheduler.plugins.registry import PLUGINS
+from scheduler.plugins.unsupported import Absent
+
+DEFAULT_SCHEDULER_NAME = "tenure"
+_DEFAULT_BURST = 100
+_HEADER = {"apiVersion": schema.API_VERSION, "kind": schema.KIND}
+_ALL_SCORED = "every feasible node is scored"
+
+
+@dataclass(frozen=True)
+class Config:
+    profiles: tuple[ProfileConfig, ...]
+    initial_backoff: float
+    max_backoff: float
+    kubeconfig: Path | None
+    # Both are 0 if requests are not capped, and neither otherwise.
+    qps: float
+    burst: int
+    leader_election: LeaderElection
+    # A line for each thing that the file sets to no effect.
+    notes: tuple[str, ...]
+
+
+def load_config(path: Path | None = None, *, scheduler_name: str | None = None) -> Config:
+    """The file's configuration, or the default one. Raises ConfigError."""
+    if path is None:
+        return parse_config(_HEADER, "", scheduler_name=scheduler_name)
+    return parse_config(read_file(path), str(path), scheduler_name=scheduler_name)
+
+
+def parse_config(
+    document: Mapping[str, Any] | bytes, source: str, *, scheduler_name: str | None = None
+) -> Config:
+    """`source` names the document in errors and notes.
+
+    `scheduler_name` renames a sole profile, and selects among several.
+    """
+    documents = parse_documents(document, source) if isinstance(document, bytes) else [document]
+    try:
+        return _config(_configuration(documents), source, scheduler_name)
+    except ConfigError as error:
+        raise ConfigError(source, *error.args) from None
+
+
+def _configuration(documents: list[Any]) -> schema.Configuration:
+    if len(documents) != 1:
+        found = f"has {len(documents)} documents" if documents else "is empty"
+        raise ConfigError(f"{found}; expected one {schema.KIND}")
+    # Before the fields, which in another kind or version would all be unknown.
+    if isinstance(documents[0], Mapping):
+        _check_header(documents[0], schema.KIND, "")
+    return decode(documents[0], schema.Configuration)
+
+
+def _check_header(found: Mapping[str, Any], kind: str, path: str) -> None:
+    for field, expected in (("kind", kind), ("apiVersion", schema.API_VERSION)):
+        value = found.get(field)
+        if value != expected:
+            fault = f"{quoted(str(value))} is not supported" if value else "is required"
+            raise ConfigError(child(path, field), f'{fault}; use "{expected}"')
+
+
+def _config(file: schema.Configuration, source: str, scheduler_name: str | None) -> Config:
+    sections = file.profiles or (schema.Profile(),)
+    every = [_profile(section, f"profiles[{i}]") for i, section in enumerate(sections)]
+    served = _served(every, scheduler_name)
+    profiles = tuple(served.values())
+    notes = list(_notes(file))
+    for i in served:
+        notes += _profile_notes(sections[i], f"profiles[{i}]")
+    client = file.client_connection
+    capped = client.qps > 0
+    return Config(
+        profiles=profiles,
+        initial_backoff=float(file.pod_initial_backoff_seconds),
+        max_backoff=float(file.pod_max_backoff_seconds),
+        kubeconfig=Path(client.kubeconfig) if client.kubeconfig else None,
+        qps=client.qps if capped else 0.0,
+        burst=(client.burst or _DEFAULT_BURST) if capped else 0,
+        leader_election=leader_election(file.leader_election, profiles[0].scheduler_name),
+        notes=tuple(line(source, note) for note in notes),
+    )
+
+
+def _served(profiles: list[ProfileConfig], wanted: str | None) -> dict[int, ProfileConfig]:
+    """The profiles to run, by their position in the file."""
+    positions: dict[str, int] = {}
+    for i, profile in enumerate(profiles):
+        if (first := positions.setdefault(profile.scheduler_name, i)) != i:
+            cause = f"{quoted(profile.scheduler_name)} is also the name of profiles[{first}]"
+            raise ConfigError(f"profiles[{i}].schedulerName", cause)
+    if not wanted:
+        return dict(enumerate(profiles))
+    if len(profiles) == 1:
+        return {0: replace(profiles[0], scheduler_name=wanted)}
+    if wanted not in positions:
+        names = ", ".join(map(quoted, positions))
+        raise ConfigError("profiles", f"none is named {quoted(wanted)}; choose among {names}")
+    return {positions[wanted]: profiles[positions[wanted]]}
+
+
+def _profile(section: schema.Profile, path: str) -> ProfileConfig:
+    points, weights = merge(section.plugins, f"{path}.plugins")
+    args: dict[type[Plugin], Args] = {}
+    for i, entry in enumerate(section.plugin_config):
+        where = f"{path}.pluginConfig[{i}]"
+        plugin = plugin_named(entry.name, where)
+        if plugin in args:
+            raise ConfigError(where, f"{entry.name} is listed twice")
+        args[plugin] = _args(plugin, entry.args, f"{where}.args")
+    # A file written for kube-scheduler tunes preemption under that name.
+    if DefaultPreemption in args:
+        args.setdefault(PreemptionToleration, args[DefaultPreemption])
+    return ProfileConfig(section.scheduler_name or DEFAULT_SCHEDULER_NAME, points, weights, args)
+
+
+def _args(plugin: type[Plugin], given: dict[str, Any], path: str) -> Args:
+    kind = f"{plugin.__name__}Args"
+    optional = {"apiVersion": schema.API_VERSION, "kind": kind}
+    _check_header({key: given.get(key) or value for key, value in optional.items()}, kind, path)
+    fields = {key: value for key, value in given.items() if key not in optional}
+    return decode(fields, plugin.args_type, path)
+
+
+def _notes(file: schema.Configuration) -> Iterator[str]:
+    client = file.client_connection
+    unused_burst = client.burst if client.burst and client.qps <= 0 else None
+    for path, value, reason in (
+        ("parallelism", file.parallelism, "all nodes are judged at once"),
+        ("percentageOfNodesToScore", file.percentage_of_nodes_to_score, _ALL_SCORED),
+        ("enableProfiling", file.enable_profiling, "there is no pprof"),
+        ("enableContentionProfiling", file.enable_contention_profiling, "there is no pprof"),
+        ("delayCacheUntilActive", file.delay_cache_until_active, "the cache is always kept warm"),
+        ("clientConnection.contentType", client.content_type, "tenure speaks JSON"),
+        ("clientConnection.acceptContentTypes", client.accept_content_types, "tenure speaks JSON"),
+        ("clientConnection.burst", unused_burst, "without a positive qps there is no cap"),
+    ):
+        if value not in (None, ""):
+            yield line(path, f"has no effect; {reason}")
+
+
+def _profile_notes(section: schema.Profile, path: str) -> Iterator[str]:
+    if section.percentage_of_nodes_to_score is not None:
+        yield line(f"{path}.percentageOfNodesToScore", f"has no effect; {_ALL_SCORED}")
+    yield from plugin_notes(section.plugins, f"{path}.plugins")
+    for i, entry in enumerate(section.plugin_config):
+        if issubclass(PLUGINS[entry.name], Absent):
+            yield absent_note(entry.name, f"{path}.pluginConfig[{i}]")

@@ -1,0 +1,128 @@
+"""A profile's plugin lists, laid over the defaults by kube-scheduler's rules."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import fields
+
+from scheduler.config import schema
+from scheduler.config.errors import ConfigError, line, unknown
+from scheduler.framework.plugin import Plugin
+from scheduler.plugins.registry import DEFAULTS, GUARD, PLUGINS, PREEMPTION
+from scheduler.plugins.unsupported import Absent
+
+Weights = dict[type[Plugin], int]
+Points = dict[str, tuple[type[Plugin], ...]]
+
+# kube-scheduler had these once, and still starts on the many files that disable them.
+_RETIRED = (
+    "AzureDiskLimits",
+    "CinderLimits",
+    "EBSLimits",
+    "GCEPDLimits",
+    "NodeLabel",
+    "NodePreferAvoidPods",
+    "NodeResourcesLeastAllocated",
+    "NodeResourcesMostAllocated",
+    "RequestedToCapacityRatio",
+    "SelectorSpread",
+    "ServiceAffinity",
+)
+
+
+class _Edits(NamedTuple):
+    """What a file asks for at one point."""
+
+    enabled: Weights
+    disabled: list[type[Plugin]]
+    disables_all: bool
+
+    def kept(self, inherited: Weights) -> Weights:
+        if self.disables_all:
+            return {}
+        return {each: weight for each, weight in inherited.items() if each not in self.disabled}
+
+
+def plugin_named(name: str, path: str) -> type[Plugin]:
+    if name in _RETIRED:
+        raise ConfigError(path, f'the plugin "{name}" was removed from Kubernetes; remove it here')
+    if name not in PLUGINS:
+        raise ConfigError(path, unknown("plugin", name, PLUGINS))
+    return PLUGINS[name]
+
+
+def merge(plugins: schema.Plugins, path: str) -> tuple[Points, Weights]:
+    """The plugins at each point in order, and the weights of those at "score"."""
+    edits = {point: _edits(lists, point, f"{path}.{point}") for point, lists in _lists(plugins)}
+    multi = edits.pop("multiPoint")
+    # An entry for a default that is kept takes its place. The others go last.
+    everywhere = multi.kept(_defaults(multi, edits["postFilter"])) | multi.enabled
+
+    merged: dict[str, Weights] = {}
+    for point, own in edits.items():
+        kept = own.kept({each: w for each, w in everywhere.items() if point in each.points})
+        # Here it goes first instead, with its own weight.
+        first = {each: weight for each, weight in own.enabled.items() if each in kept}
+        merged[point] = first | kept | own.enabled
+
+    for point in ("queueSort", "bind"):
+        if not merged[point]:
+            needed = next(each.__name__ for each in DEFAULTS if point in each.points)
+            raise ConfigError(f"{path}.{point}", f"no plugin is left; enable {needed}")
+    idle = [each for each in PREEMPTION if each not in merged["postFilter"]]
+    if not idle:
+        both = " and ".join(each.__name__ for each in PREEMPTION)
+        cause = f"{both} are both enabled, so one would evict whom the other spares; keep one"
+        raise ConfigError(f"{path}.postFilter", cause)
+
+    points = {point: tuple(p for p in found if p not in idle) for point, found in merged.items()}
+    points["filter"] = (GUARD, *points["filter"])
+    return points, {each: weight or 1 for each, weight in merged["score"].items()}
+
+
+def plugin_notes(plugins: schema.Plugins, path: str) -> Iterator[str]:
+    for point, lists in _lists(plugins):
+        for i, entry in enumerate(lists.enabled):
+            if issubclass(PLUGINS[entry.name], Absent):
+                yield absent_note(entry.name, f"{path}.{point}.enabled[{i}]")
+        for i, entry in enumerate(lists.disabled):
+            if entry.name in _RETIRED:
+                where = f"{path}.{point}.disabled[{i}]"
+                yield line(where, f"has no effect; {entry.name} was removed from Kubernetes")
+
+
+def absent_note(name: str, path: str) -> str:
+    return line(path, f"has no effect; tenure does not implement {name}")
+
+
+def _lists(plugins: schema.Plugins) -> Iterator[tuple[str, schema.PluginSet]]:
+    return ((field.encode_name, getattr(plugins, field.name)) for field in fields(plugins))
+
+
+def _edits(lists: schema.PluginSet, point: str, path: str) -> _Edits:
+    enabled: Weights = {}
+    for i, entry in enumerate(lists.enabled):
+        where = f"{path}.enabled[{i}]"
+        plugin = plugin_named(entry.name, where)
+        if plugin in enabled:
+            raise ConfigError(where, f"{entry.name} is listed twice")
+        if point not in ("multiPoint", *plugin.points):
+            cause = f"{entry.name} does not run at {point}, only at {', '.join(plugin.points)}"
+            raise ConfigError(where, cause)
+        enabled[plugin] = entry.weight
+    disabled = [
+        plugin_named(entry.name, f"{path}.disabled[{i}]")
+        for i, entry in enumerate(lists.disabled)
+        if entry.name not in ("*", *_RETIRED)
+    ]
+    return _Edits(enabled, disabled, any(entry.name == "*" for entry in lists.disabled))
+
+
+def _defaults(multi: _Edits, post_filter: _Edits) -> Weights:
+    """The defaults, with the preemption plugin that the file has in mind in the place of ours.
+
+    That is the one it enables, or else the one it disables. The usual rules then do the rest.
+    """
+    named = (*multi.enabled, *post_filter.enabled, *multi.disabled, *post_filter.disabled)
+    meant = next(each for each in (*named, *DEFAULTS) if each in PREEMPTION)
+    return {meant if each in PREEMPTION else each: weight for each, weight in DEFAULTS.items()}

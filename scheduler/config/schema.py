@@ -1,0 +1,97 @@
+"""KubeSchedulerConfiguration v1 as kube-scheduler 1.34 has it. None stands for "not set"."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+API_VERSION = "kubescheduler.config.k8s.io/v1"
+KIND = "KubeSchedulerConfiguration"
+
+_INT32 = 2**31 - 1
+Positive = Annotated[int, Meta(ge=1, le=_INT32)]
+Percentage = Annotated[int, Meta(ge=0, le=100)]
+
+
+class Section(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class PluginEntry(Section, frozen=True):
+    name: str
+    weight: Annotated[int, Meta(ge=-_INT32, le=_INT32)] = 0
+
+
+class PluginSet(Section, frozen=True):
+    enabled: tuple[PluginEntry, ...] = ()
+    disabled: tuple[PluginEntry, ...] = ()
+
+
+class Plugins(Section, frozen=True):
+    multi_point: PluginSet = PluginSet()
+    pre_enqueue: PluginSet = PluginSet()
+    queue_sort: PluginSet = PluginSet()
+    pre_filter: PluginSet = PluginSet()
+    filter: PluginSet = PluginSet()
+    post_filter: PluginSet = PluginSet()
+    pre_score: PluginSet = PluginSet()
+    score: PluginSet = PluginSet()
+    reserve: PluginSet = PluginSet()
+    permit: PluginSet = PluginSet()
+    pre_bind: PluginSet = PluginSet()
+    bind: PluginSet = PluginSet()
+    post_bind: PluginSet = PluginSet()
+
+
+class PluginConfig(Section, frozen=True):
+    name: str
+    args: dict[str, Any] = {}
+
+
+class Profile(Section, frozen=True):
+    scheduler_name: str = ""
+    percentage_of_nodes_to_score: Percentage | None = None
+    plugins: Plugins = Plugins()
+    plugin_config: tuple[PluginConfig, ...] = ()
+
+
+class ClientConnection(Section, frozen=True):
+    kubeconfig: str = ""
+    qps: Annotated[float, Meta(ge=-_INT32, le=_INT32)] = 0
+    burst: Annotated[int, Meta(ge=0, le=_INT32)] = 0
+    accept_content_types: str | None = None
+    content_type: str | None = None
+
+
+class LeaderElection(Section, frozen=True):
+    leader_elect: bool = True
+    lease_duration: str = "0"
+    renew_deadline: str = "0"
+    retry_period: str = "0"
+    resource_lock: str = ""
+    resource_name: str = ""
+    resource_namespace: str = ""
+
+
+class Configuration(Section, frozen=True):
+    api_version: str = API_VERSION
+    kind: str = KIND
+    profiles: tuple[Profile, ...] = ()
+    pod_initial_backoff_seconds: Positive = 1
+    pod_max_backoff_seconds: Positive = 10
+    client_connection: ClientConnection = ClientConnection()
+    leader_election: LeaderElection = LeaderElection()
+    extenders: tuple[Any, ...] = ()
+    parallelism: Positive | None = None
+    percentage_of_nodes_to_score: Percentage | None = None
+    enable_profiling: bool | None = None
+    enable_contention_profiling: bool | None = None
+    delay_cache_until_active: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.extenders:
+            raise ValueError("extenders: are not supported; remove them")
+        if self.pod_max_backoff_seconds < self.pod_initial_backoff_seconds:
+            raise ValueError(
+                f"podMaxBackoffSeconds: is {self.pod_max_backoff_seconds}, but must be at least "
+                f"podInitialBackoffSeconds ({self.pod_initial_backoff_seconds})"
+            )
