@@ -3,10 +3,11 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from urllib.parse import urlencode
 
 import urllib3
+
+from tests.rig.waiting import eventually
 
 CONCURRENCY = 8
 DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -35,6 +36,7 @@ def concurrently(function, items):
 
 class Api:
     def __init__(self, url, ca_file, token):
+        self._kinds = {}
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._pool = urllib3.connection_from_url(
             url, ca_certs=str(ca_file), maxsize=2 * CONCURRENCY, retries=False, timeout=60
@@ -58,10 +60,9 @@ class Api:
             raise ApiError(reply.status, f"{verb} {path}: {reply.data.decode()}")
         return reply
 
-    @cached_property
-    def kinds(self):
-        """What discovery says of each kind, in its preferred version."""
-        return {
+    def discover(self):
+        """What the server says of each kind that it serves now, in its preferred version."""
+        self._kinds = {
             resource["responseKind"]["kind"]: resource
             | {"apiVersion": f"{group['metadata'].get('name', '')}/{version['version']}".strip("/")}
             for root in ("/api", "/apis")
@@ -69,11 +70,10 @@ class Api:
             for version in reversed(group["versions"])
             for resource in version.get("resources", [])
         }
+        return self._kinds
 
     def path(self, kind, name=None, namespace="default", subresource=None, version=None):
-        if kind not in self.kinds:
-            del self.kinds  # A CRD may have been installed since.
-        resource = self.kinds[kind]
+        resource = self._kinds.get(kind) or self.discover()[kind]
         version = version or resource["apiVersion"]
         parts = ["/apis" if "/" in version else "/api", version]
         if namespace and resource["scope"] == "Namespaced":
@@ -82,8 +82,15 @@ class Api:
 
     def create(self, *manifests):
         """Create objects in order, and return the last as the server stored it."""
-        created = [self._create(manifest) for manifest in manifests]
-        return created[-1] if created else None
+        created = None
+        for manifest in manifests:
+            created = self._create(manifest)
+            if created["kind"] == "CustomResourceDefinition":
+                self._wait_until_served(created["spec"]["names"]["kind"])
+        return created
+
+    def _wait_until_served(self, kind):
+        eventually(lambda: kind in self.discover())
 
     def create_many(self, manifests):
         """Create objects fast, in no particular order."""
@@ -116,10 +123,15 @@ class Api:
         """The objects of a kind, in all namespaces if `namespace` is None."""
         return self.request("GET", self.path(kind, namespace=namespace), **query)["items"] or []
 
-    def watch(self, kind, version, seconds, namespace="default", **query):
+    def version(self, kind):
+        """The resource version from which a watch sees only what is yet to happen."""
+        return self.request("GET", self.path(kind), limit=1)["metadata"]["resourceVersion"]
+
+    def watch(self, kind, version, seconds, namespace="default", headers=None, **query):
         """Yield the type and object of each change after a resource version, for `seconds`."""
         query |= {"watch": 1, "resourceVersion": version, "timeoutSeconds": seconds}
-        with self._send("GET", self.path(kind, namespace=namespace), None, None, query) as lines:
+        path = self.path(kind, namespace=namespace)
+        with self._send("GET", path, None, headers, query) as lines:
             for event in map(json.loads, lines):
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"]["code"], event["object"]["message"])

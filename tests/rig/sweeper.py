@@ -16,7 +16,7 @@ class Sweeper:
     def __init__(self, api):
         self._api = api
         # Objects of a custom kind go with its CRD, so the kinds known now are enough.
-        self._kinds = [kind for kind, about in api.kinds.items() if "delete" in about["verbs"]]
+        self._kinds = [kind for kind, its in api.discover().items() if "delete" in its["verbs"]]
         self._original = self._objects().keys()
 
     def sweep(self):

@@ -22,10 +22,6 @@ def phase(api, name):
     return api.get("Pod", name)["status"]["phase"]
 
 
-def latest_version(api):
-    return api.request("GET", "/api/v1/nodes")["metadata"]["resourceVersion"]
-
-
 @pytest.fixture
 def proxied(control_plane, proxy):
     return Api(proxy.url, control_plane.ca_file, control_plane.token)
@@ -77,7 +73,7 @@ def test_a_sweep_leaves_nothing_behind(control_plane, api, sweeper):
 
 
 def test_history_is_gone_after_compaction_and_a_restart(control_plane, api, kubelets):
-    version = latest_version(api)
+    version = api.version("Node")
     api.create(node("n1"))
 
     control_plane.compact_etcd()
@@ -110,7 +106,7 @@ def test_proxy_refuses_drops_and_holds(api, proxy, proxied):
 
 def test_proxy_splits_silences_and_cuts_a_watch(api, proxy, proxied):
     proxy.split_characters()
-    watch = proxied.watch("Node", latest_version(api), 30)
+    watch = proxied.watch("Node", api.version("Node"), 30)
     api.create(node("n1", annotations={"note": "é€"}))
     assert next(watch)[1]["metadata"]["annotations"] == {"note": "é€"}
 
@@ -121,7 +117,7 @@ def test_proxy_splits_silences_and_cuts_a_watch(api, proxy, proxied):
         never(reading.done, 0.3)
         with proxy.gap("/nodes"):
             assert isinstance(reading.exception(5), Unreachable)
-            reading = background.submit(next, proxied.watch("Node", latest_version(api), 30))
+            reading = background.submit(next, proxied.watch("Node", api.version("Node"), 30))
             api.create(node("n3"))
             never(reading.done, 0.3)
         assert reading.result(5)[1]["metadata"]["name"] == "n3"
