@@ -1,0 +1,1 @@
+"""Measures tenure against the real kube-scheduler, on a real control plane."""

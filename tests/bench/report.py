@@ -1,0 +1,38 @@
+"""The figures of a workload's runs as a table."""
+
+from statistics import median
+
+from rich import box
+from rich.table import Table
+
+ROWS = {
+    "pods_per_second": ("pods/s", ".0f"),
+    "pods_per_second_with_events": ("pods/s with Events", ".0f"),
+    "seconds_to_first_binding": ("first Binding, s", ".1f"),
+    "cpu_ms_per_pod": ("CPU per pod, ms", ".2f"),
+    "peak_mib": ("peak memory, MiB", ".0f"),
+}
+
+
+def table(title, runs):
+    """`runs` holds each scheduler's figures, run by run, tenure's first."""
+    result = Table("", title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    compared = len(runs) == 2
+    for heading in [*runs, "ratio"] if compared else runs:
+        result.add_column(heading, justify="right")
+    for field, (label, form) in ROWS.items():
+        columns = [[run[field] for run in figures] for figures in runs.values()]
+        cells = [_median_and_range(column, form) for column in columns]
+        if compared:
+            # Each run against its neighbour in time, which met the machine in the same mood.
+            ratios = [ours / theirs for ours, theirs in zip(*columns, strict=True)]
+            cells.append(_median_and_range(ratios, ".2f"))
+        result.add_row(label, *cells)
+    return result
+
+
+def _median_and_range(values, form):
+    middle = f"[bold]{median(values):{form}}[/]"
+    if len(values) == 1:
+        return middle
+    return f"{middle} [dim]({min(values):{form}}-{max(values):{form}})[/]"
