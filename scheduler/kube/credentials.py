@@ -65,12 +65,13 @@ class Credentials:
 
     def refused(self, access: Access) -> None:
         """The server answered 401 to a request made with `access`."""
-        self._refused |= access is self._access
+        self._refused |= access == self._access
 
     async def _reload(self) -> None:
         await asyncio.sleep(max(0, self._reloaded_at + RELOAD_PAUSE - time.monotonic()))
+        refused = self._refused
         try:
-            access = await asyncio.to_thread(self._load, self._refused)
+            access = await asyncio.to_thread(self._load, refused)
             if access.server != self.server:
                 raise CredentialsError(f"{self.source}: the server has changed; restart to use it")
         except CredentialsError as error:
@@ -81,7 +82,8 @@ class Credentials:
             if access.tls_digest == self._access.tls_digest:
                 access = replace(access, tls=self._access.tls)
             self._access, self.problem = access, ""
-        self._refused = False
+        if refused:  # One that came during a routine reload still needs its own.
+            self._refused = False
         self._reloaded_at = time.monotonic()
         self._due = self._reloaded_at + RELOAD_PERIOD
 

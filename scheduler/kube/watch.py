@@ -101,27 +101,26 @@ class Watch(Generic[T]):
 
     async def run(self) -> NoReturn:
         backoff = 0.0
-        try:
-            while True:
-                started, pause = time.monotonic(), 0.0
-                try:
-                    if not self._version:
-                        await self._list()
-                    await self._watch()
-                except StreamError as error:
-                    pause = min(error.reply.retry_after, _MAX_RETRY_AFTER)
-                    lasted = self.fresh and time.monotonic() - started >= 1
-                    self._failed(error)
-                except msgspec.DecodeError as error:
-                    lasted = False
-                    self._failed(StreamError(Reply(500, f"the reply is malformed: {error}")))
-                    self._version = ""
-                else:
-                    lasted = time.monotonic() - started >= 1
-                backoff = 0.0 if lasted else min(2 * backoff + 0.05, _MAX_BACKOFF)
-                await asyncio.sleep(max(pause, backoff * random.uniform(0.5, 1)))
-        finally:
-            self.problem = f"{self.kind.plural} are no longer watched"
+        while True:
+            started, resuming = time.monotonic(), bool(self._version)
+            try:
+                if not resuming:
+                    await self._list()
+                await self._watch()
+                backoff = 0.0
+            except msgspec.DecodeError as error:
+                self._version = ""
+                self._failed(StreamError(Reply(500, f"the reply is malformed: {error}")))
+                await asyncio.sleep(_MAX_BACKOFF)
+            except StreamError as error:
+                # Trouble after a good run, or a version that went stale in a gap, is no pattern.
+                worked = self.fresh and time.monotonic() - started >= 1
+                if worked or (resuming and error.reply.status == 410):
+                    backoff = 0.0
+                self._failed(error)
+                asked = min(error.reply.retry_after, _MAX_RETRY_AFTER)
+                await asyncio.sleep(max(asked, backoff * random.uniform(0.5, 1)))
+                backoff = min(2 * backoff + 0.1, _MAX_BACKOFF)
 
     async def _list(self) -> None:
         missing = set(self._store.keys(self.kind))
