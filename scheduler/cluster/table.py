@@ -41,7 +41,7 @@ class Table(Generic[T]):
         self._rows: dict[str, int] = {}
         self._vacant: list[int] = []
         self._log: list[int] = []
-        self._columns: dict[Hashable, _Column] = {}
+        self._columns: dict[tuple[object, ...], _Column] = {}
         self._reads = 0
 
     def __len__(self) -> int:

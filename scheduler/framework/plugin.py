@@ -1,15 +1,17 @@
 """What a plugin is. It does no I/O, and keeps nothing that the cluster's columns could hold."""
 
+from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.objects.meta import Kind, Reference
-from scheduler.objects.pod import Pod
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import PODS, Pod
 
 MAX_SCORE = 100
 
@@ -36,6 +38,10 @@ Check = Callable[[View], Iterable[Misfit]]
 class UnschedulableError(Exception):
     """No node can take the pod, whoever is evicted. The text is shown to the pod's owner."""
 
+    def __init__(self, plugin: "Plugin", message: str) -> None:
+        super().__init__(message)
+        self.plugin = plugin
+
 
 class Change(NamedTuple):
     """An object came (`old` is None), changed, or went (`new` is None)."""
@@ -43,6 +49,14 @@ class Change(NamedTuple):
     kind: Kind[Any]
     old: Any
     new: Any
+
+    @property
+    def node_name(self) -> str:
+        """The node on which it happened, if on any."""
+        either = self.old or self.new
+        if self.kind is NODES:
+            return str(either.name)
+        return either.node_name if self.kind in (PODS, NOMINATIONS) else ""
 
 
 # Stands for a pod's nomination in a Change, since its room is held but it is not there.
@@ -57,12 +71,14 @@ class Notice(NamedTuple):
     message: str
 
 
-class Plugin:
+class Plugin(metaclass=ABCMeta):  # noqa: B024
     # The extension points at which a configuration may name it.
     points: ClassVar[tuple[str, ...]] = ()
     args_type: ClassVar[type[Args]] = Args
     # The kinds that it reads besides pods and nodes, which are then watched.
     reads: ClassVar[tuple[Kind[Any], ...]] = ()
+    # Whether a change on one node can alter its verdict on that node alone.
+    node_local: ClassVar[bool] = True
 
     def __init__(self, args: Any, cluster: Cluster) -> None:
         self.name = type(self).__name__
@@ -72,46 +88,59 @@ class Plugin:
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
         """Which pods, of those that it rejected, the change may have helped.
 
-        It is asked after the change, and again while the woken pods take their turns, so it
-        should look at the cluster as it now is. Too many only costs time; too few strands a pod.
+        Too many only costs time; too few strands a pod. A new node wakes pods without asking.
         """
         return False
+
+    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
+        """Which pods might pass its filter on this node as it is now, if need be by evicting.
+
+        A change on a node wakes only the pods that no filter rules out there.
+        """
+        return True
+
+    def explain(self, pod: Pod, nodes: View) -> str:
+        """A sentence for a pod that it rejected, given the nodes that earlier filters passed."""
+        return ""
 
     def notices(self, change: Change) -> Iterable[Notice]:
         return ()
 
 
-@runtime_checkable
-class Gate(Protocol):
-    name: str
-
+class Gate(Plugin):
+    @abstractmethod
     def admits(self, pod: Pod) -> bool:
         """Whether the pod may be tried at all. It is asked again when the pod changes."""
 
 
-@runtime_checkable
-class Filter(Protocol):
-    name: str
-
+class Filter(Plugin):
+    @abstractmethod
     def filter(self, pod: Pod) -> Check | None:
         """The check for this pod, or None if it has none. May raise UnschedulableError."""
 
 
-@runtime_checkable
-class Scorer(Protocol):
-    name: str
-
+class Scorer(Plugin):
+    @abstractmethod
     def score(self, pod: Pod, nodes: View) -> Ints | int | None:
         """From 0 to MAX_SCORE for each feasible node, one number for all, or None to abstain."""
 
 
-@runtime_checkable
-class EvictionRule(Protocol):
+class PreemptionArgs(Args, frozen=True):
+    min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
+
+    def __post_init__(self) -> None:
+        if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
+            raise ValueError("minCandidateNodesAbsolute: cannot be 0 while the percentage is 0")
+
+
+class EvictionRule(Plugin):
     """Turns preemption on, and says whom it may take."""
 
-    name: str
-    args: Any
+    args_type = PreemptionArgs
+    args: PreemptionArgs
 
+    @abstractmethod
     def evictable_from(self, victims: Rows[Pod], preemptor: Pod, now: float) -> Floats:
         """From when each pod of lower priority may go: a time, or -inf or inf."""
 

@@ -1,12 +1,10 @@
 """A profile: a scheduler name, and the plugins that decide for it."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from itertools import chain
 
 from scheduler.cluster.state import Cluster
 from scheduler.framework.plugin import Args, EvictionRule, Filter, Gate, Plugin, Scorer
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,20 +22,18 @@ class Profile:
     def __init__(self, config: ProfileConfig, cluster: Cluster) -> None:
         self.name = config.scheduler_name
         self.cluster = cluster
-        self.plugins: dict[str, Plugin] = {}
+        self.plugins = {
+            kind: kind(config.args.get(kind) or kind.args_type(), cluster)
+            for kind in dict.fromkeys(chain(*config.points.values()))
+        }
 
-        def at(point: str, role: type[T]) -> list[T]:
-            found: list[T] = []
-            for kind in config.points.get(point, ()):
-                if kind.__name__ not in self.plugins:
-                    args = config.args.get(kind) or kind.args_type()
-                    self.plugins[kind.__name__] = kind(args, cluster)
-                if isinstance(plugin := self.plugins[kind.__name__], role):
-                    found.append(plugin)
-            return found
+        def at(point: str) -> list[Plugin]:
+            return [self.plugins[kind] for kind in config.points.get(point, ())]
 
-        weights = {kind.__name__: weight for kind, weight in config.weights.items()}
-        self.gates = at("preEnqueue", Gate)  # type: ignore[type-abstract]
-        self.filters = at("filter", Filter)  # type: ignore[type-abstract]
-        self.scorers = [(each, weights[each.name]) for each in at("score", Scorer)]  # type: ignore[type-abstract]
-        self.eviction_rule = next(iter(at("postFilter", EvictionRule)), None)  # type: ignore[type-abstract]
+        self.gates = [each for each in at("preEnqueue") if isinstance(each, Gate)]
+        self.filters = [each for each in at("filter") if isinstance(each, Filter)]
+        self.scorers = {
+            each: config.weights[type(each)] for each in at("score") if isinstance(each, Scorer)
+        }
+        rules = [each for each in at("postFilter") if isinstance(each, EvictionRule)]
+        self.eviction_rule = rules[0] if rules else None

@@ -1,30 +1,18 @@
 from collections.abc import Iterator
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
 from scheduler.cluster.table import Floats, Rows
-from scheduler.framework.plugin import Args, Change, Notice, Plugin
+from scheduler.framework.plugin import Change, EvictionRule, Notice
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 
 
-class PreemptionArgs(Args, frozen=True):
-    min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
-    min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
-
-    def __post_init__(self) -> None:
-        if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
-            raise ValueError("minCandidateNodesAbsolute: cannot be 0 while the percentage is 0")
-
-
-class DefaultPreemption(Plugin):
+class DefaultPreemption(EvictionRule):
     """Any pod of lower priority may be evicted at any time."""
 
     points = ("preEnqueue", "postFilter")
-    args_type = PreemptionArgs
     reads = (DISRUPTION_BUDGETS, PRIORITY_CLASSES)
 
     def evictable_from(self, victims: Rows[Pod], preemptor: Pod, now: float) -> Floats:

@@ -9,8 +9,9 @@ from scheduler.framework.plugin import (
     Args,
     Change,
     Check,
+    Filter,
     Misfit,
-    Plugin,
+    Scorer,
     UnschedulableError,
     normalized,
 )
@@ -51,11 +52,20 @@ def _named_nodes(required: NodeSelector | None) -> set[str] | None:
     return names
 
 
-def _node_selector(pod: Pod) -> Selector:
-    return pod.spec.node_selector
+def _demands(pod: Pod) -> tuple[Selector, NodeSelector | None]:
+    return pod.spec.node_selector, pod.spec.affinity.node_affinity.required
 
 
-class NodeAffinity(Plugin):
+def _allows(selector: NodeSelector | None, node: Node) -> bool:
+    return selector is None or any(
+        not term.fault
+        and selects(term.match_expressions, node.labels)
+        and selects(term.match_fields, {"metadata.name": node.name})
+        for term in selector.node_selector_terms or ()
+    )
+
+
+class NodeAffinity(Filter, Scorer):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeAffinityArgs
     args: NodeAffinityArgs
@@ -67,7 +77,7 @@ class NodeAffinity(Plugin):
             return None
         names = _named_nodes(required)
         if names == set():
-            raise UnschedulableError("pod affinity terms conflict")
+            raise UnschedulableError(self, "pod affinity terms conflict")
 
         def check(nodes: View) -> Iterator[Misfit]:
             if names:
@@ -94,8 +104,13 @@ class NodeAffinity(Plugin):
             raw += term.weight * columns.matching_term(nodes, term.preference)
         return normalized(raw)
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change
-        if kind is not NODES or not old or not new or old.labels == new.labels:
+        return bool(kind is NODES and old and new and old.labels != new.labels)
+
+    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
+        if not _allows(self.args.added_affinity.required, node):
             return False
-        return parked.values(_node_selector).where(lambda each: selects(each, new.labels))
+        return parked.values(_demands).where(
+            lambda each: selects(each[0], node.labels) and _allows(each[1], node)
+        )

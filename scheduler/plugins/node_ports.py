@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import NOMINATIONS, Change, Check, Misfit, Plugin
+from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit
 from scheduler.objects.placement import HostPort
 from scheduler.objects.pod import PODS, Pod
 
@@ -26,7 +26,7 @@ def _clashing(pods: Rows[Pod], other: Pod) -> Mask:
     )
 
 
-class NodePorts(Plugin):
+class NodePorts(Filter):
     points = ("preFilter", "filter")
 
     def filter(self, pod: Pod) -> Check | None:

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
-from scheduler.cluster.table import Rows
+from scheduler.cluster import columns
+from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import Change, Check, Misfit, Plugin
+from scheduler.framework.plugin import Change, Check, Filter, Misfit
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, tolerated
 from scheduler.objects.pod import Pod
@@ -18,7 +19,7 @@ def _check(nodes: View) -> Iterator[Misfit]:
     yield Misfit("node(s) were unschedulable", nodes.flags(_cordoned), unresolvable=True)
 
 
-class NodeUnschedulable(Plugin):
+class NodeUnschedulable(Filter):
     points = ("filter",)
 
     def filter(self, pod: Pod) -> Check | None:
@@ -27,3 +28,8 @@ class NodeUnschedulable(Plugin):
     def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change
         return kind is NODES and bool(new and old and old.unschedulable and not new.unschedulable)
+
+    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
+        return not node.unschedulable or parked.values(columns.tolerations).where(
+            lambda each: tolerated(_CORDON, each)
+        )

@@ -5,11 +5,10 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.table import Floats, Mask, Rows
-from scheduler.framework.plugin import Change, Notice, Plugin
+from scheduler.framework.plugin import Change, EvictionRule, Notice
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES, Policy
-from scheduler.plugins.default_preemption import PreemptionArgs
 
 # A thousand years. Anything longer is for ever, and would soon pass the last date there is.
 _LONGEST = 1000 * 365 * 86400
@@ -30,11 +29,10 @@ def _scheduled_at(pod: Pod) -> float:
     return pod.scheduled_at
 
 
-class PreemptionToleration(Plugin):
+class PreemptionToleration(EvictionRule):
     """A pod is safe for a while from lesser preemptors, if its PriorityClass says so."""
 
     points = ("preEnqueue", "postFilter")
-    args_type = PreemptionArgs
     reads = (DISRUPTION_BUDGETS, PRIORITY_CLASSES)
 
     def _policy(self, class_name: str) -> Policy | None:

@@ -36,7 +36,8 @@ DEFAULTS: dict[type[Plugin], int] = {
     DefaultBinder: 0,
 }
 
-PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, DefaultPreemption)}
+_OPTIONAL: list[type[Plugin]] = [DefaultPreemption]
+PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, *_OPTIONAL)}
 
 # A profile has at most one of these, or the first would evict whom the second spares.
 PREEMPTION = (PreemptionToleration, DefaultPreemption)

@@ -1,8 +1,8 @@
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Gate
 from scheduler.objects.pod import Pod
 
 
-class SchedulingGates(Plugin):
+class SchedulingGates(Gate):
     points = ("preEnqueue",)
 
     def admits(self, pod: Pod) -> bool:

@@ -5,13 +5,13 @@ import numpy as np
 from scheduler.cluster import columns
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Change, Check, Misfit, Plugin, normalized
-from scheduler.objects.node import NODES
+from scheduler.framework.plugin import MAX_SCORE, Change, Check, Filter, Misfit, Scorer, normalized
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels, tolerated
 from scheduler.objects.pod import Pod
 
 
-class TaintToleration(Plugin):
+class TaintToleration(Filter, Scorer):
     points = ("filter", "preScore", "score")
 
     def filter(self, pod: Pod) -> Check:
@@ -35,10 +35,9 @@ class TaintToleration(Plugin):
             return MAX_SCORE
         return MAX_SCORE - normalized(taints.map(discouraging, np.int64))
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change
-        if kind is not NODES or not old or not new or old.taints == new.taints:
-            return False
-        return parked.values(columns.tolerations).where(
-            lambda each: repels(old.taints, each) and not repels(new.taints, each)
-        )
+        return bool(kind is NODES and old and new and old.taints != new.taints)
+
+    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask:
+        return parked.values(columns.tolerations).where(lambda each: not repels(node.taints, each))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from scheduler.cluster.table import Rows
-from scheduler.framework.plugin import Args, Change, Plugin, UnschedulableError
+from scheduler.framework.plugin import Args, Change, Filter, Plugin, UnschedulableError
 from scheduler.objects.placement import PodAffinity, PodAffinityTerm
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import selects
@@ -16,8 +16,9 @@ def _anti_affinity(pod: Pod) -> tuple[str, tuple[PodAffinityTerm, ...]] | None:
     return (pod.namespace, terms) if terms else None
 
 
-class Unsupported(Plugin):
+class Unsupported(Filter):
     points = ("filter",)
+    node_local = False
 
     def filter(self, pod: Pod) -> None:
         fields = list(pod.spec.unsupported)
@@ -32,7 +33,7 @@ class Unsupported(Plugin):
         if self._shunned(pod):
             fields.append("the required podAntiAffinity of a running pod that selects this one")
         if fields:
-            raise UnschedulableError(f"tenure does not support {', '.join(fields)}")
+            raise UnschedulableError(self, f"tenure does not support {', '.join(fields)}")
 
     def _shunned(self, pod: Pod) -> bool:
         standing = self.cluster.pods.all().values(_anti_affinity)

@@ -2,7 +2,7 @@ import numpy as np
 
 from scheduler.cluster.table import Ints
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Args, Plugin
+from scheduler.framework.plugin import MAX_SCORE, Args, Scorer
 from scheduler.objects.pod import Pod
 from scheduler.plugins.node_resources.scoring import CPU_AND_MEMORY, ResourceSpec, counted
 
@@ -17,7 +17,7 @@ class NodeResourcesBalancedAllocationArgs(Args, frozen=True):
             raise ValueError("resources: every weight must be 1")
 
 
-class NodeResourcesBalancedAllocation(Plugin):
+class NodeResourcesBalancedAllocation(Scorer):
     """Prefers the node on which all resources would be used to the same degree."""
 
     points = ("preScore", "score")

@@ -6,7 +6,7 @@ import numpy as np
 from scheduler.cluster import columns
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Misfit, Plugin
+from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Filter, Misfit, Scorer
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.quantity import SATURATED, format_amount
@@ -32,7 +32,7 @@ def _asked(pod: Pod) -> tuple[str, ...]:
     return tuple(pod.requests.amounts)
 
 
-class NodeResourcesFit(Plugin):
+class NodeResourcesFit(Filter, Scorer):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeResourcesFitArgs
     args: NodeResourcesFitArgs
@@ -69,7 +69,7 @@ class NodeResourcesFit(Plugin):
         return check
 
     def explain(self, pod: Pod, nodes: View) -> str:
-        """Says so if none of these nodes, to which nothing else objects, could ever hold the pod."""
+        """Says so if none of these nodes could hold the pod even when empty."""
         fitting = np.ones(nodes.size, np.bool_)
         shortfalls = []
         asked = []
@@ -93,19 +93,19 @@ class NodeResourcesFit(Plugin):
     def score(self, pod: Pod, nodes: View) -> Ints:
         return self.args.scoring_strategy.score(pod, nodes)
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change
-        if kind is NODES and new and (not old or old.allocatable != new.allocatable):
-            return self._could_fit(parked, new.name)
-        if kind in (PODS, NOMINATIONS) and old and (not new or old.requests != new.requests):
-            return self._could_fit(parked, old.node_name)
-        return False
+        if kind is NODES:
+            return bool(old and new and old.allocatable != new.allocatable)
+        return (
+            kind in (PODS, NOMINATIONS)
+            and old is not None
+            and (new is None or old.requests != new.requests)
+        )
 
-    def _could_fit(self, parked: Rows[Pod], node_name: str) -> Mask | bool:
+    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask:
         """Who would find room on this node if all pods of lower priority left it."""
-        node, load = self.cluster.node(node_name), self.cluster.loads.get(node_name)
-        if node is None or load is None:
-            return False
+        load = self.cluster.loads[self.cluster.loads.row(node.name)]
         asked = parked.values(_asked)
         fits = asked.where(
             lambda names: all(name in node.allocatable or self._ignores(name) for name in names)

@@ -1,0 +1,39 @@
+"""The `tenure` command."""
+
+import os
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.run import run
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"tenure {version('tenure-scheduler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tenure(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """A Kubernetes secondary scheduler that promises run time to batch and GPU work."""
+
+
+def main() -> None:
+    # numpy would start a thread for each of the host's cores, and none would have any work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    app(prog_name="tenure")

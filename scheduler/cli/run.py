@@ -1,0 +1,63 @@
+"""`tenure run`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        raise typer.BadParameter(
+            f"{text!r} is not HOST:PORT, such as 127.0.0.1:10251", param_hint="--listen"
+        )
+    return host.strip("[]"), int(port)
+
+
+def run(
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A KubeSchedulerConfiguration, YAML or JSON.")
+    ] = None,
+    kubeconfig: Annotated[
+        Path | None, Option(metavar="FILE", help="The kubeconfig to use, before any other.")
+    ] = None,
+    context: Annotated[str | None, Option(metavar="NAME", help="The kubeconfig's context.")] = None,
+    scheduler_name: Annotated[
+        str | None, Option(metavar="NAME", help="The schedulerName to serve, if not tenure.")
+    ] = None,
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
+    ] = "127.0.0.1:10251",
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], Option(case_sensitive=False)
+    ] = "info",
+    log_format: Annotated[
+        Literal["auto", "json", "console"],
+        Option(case_sensitive=False, help="auto is console on a terminal, and else JSON."),
+    ] = "auto",
+) -> None:
+    """Schedule the pods that name this scheduler."""
+    host, port = _address(listen)
+    # Imported here so that --help need not wait for numpy and the network stack.
+    import structlog
+    import uvloop
+
+    from scheduler.config.errors import ConfigError
+    from scheduler.config.load import load_config
+    from scheduler.kube.credentials import CredentialsError, find_credentials
+    from scheduler.service.endpoints import ListenError
+    from scheduler.service.logs import configure_logs
+    from scheduler.service.service import serve
+
+    configure_logs(log_level, log_format)
+    try:
+        loaded = load_config(config, scheduler_name=scheduler_name)
+        credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
+        for note in loaded.notes:
+            structlog.get_logger().info("a setting has no effect", note=note)
+        uvloop.run(serve(loaded, credentials, host, port))
+    except (ConfigError, CredentialsError, ListenError) as error:
+        typer.echo(f"tenure: {error}", err=True)
+        raise typer.Exit(1) from error

@@ -1,0 +1,1 @@
+"""The state machine: cluster events and the time go in, commands and reports come out."""

@@ -1,0 +1,49 @@
+"""A pending pod's place in the queue, and the states that it goes through."""
+
+import math
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from scheduler.framework.cycle import Rejection
+from scheduler.framework.profile import Profile
+from scheduler.objects.pod import Pod
+
+
+class State(Enum):
+    GATED = auto()  # a scheduling gate keeps it out
+    ACTIVE = auto()  # it waits for its turn
+    PARKED = auto()  # it was rejected, and waits for a change or a time
+    PREEMPTING = auto()  # its victims are being deleted
+    ASSUMED = auto()  # it holds its room until the watch shows it bound
+    BACKOFF = auto()  # an error; it waits for a time
+
+
+# A pod enters as GATED or ACTIVE, and leaves from any state when it is bound or deleted.
+MOVES = {
+    State.GATED: {State.ACTIVE},
+    State.ACTIVE: {State.ASSUMED, State.PARKED, State.PREEMPTING, State.BACKOFF},
+    State.PARKED: {State.ACTIVE},
+    State.PREEMPTING: {State.ACTIVE, State.BACKOFF},
+    State.ASSUMED: {State.ACTIVE, State.BACKOFF},
+    State.BACKOFF: {State.ACTIVE},
+}
+
+
+class Entry(Struct, frozen=True):
+    pod: Pod
+    profile: Profile
+    state: State
+    arrival: int
+    queued_at: float
+    attempts: int = 0
+    # In a row; they set the length of the backoff.
+    errors: int = 0
+    # When it becomes ACTIVE, if nothing comes first.
+    retry_at: float = math.inf
+    rejection: Rejection | None = None
+
+    @property
+    def rank(self) -> tuple[int, float, int]:
+        """A failed attempt does not cost a pod its place."""
+        return -self.pod.priority, self.pod.created_at, self.arrival

@@ -1,0 +1,70 @@
+"""The state that the engine's parts share, and the changes to it that may wake pods."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.cluster.state import Cluster
+from scheduler.engine.clock import Clock
+from scheduler.engine.queue import Queue
+from scheduler.engine.reports import Report
+from scheduler.framework.plugin import NOMINATIONS, Change
+from scheduler.framework.profile import Profile, ProfileConfig
+from scheduler.objects.pod import PODS, Pod
+
+
+class Backoff(NamedTuple):
+    initial: float = 1.0
+    longest: float = 10.0
+
+    def after(self, errors: int) -> float:
+        return min(self.initial * 2.0 ** min(errors - 1, 64), self.longest)
+
+
+class Ledger:
+    def __init__(self, profiles: Iterable[ProfileConfig], backoff: Backoff, now: float) -> None:
+        self.cluster = Cluster()
+        self.profiles = {each.scheduler_name: Profile(each, self.cluster) for each in profiles}
+        self.backoff = backoff
+        self.clock = Clock(now)
+        self.queue = Queue(self.profiles.values(), self.clock)
+        self.reports: deque[Report] = deque()
+        # Counts the changes that the engine did not make. A decision is checked again before it
+        # is written only if there was one in between.
+        self.surprises = 0
+
+    def changed(self, change: Change) -> None:
+        self.queue.changed(change)
+        if self.cluster.nominees and (load := self.cluster.loads.get(change.node_name)):
+            for uid in load.nominees:
+                # A nominee's room may have come or gone. Its own nomination is no news to it.
+                if change.kind is not NOMINATIONS or uid != (change.old or change.new).uid:
+                    self.queue.wake(uid)
+
+    def place(self, uid: str, pod: Pod | None) -> None:
+        old = self.cluster.pods.get(uid)
+        if old != pod:
+            self.cluster.put_pod(uid, pod)
+            self._moved(Change(PODS, old, pod))
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """Speak for room on a node or, with an empty name, give it up."""
+        old = self.cluster.nominees.get(pod.uid)
+        new = replace(pod, node_name=node_name) if node_name else None
+        if _claim(old) != _claim(new):
+            self.cluster.put_nominee(pod.uid, new)
+            self._moved(Change(NOMINATIONS, old, new))
+
+    def _moved(self, change: Change) -> None:
+        kind, old, new = change
+        if old and new and old.node_name != new.node_name:
+            self.changed(Change(kind, old, None))
+            self.changed(Change(kind, None, new))
+        else:
+            self.changed(change)
+
+
+def _claim(pod: Pod | None) -> object:
+    return pod and (pod.node_name, pod.spec, pod.requests, pod.labels)

@@ -1,0 +1,113 @@
+"""The rejected pods, and which of them a change should wake.
+
+Room for one pod must not cost a cycle for each of the thousands that wait for such room. So a
+change wakes only the first pod that it may help, and is offered again when that pod has had its
+turn. By then the room is usually taken, and the plugins let the rest sleep.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cluster.table import Mask, Rows, Table
+from scheduler.engine.entry import Entry
+from scheduler.framework.plugin import Change, Plugin
+from scheduler.framework.profile import Profile
+from scheduler.objects.node import NODES
+from scheduler.objects.pod import Pod
+
+
+class Offer(NamedTuple):
+    change: Change
+    # Only pods with an earlier ticket have not seen the change.
+    ticket: int
+
+
+class _Spot(NamedTuple):
+    entry: Entry
+    ticket: int
+    listeners: frozenset[Plugin]
+
+
+def _ticket(spot: _Spot) -> int:
+    return spot.ticket
+
+
+def _listeners(spot: _Spot) -> frozenset[Plugin]:
+    return spot.listeners
+
+
+def _profile(spot: _Spot) -> Profile:
+    return spot.entry.profile
+
+
+def _rank(spot: _Spot, part: int) -> float:
+    return spot.entry.rank[part]
+
+
+class Parking:
+    def __init__(self, profiles: Iterable[Profile]) -> None:
+        self._profiles = list(profiles)
+        # Two tables with the same rows: plugins see the pods, and nothing of the queue.
+        self._pods: Table[Pod] = Table()
+        self._spots: Table[_Spot] = Table()
+        self._listening: Counter[Plugin] = Counter()
+        self.ticket = 0
+
+    def __len__(self) -> int:
+        return len(self._spots)
+
+    def put(self, uid: str, entry: Entry | None) -> None:
+        old, new = self._spots.get(uid), None
+        if entry and entry.rejection:
+            listeners = entry.rejection.plugins | entry.rejection.also_woken_by
+            new = _Spot(entry, old.ticket if old else self.ticket, listeners)
+            self.ticket += 1
+            self._listening.update(listeners)
+        if old:
+            self._listening.subtract(old.listeners)
+        self._spots.put(uid, new)
+        self._pods.put(uid, new.entry.pod if new else None)
+
+    def parked_before(self, ticket: int) -> str | None:
+        """The pod that has been parked longest, if that was before this ticket."""
+        uid = next(iter(self._spots.keys()), None)
+        return uid if uid and self._spots[self._spots.row(uid)].ticket < ticket else None
+
+    def first_helped(self, offer: Offer) -> str | None:
+        spots = self._spots.all()
+        helped: Mask | bool = False
+        for profile in self._profiles:
+            helped = helped | self._helped(profile, offer.change, spots)
+        if helped is False:
+            return None
+        spots = spots.only(helped & spots.occupied() & (spots.ints(_ticket) < offer.ticket))
+        if not spots.size:
+            return None
+        for part in range(3):
+            rank = spots.floats(_rank, part)
+            spots = spots.only(rank == rank.min())
+        return next(iter(spots)).entry.pod.uid
+
+    def _helped(self, profile: Profile, change: Change, spots: Rows[_Spot]) -> Mask | bool:
+        pods = self._pods.all()
+        here: Mask | bool = False
+        anywhere: Mask | bool = False
+        if change.kind is NODES and not change.old:
+            here = spots.values(_profile).among([profile])
+        for plugin in profile.plugins.values():
+            if self._listening[plugin] and (woken := plugin.wakes(change, pods)) is not False:
+                listeners = spots.values(_listeners)
+                woken = woken & listeners.among(each for each in listeners.ids if plugin in each)
+                if plugin.node_local and change.node_name:
+                    here = here | woken
+                else:
+                    anywhere = anywhere | woken
+        if here is False or not (node := profile.cluster.node(change.node_name)):
+            return anywhere
+        for each in profile.filters:
+            if np.any(here):
+                here = here & each.could_use(node, pods)
+        return here | anywhere

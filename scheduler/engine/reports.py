@@ -1,0 +1,39 @@
+"""What the engine tells of its work. Logs, metrics and Events are all made from these."""
+
+from msgspec import Struct
+
+from scheduler.framework.cycle import Rejection
+from scheduler.framework.plugin import Notice
+from scheduler.objects.pod import Pod
+
+
+class Scheduled(Struct, frozen=True):
+    pod: Pod
+    node_name: str
+    attempts: int
+    queued_at: float
+    decided_at: float
+
+
+class Rejected(Struct, frozen=True):
+    pod: Pod
+    rejection: Rejection
+    # How many evictions this attempt set off.
+    victims: int
+
+
+class Failed(Struct, frozen=True):
+    """An attempt ended in an error, and the pod backs off."""
+
+    pod: Pod
+    message: str
+    error: Exception | None = None
+
+
+class Preempted(Struct, frozen=True):
+    victim: Pod
+    preemptor: Pod
+    ran_for: float
+
+
+Report = Scheduled | Rejected | Failed | Preempted | Notice

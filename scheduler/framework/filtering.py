@@ -1,0 +1,82 @@
+"""A profile's filters, prepared for one pod."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import Filter, Misfit
+from scheduler.framework.profile import Profile
+from scheduler.objects.pod import Pod
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why nodes fail. On each node, only the first filter that objects is heard."""
+
+    reasons: dict[str, Mask]
+    # For each plugin that was heard, the nodes that got as far as it.
+    reached: dict[Filter, Mask]
+    # The failing nodes on which an eviction might help.
+    resolvable: Mask
+
+    def summary(self) -> str:
+        # Sorted as text, "10 ..." before "2 ...", since kube-scheduler does so.
+        counts = (f"{np.count_nonzero(nodes)} {reason}" for reason, nodes in self.reasons.items())
+        return ", ".join(sorted(counts))
+
+
+class Filtering:
+    """Valid while the cluster stays as it is. Making one may raise UnschedulableError."""
+
+    def __init__(self, profile: Profile, pod: Pod) -> None:
+        self.checks = {plugin: check for plugin in profile.filters if (check := plugin.filter(pod))}
+        self._ahead: Rows[Pod] | None = None
+        nominees = profile.cluster.nominees
+        if len(nominees) > (pod.uid in nominees):
+            rows = nominees.all()
+            ahead = rows.occupied() & (rows.ints(columns.priority) >= pod.priority)
+            if pod.uid in nominees:
+                ahead[nominees.row(pod.uid)] = False
+            self._ahead = rows.only(ahead) if ahead.any() else None
+
+    def _passes(self, nodes: View) -> Iterator[View]:
+        """The pod must fit beside the nominees, yet not depend on them, as they may not come."""
+        if self._ahead:
+            yield nodes.adding(self._ahead)
+        yield nodes
+
+    def feasible(self, nodes: View) -> Mask:
+        failed = ~nodes.flags(columns.present)
+        for view in self._passes(nodes):
+            for check in self.checks.values():
+                for misfit in check(view):
+                    failed |= misfit.nodes
+        return ~failed
+
+    def diagnose(self, nodes: View) -> Diagnosis:
+        diagnosis = Diagnosis({}, {}, np.zeros(nodes.size, np.bool_))
+        passing = nodes.flags(columns.present)
+        for view in self._passes(nodes):
+            verdicts = [(plugin, list(check(view))) for plugin, check in self.checks.items()]
+            for early in (True, False):
+                for plugin, misfits in verdicts:
+                    heard = [misfit for misfit in misfits if misfit.early == early]
+                    passing = _hear(diagnosis, plugin, heard, passing)
+        return diagnosis
+
+
+def _hear(diagnosis: Diagnosis, plugin: Filter, misfits: list[Misfit], passing: Mask) -> Mask:
+    failed = hopeless = np.zeros(len(passing), np.bool_)
+    for misfit in misfits:
+        nodes = misfit.nodes & passing
+        if nodes.any():
+            diagnosis.reasons[misfit.reason] = nodes | diagnosis.reasons.get(misfit.reason, False)
+            diagnosis.reached.setdefault(plugin, passing)
+            failed = failed | nodes
+            hopeless = hopeless | (nodes & misfit.unresolvable)
+    diagnosis.resolvable[failed & ~hopeless] = True
+    return passing & ~failed

@@ -1,0 +1,90 @@
+"""The requests by which a scheduler changes pods."""
+
+import time
+
+from scheduler.engine.commands import (
+    Bind,
+    Command,
+    DeleteVictim,
+    MarkVictim,
+    Outcome,
+    Result,
+    SetStatus,
+)
+from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply
+from scheduler.objects.meta import rfc3339
+
+_STRATEGIC = "application/strategic-merge-patch+json"
+
+
+async def write(client: Client, command: Command, server_timeout: float) -> Result:
+    pod = command.pod
+    # The server has made sure that both names are safe in a path.
+    path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+    body: dict[str, object]
+    match command:
+        case Bind():
+            body = {
+                "metadata": {"name": pod.name, "uid": pod.uid},
+                "target": {"kind": "Node", "name": command.node_name},
+            }
+            reply = await client.request("POST", f"{path}/binding", body, timeout=server_timeout)
+        case DeleteVictim():
+            body = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * command.dry_run}
+            reply = await client.request(
+                "DELETE", path, body, accept=METADATA_ONLY, timeout=server_timeout
+            )
+        case SetStatus() | MarkVictim():
+            reply = await client.request(
+                "PATCH",
+                f"{path}/status",
+                _status(command) if isinstance(command, SetStatus) else _mark(command),
+                content_type=_STRATEGIC,
+                accept=METADATA_ONLY,
+                timeout=server_timeout,
+            )
+    return Result(_outcome(reply), reply.message, reply.retry_after)
+
+
+def _status(command: SetStatus) -> dict[str, object]:
+    pod = command.pod
+    condition = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": command.reason,
+        "message": command.message,
+        "observedGeneration": pod.generation,
+    }
+    before = pod.scheduled_condition
+    if not before or before.status != "False" or not before.last_transition_time:
+        condition["lastTransitionTime"] = rfc3339(time.time())
+    return {
+        # A patch that arrived after the Binding would mark a bound pod unschedulable.
+        "metadata": {"resourceVersion": pod.resource_version},
+        "status": {"conditions": [condition], "nominatedNodeName": command.nominated_node_name},
+    }
+
+
+def _mark(command: MarkVictim) -> dict[str, object]:
+    scheduler_name = command.preemptor.spec.scheduler_name
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": f"{scheduler_name}: preempting to accommodate a higher priority pod",
+        "lastTransitionTime": rfc3339(time.time()),
+    }
+    # A running pod's version keeps moving, so the UID guards against a namesake.
+    return {"metadata": {"uid": command.pod.uid}, "status": {"conditions": [condition]}}
+
+
+def _outcome(reply: Reply) -> Outcome:
+    if reply.ok:
+        return Outcome.DONE
+    if reply.status in (404, 409) or (reply.status == 422 and "metadata.uid" in reply.message):
+        return Outcome.STALE
+    if reply.status in (NOT_SENT, 401, 429):
+        return Outcome.DEFERRED
+    if reply.status in (NO_ANSWER, 408) or reply.status >= 500:
+        return Outcome.UNKNOWN
+    return Outcome.REFUSED

@@ -1,0 +1,1 @@
+"""The live scheduler: the engine, joined to an API server and a real clock."""

@@ -1,0 +1,144 @@
+"""Gives the engine its turns on the event loop, and its writes their turns on the wire.
+
+A pod is decided only when a Binding could leave at once, so decisions are never stale by more
+than one round trip. Pod statuses get the connections that are left, and Events come last.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any
+
+from scheduler.engine.commands import Command, Result
+from scheduler.engine.engine import Engine
+from scheduler.kube.events import Recorder
+from scheduler.objects.meta import Kind
+from scheduler.service.metrics import Metrics
+from scheduler.service.reporter import Reporter
+
+# Watches, replies and probes get the loop back this often.
+_SLICE = 0.005
+# Timers are set no further ahead, since the wall clock can jump.
+_LONGEST_SLEEP = 1.0
+# Events that have waited this long, or are this many, no longer give way to Bindings.
+_EVENT_PATIENCE = 20.0
+_EVENT_BACKLOG = 20_000
+
+_Lane = set[asyncio.Task[None]]
+
+
+class Driver:
+    def __init__(
+        self,
+        engine: Engine,
+        write: Callable[[Command], Awaitable[Result]],
+        recorder: Recorder,
+        metrics: Metrics,
+        *,
+        concurrency: int,
+        may_schedule: Callable[[], bool],
+    ) -> None:
+        self._engine, self._write, self._recorder, self._metrics = engine, write, recorder, metrics
+        self._reporter = Reporter(metrics, recorder, next(iter(engine.profiles)))
+        self._concurrency, self._may_schedule = concurrency, may_schedule
+        self._urgent: _Lane = set()
+        self._statuses: _Lane = set()
+        self._events: _Lane = set()
+        self._work = asyncio.Event()
+        self._dropped = 0
+
+    def keys(self, kind: Kind[Any]) -> Iterable[str]:
+        return self._engine.keys(kind)
+
+    def observe(self, kind: Kind[Any], key: str, value: Any) -> None:
+        self.wake()
+        self._engine.observe(kind, key, value)
+
+    def wake(self) -> None:
+        if not self._work.is_set():
+            self._engine.advance(time.time())
+            self._work.set()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._work.clear()
+            self._engine.advance(time.time())
+            unfinished = self._may_schedule() and self._schedule()
+            self._report(0)
+            self._send_events()
+            if unfinished:
+                await asyncio.sleep(0)
+                continue
+            delay = min(self._engine.clock.deadline - time.time(), _LONGEST_SLEEP)
+            timer = loop.call_later(math.ceil(delay * 1000) / 1000, self._work.set)
+            await self._work.wait()
+            timer.cancel()
+
+    def _schedule(self) -> bool:
+        """Work for one slice of time, and say whether there is more to do at once."""
+        engine, now = self._engine, time.perf_counter()
+        end = now + _SLICE
+        while len(self._urgent) < self._concurrency and now < end:
+            if command := engine.next_command(urgent=True):
+                self._start(self._urgent, self._carry_out(command))
+            elif engine.busy:
+                started = time.perf_counter()
+                decided = engine.step()
+                now = time.perf_counter()
+                if decided:
+                    self._metrics.algorithm_duration.observe(now - started)
+                    self._report(now - started)
+            else:
+                break
+        spare = max(1, self._concurrency - len(self._urgent))
+        while len(self._statuses) < spare and (command := engine.next_command(urgent=False)):
+            self._start(self._statuses, self._carry_out(command))
+        return now >= end
+
+    def _report(self, took: float) -> None:
+        while self._engine.reports:
+            self._reporter.tell(self._engine.reports.popleft(), took)
+
+    def _send_events(self, *, hurry: bool = False) -> None:
+        recorder = self._recorder
+        if recorder.dropped > self._dropped:
+            self._metrics.events_dropped.inc(recorder.dropped - self._dropped)
+            self._dropped = recorder.dropped
+        if (oldest := recorder.oldest) is None:
+            return
+        if hurry or len(recorder) > _EVENT_BACKLOG or time.time() - oldest > _EVENT_PATIENCE:
+            spare = self._concurrency
+        elif self._engine.busy:
+            return
+        else:
+            spare = self._concurrency - len(self._urgent) - len(self._statuses)
+        while len(self._events) < spare and len(recorder):
+            self._start(self._events, recorder.take())
+
+    def _start(self, lane: _Lane, write: Coroutine[Any, Any, None]) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            lane.discard(task)
+            self._work.set()
+
+        task = asyncio.create_task(write)
+        lane.add(task)
+        task.add_done_callback(finished)
+
+    async def _carry_out(self, command: Command) -> None:
+        result = await self._write(command)
+        self.wake()
+        self._engine.settle(command, result)
+
+    async def finish(self, patience: float, event_patience: float) -> None:
+        """After `run` was cancelled: see the writes in flight through, then what Events it can."""
+        if writes := self._urgent | self._statuses:
+            await asyncio.wait(writes, timeout=patience)
+        self._report(0)
+        end = time.monotonic() + event_patience
+        while (len(self._recorder) or self._events) and (left := end - time.monotonic()) > 0:
+            self._send_events(hurry=True)
+            await asyncio.wait(self._events, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        for task in self._urgent | self._statuses | self._events:
+            task.cancel()

@@ -1,0 +1,148 @@
+"""Prometheus metrics. Those named `scheduler_*` mean what they do in kube-scheduler."""
+
+import collections
+import platform
+import time
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from scheduler.engine.engine import Engine
+from scheduler.engine.entry import State
+from scheduler.objects.priority_class import PRIORITY_CLASSES
+
+_QUEUES = {
+    State.ACTIVE: "active",
+    State.BACKOFF: "backoff",
+    State.GATED: "gated",
+    State.PARKED: "unschedulable",
+    State.PREEMPTING: "unschedulable",
+}
+
+
+class Metrics:
+    def __init__(self, engine: Engine, leading: Callable[[], bool]) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(_EngineGauges(engine, leading))
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(name, text, labels, registry=registry)
+
+        def histogram(name: str, text: str, first: float, count: int, *labels: str) -> Histogram:
+            buckets = [first * 2**step for step in range(count)]
+            return Histogram(name, text, labels, buckets=buckets, registry=registry)
+
+        self.attempts = counter(
+            "scheduler_schedule_attempts_total", "Attempts to schedule a pod.", "profile", "result"
+        )
+        self.attempt_duration = histogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "Time of one attempt, its Binding included.",
+            *(0.001, 15, "profile", "result"),
+        )
+        self.algorithm_duration = histogram(
+            "scheduler_scheduling_algorithm_duration_seconds", "Time of one decision.", 0.001, 15
+        )
+        self.pod_duration = histogram(
+            "scheduler_pod_scheduling_sli_duration_seconds",
+            "Time from entering the queue to being bound.",
+            *(0.01, 20, "attempts"),
+        )
+        self.pod_attempts = histogram(
+            "scheduler_pod_scheduling_attempts", "Attempts that a bound pod took.", 1, 5
+        )
+        self.preemption_attempts = counter(
+            "scheduler_preemption_attempts_total", "Attempts that went on to preemption."
+        )
+        self.preemption_victims = histogram(
+            "scheduler_preemption_victims", "Victims chosen in one preemption.", 1, 7
+        )
+        self.api_requests = counter(
+            "tenure_api_requests_total",
+            "Requests to the API server. Code 0 is no answer.",
+            *("verb", "code"),
+        )
+        self.watch_restarts = counter(
+            "tenure_watch_restarts_total", "Watches that broke off.", "resource", "reason"
+        )
+        self.events_dropped = counter("tenure_events_dropped_total", "Events that were lost.")
+        build = Gauge("tenure_build_info", "Always 1.", ["version", "python"], registry=registry)
+        build.labels(version("tenure-scheduler"), platform.python_version()).set(1)
+        # A series that starts at zero lets rate() see its first increase.
+        for profile in engine.profiles:
+            for result in ("scheduled", "unschedulable", "error"):
+                self.attempts.labels(profile, result)
+
+
+class _EngineGauges(Collector):
+    """Read off the engine at each scrape, so that they cannot drift from it."""
+
+    def __init__(self, engine: Engine, leading: Callable[[], bool]) -> None:
+        self._engine, self._leading = engine, leading
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        cluster = self._engine.cluster
+        sizes = GaugeMetricFamily("scheduler_cache_size", "Objects in the cache.", labels=["type"])
+        sizes.add_metric(["nodes"], cluster.node_count)
+        sizes.add_metric(["pods"], len(cluster.pods))
+        yield sizes
+        if self._leading():
+            yield from self._queue()
+            yield GaugeMetricFamily(
+                "tenure_invalid_toleration_policies",
+                "PriorityClasses whose toleration policy is invalid or protects against nobody.",
+                sum(bool(each.problems) for each in cluster.objects(PRIORITY_CLASSES).values()),
+            )
+
+    def _queue(self) -> Iterator[GaugeMetricFamily]:
+        now = time.time()
+        queues = dict.fromkeys(_QUEUES.values(), 0)
+        rejected = collections.Counter(
+            {
+                (plugin.name, name): 0
+                for name, profile in self._engine.profiles.items()
+                for plugin in profile.filters
+            }
+        )
+        blocked = dict.fromkeys(self._engine.profiles, 0)
+        oldest = dict.fromkeys(self._engine.profiles, now)
+        for entry in self._engine.queue.entries.values():
+            profile, queue = entry.profile.name, _QUEUES.get(entry.state)
+            if queue:
+                queues[queue] += 1
+            if queue != "gated":
+                oldest[profile] = min(oldest[profile], entry.pod.created_at)
+            if queue == "unschedulable" and entry.rejection:
+                blocked[profile] += entry.rejection.blocked
+                rejected.update((plugin.name, profile) for plugin in entry.rejection.plugins)
+
+        pending = GaugeMetricFamily("scheduler_pending_pods", "Pending pods.", labels=["queue"])
+        for queue, count in queues.items():
+            pending.add_metric([queue], count)
+        unschedulable = GaugeMetricFamily(
+            "scheduler_unschedulable_pods",
+            "Unschedulable pods, by each plugin that rejected them.",
+            labels=["plugin", "profile"],
+        )
+        for labels, count in rejected.items():
+            unschedulable.add_metric(labels, count)
+        held_up = GaugeMetricFamily(
+            "tenure_toleration_blocked_pods",
+            "Pods that could preempt but for a toleration.",
+            labels=["profile"],
+        )
+        age = GaugeMetricFamily(
+            "tenure_oldest_pending_pod_age_seconds",
+            "Age of the oldest pod that is neither bound nor gated.",
+            labels=["profile"],
+        )
+        for profile in self._engine.profiles:
+            held_up.add_metric([profile], blocked[profile])
+            age.add_metric([profile], now - oldest[profile])
+        yield from (pending, unschedulable, held_up, age)

@@ -1,0 +1,97 @@
+"""Turns the engine's reports into log lines, metrics and Events."""
+
+import time
+
+import structlog
+
+from scheduler.engine.reports import Failed, Preempted, Rejected, Report, Scheduled
+from scheduler.framework.plugin import Notice
+from scheduler.kube.events import Recorder
+from scheduler.objects.pod import Pod
+from scheduler.service.metrics import Metrics
+
+log = structlog.get_logger()
+
+
+def _duration(seconds: float) -> str:
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}h" * bool(hours) + f"{minute}m" * bool(minutes) + f"{second}s"
+
+
+class Reporter:
+    def __init__(self, metrics: Metrics, recorder: Recorder, scheduler_name: str) -> None:
+        self._metrics, self._recorder, self._scheduler_name = metrics, recorder, scheduler_name
+
+    def tell(self, report: Report, took: float) -> None:
+        """`took` is the time of the engine's step that made the report, if a step did."""
+        match report:
+            case Scheduled():
+                self._scheduled(report)
+            case Rejected(pod, rejection, victims):
+                log.info("pod is unschedulable", pod=pod.key, message=rejection.message)
+                self._failed(pod, "unschedulable", rejection.message, took)
+                self._metrics.preemption_attempts.inc(rejection.tried_preemption)
+                if victims:
+                    self._metrics.preemption_victims.observe(victims)
+            case Failed(pod, message, error):
+                log.warning("attempt failed", pod=pod.key, message=message, exc_info=error)
+                self._failed(pod, "error", message, took)
+            case Preempted():
+                self._preempted(report)
+            case Notice(regarding, reason, message):
+                log.warning(reason, kind=regarding.kind, name=regarding.name, message=message)
+                self._recorder.record(
+                    regarding,
+                    controller=self._scheduler_name,
+                    type="Warning",
+                    reason=reason,
+                    action="Scheduling",
+                    note=message,
+                )
+
+    def _attempt(self, pod: Pod, result: str, took: float) -> None:
+        self._metrics.attempts.labels(pod.spec.scheduler_name, result).inc()
+        self._metrics.attempt_duration.labels(pod.spec.scheduler_name, result).observe(took)
+
+    def _scheduled(self, report: Scheduled) -> None:
+        pod, now = report.pod, time.time()
+        log.info("bound pod", pod=pod.key, node=report.node_name)
+        self._attempt(pod, "scheduled", now - report.decided_at)
+        attempts = str(report.attempts) if report.attempts < 15 else "15+"
+        self._metrics.pod_duration.labels(attempts).observe(now - report.queued_at)
+        self._metrics.pod_attempts.observe(report.attempts)
+        self._recorder.record(
+            pod.reference,
+            controller=pod.spec.scheduler_name,
+            type="Normal",
+            reason="Scheduled",
+            action="Binding",
+            note=f"Successfully assigned {pod.key} to {report.node_name}",
+        )
+
+    def _failed(self, pod: Pod, result: str, message: str, took: float) -> None:
+        self._attempt(pod, result, took)
+        self._recorder.record(
+            pod.reference,
+            controller=pod.spec.scheduler_name,
+            type="Warning",
+            reason="FailedScheduling",
+            action="Scheduling",
+            note=message,
+        )
+
+    def _preempted(self, report: Preempted) -> None:
+        victim, preemptor = report.victim, report.preemptor
+        log.info("preempted pod", pod=victim.key, node=victim.node_name, preemptor=preemptor.key)
+        self._recorder.record(
+            victim.reference,
+            related=preemptor.reference,
+            controller=preemptor.spec.scheduler_name,
+            type="Normal",
+            reason="Preempted",
+            action="Preempting",
+            note=f"Preempted by pod {preemptor.key} (priority {preemptor.priority}) on node "
+            f"{victim.node_name}. This pod has priority {victim.priority} and ran for "
+            f"{_duration(report.ran_for)}.",
+        )
