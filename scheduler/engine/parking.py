@@ -92,21 +92,19 @@ class Parking:
         return next(iter(spots)).entry.pod.uid
 
     def _helped(self, profile: Profile, change: Change, spots: Rows[_Spot]) -> Mask | bool:
-        pods = self._pods.all()
-        here: Mask | bool = False
+        pods, node_name = self._pods.all(), change.node_name
+        here: Mask | bool = change.kind is NODES and not change.old
         anywhere: Mask | bool = False
-        if change.kind is NODES and not change.old:
-            here = spots.values(_profile).among([profile])
         for plugin in profile.plugins.values():
-            if self._listening[plugin] and (woken := plugin.wakes(change, pods)) is not False:
+            if plugin.node_local and node_name:
+                # Whether or not it rejected them: it may have ruled this node out since.
+                here = here | plugin.wakes(change, pods)
+            elif self._listening[plugin] and (woken := plugin.wakes(change, pods)) is not False:
                 listeners = spots.values(_listeners)
-                woken = woken & listeners.among(each for each in listeners.ids if plugin in each)
-                if plugin.node_local and change.node_name:
-                    here = here | woken
-                else:
-                    anywhere = anywhere | woken
-        if here is False or not (node := profile.cluster.node(change.node_name)):
+                anywhere |= woken & listeners.among(ids for ids in listeners.ids if plugin in ids)
+        if here is False or not (node := profile.cluster.node(node_name)):
             return anywhere
+        here = here & spots.values(_profile).among([profile])
         for each in profile.filters:
             if np.any(here):
                 here = here & each.could_use(node, pods)

@@ -86,7 +86,7 @@ class Plugin(metaclass=ABCMeta):  # noqa: B024
         self.cluster = cluster
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        """Which pods, of those that it rejected, the change may have helped.
+        """For which pods the change may have lifted its objection.
 
         Too many only costs time; too few strands a pod. A new node wakes pods without asking.
         """

@@ -16,7 +16,7 @@ import structlog
 from msgspec import Raw
 
 from scheduler.kube.client import NO_ANSWER, Client, Reply, StreamError, quote
-from scheduler.objects.meta import Fields, Kind
+from scheduler.objects.meta import Fields, Kind, identity
 
 T = TypeVar("T")
 
@@ -40,19 +40,13 @@ class Store(Protocol):
         """The object is now `value`, or gone if that is None."""
 
 
-class _Metadata(Fields, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
+class _ListMeta(Fields, frozen=True):
     resource_version: str = ""
     continue_token: str = msgspec.field(default="", name="continue")
 
 
-class _Object(Fields, frozen=True):
-    metadata: _Metadata
-
-
-class _Page(_Object, frozen=True):
+class _Page(Fields, frozen=True):
+    metadata: _ListMeta
     items: list[Raw] | None
 
 
@@ -66,7 +60,6 @@ class _Status(Fields, frozen=True):
     message: str = ""
 
 
-_decode_object = msgspec.json.Decoder(_Object).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
@@ -202,9 +195,8 @@ class Watch(Generic[T]):
         return decoded.key, decoded.resource_version
 
     def _identify(self, raw: Raw) -> tuple[str, str]:
-        meta = _decode_object(raw).metadata
-        name = f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
-        return meta.uid if self.kind.keyed_by_uid else name, meta.resource_version
+        meta = identity(raw)
+        return self.kind.key(meta), meta.resource_version
 
     def _observe(self, key: str, value: T | None) -> None:
         try:

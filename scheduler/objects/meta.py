@@ -81,6 +81,12 @@ class _Identified(Fields, frozen=True):
     metadata: _Identity = _Identity()
 
 
+def identity(raw: bytes | Raw) -> ObjectMeta:
+    """An object's names and version, whatever else is wrong with it."""
+    meta = msgspec.json.decode(raw, type=_Identified).metadata
+    return ObjectMeta(meta.name, meta.namespace, meta.uid, meta.resource_version)
+
+
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[T]):
     """A kind of object: where the API serves it, and how its JSON becomes a value."""
@@ -98,18 +104,19 @@ class Kind(Generic[T]):
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{root}{self.api_version}{scope}/{self.plural}"
 
+    def key(self, meta: ObjectMeta) -> str:
+        return meta.uid if self.keyed_by_uid else meta.key
+
     def decode(self, raw: bytes | Raw) -> Decoded[T]:
         value: T | None
         error = ""
         try:
             meta, value = self.parse(raw)
         except ValueError as cause:
-            identity = msgspec.json.decode(raw, type=_Identified).metadata
-            meta = ObjectMeta(**msgspec.structs.asdict(identity))
+            meta = identity(raw)
             error = f"{self.name} {meta.key} cannot be read: {cause}"
             value = self.salvage(raw, meta, error) if self.salvage else None
-        key = meta.uid if self.keyed_by_uid else meta.key
-        return Decoded(key, meta.resource_version, value, error)
+        return Decoded(self.key(meta), meta.resource_version, value, error)
 
 
 @lru_cache(maxsize=8192, typed=True)

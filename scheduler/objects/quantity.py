@@ -35,8 +35,10 @@ def amount(resource: str, billionths: int) -> int:
 
 
 def format_amount(resource: str, value: int) -> str:
-    if value >= SATURATED:
-        return f"at least {format_amount(resource, SATURATED - 1)}"
+    return "at least " * (value >= SATURATED) + _in_units(resource, value)
+
+
+def _in_units(resource: str, value: int) -> str:
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)
     if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):

@@ -73,8 +73,8 @@ async def serve(config: Config, credentials: Credentials, host: str, port: int) 
         )
         for watch in watches:
             watch.on_fresh = driver.wake
-        tasks = [group.create_task(each.run()) for each in watches]
-        tasks.append(group.create_task(driver.run()))
+        tasks = [group.create_task(driver.run())]
+        tasks += [group.create_task(each.run()) for each in watches]
         await stop.wait()
         log.info("stopping")
         for task in tasks:

@@ -1,0 +1,36 @@
+"""What must hold of an engine between any two events."""
+
+from collections import Counter
+
+from scheduler.engine.entry import State
+
+
+def validate(engine):
+    cluster, entries = engine.cluster, engine.queue.entries
+    assert list(cluster.nodes.keys()) == list(cluster.loads.keys())
+    assert cluster.node_count == len(list(cluster.node_names()))
+    assert len(cluster.pods) == sum(len(load.pods) for load in cluster.loads)
+    assert len(cluster.nominees) == sum(len(load.nominees) for load in cluster.loads)
+    for name in list(cluster.loads.keys()):
+        load = cluster.loads.get(name)
+        assert cluster.nodes.row(name) == cluster.loads.row(name)
+        assert cluster.node(name) or load.pods or load.nominees
+        requested = Counter()
+        for uid, pod in load.pods.items():
+            assert (cluster.pods.get(uid), pod.node_name) == (pod, name)
+            requested.update(pod.requests.amounts)
+        assert load.requested == requested
+
+    for uid, entry in entries.items():
+        assert (uid in cluster.pods) == (entry.state is State.ASSUMED)
+        assert entry.state is not State.PREEMPTING or uid in cluster.nominees
+        assert entry.retry_at > engine.clock.now
+        assert entry.retry_at >= engine.clock.deadline
+    for nominee in cluster.nominees:
+        assert entries[nominee.uid].state is not State.ASSUMED
+    states = Counter(entry.state for entry in entries.values())
+    assert len(engine.queue._active) == states[State.ACTIVE]
+    assert len(engine.queue._parking) == states[State.PARKED]
+    assert len(engine._bindings._bindings) == states[State.ASSUMED]
+    assert len(engine._preemptions._running) == states[State.PREEMPTING]
+    assert engine._statuses._statuses.keys() <= entries.keys()
