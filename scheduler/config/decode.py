@@ -1,7 +1,7 @@
 """Plain values to structs. msgspec validates; this adds suggestions, paths and plain words."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from scheduler.config.errors import ConfigError, child, quoted, unknown
 
 T = TypeVar("T")
 
-_type_info = cache(inspect.type_info)
+_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 # What msgspec says, and how a person would. Applied in this order.
 _WORDS = {
@@ -20,6 +20,7 @@ _WORDS = {
     r"^Expected `\w+` >= (.*?)(\.0)?$": r"must be at least \1",
     r"^Expected `\w+` <= (.*?)(\.0)?$": r"must be at most \1",
     r"^Expected `\w+` of length >= 1$": "must not be empty",
+    r"^Expected `int.*, got `float`": "must be a whole number",
     r"^Expected": "expected",
     r" \| null`": "`",
     r"`int`": "a whole number",
@@ -69,6 +70,8 @@ def _checked(value: Any, expected: inspect.Type, path: str) -> Any:
             }
         case inspect.VarTupleType(item_type=item_type), list() | tuple():
             return [_checked(item, item_type, f"{path}[{i}]") for i, item in enumerate(value)]
+        case inspect.IntType(), float() if value.is_integer():
+            return int(value)
         case inspect.LiteralType(values=valid), str() if value not in valid:
             raise ConfigError(path, unknown("value", value, map(str, valid)))
     return value

@@ -4,6 +4,7 @@ libyaml does the parsing. Its tree is turned into values here, because PyYAML le
 win in silence, puts no bound on aliases, and makes dates of what Kubernetes takes for strings.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ _LONGEST_NUMBER = 100
 _TAG = "tag:yaml.org,2002:"
 
 
+class _Loader(yaml.CSafeLoader):
+    """Also takes 1e3 for a number, as JSON and Kubernetes do."""
+
+
+_EXPONENT = re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+$")
+_Loader.add_implicit_resolver(_TAG + "float", _EXPONENT, "-0123456789")
+
+
 def read_file(path: Path) -> bytes:
     """Stops just past the limit, since a pipe or a device may never end."""
     try:
@@ -39,10 +48,12 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
     try:
         _measure(data)
         builder = _Builder()
-        documents = [builder.value(root, 0) for root in yaml.compose_all(data, yaml.CSafeLoader)]
+        documents = [builder.value(root, 0) for root in yaml.compose_all(data, _Loader)]
     except ReaderError as error:
         cause = f"{error.reason}; save the file as UTF-8 text"
         raise ConfigError(source, f"byte {error.position}", cause) from None
+    except UnicodeDecodeError:
+        raise ConfigError(source, "a tag has % escapes that are not UTF-8") from None
     except yaml.MarkedYAMLError as error:
         raise ConfigError(source, _place(error.problem_mark), _cause(data, error)) from None
     return [document for document in documents if document is not None]
@@ -62,14 +73,14 @@ def _cause(data: bytes, error: yaml.MarkedYAMLError) -> str:
     return cause
 
 
-def _fault(where: yaml.Node | yaml.Event, cause: str) -> yaml.MarkedYAMLError:
+def _fault(where: Any, cause: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)
 
 
 def _measure(data: bytes) -> None:
     """The C composer recurses, and would overflow the stack. The parser beneath it does not."""
     depth = values = 0
-    for event in yaml.parse(data, yaml.CSafeLoader):
+    for event in yaml.parse(data, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         values += isinstance(event, yaml.NodeEvent)

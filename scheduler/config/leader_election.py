@@ -50,8 +50,9 @@ def _fault(field: str, cause: str) -> ConfigError:
     return ConfigError(f"leaderElection.{field}", cause)
 
 
-def _seconds(text: str, field: str) -> float:
+def _seconds(duration: schema.Duration, field: str) -> float:
     """Reads a duration as Go writes it."""
+    text = str(duration)
     if not _DURATION.fullmatch(text):
         raise _fault(field, f'{quoted(text)} is not a duration such as "15s" or "1m30s"')
     seconds = round(sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text)), 9)

@@ -8,8 +8,11 @@ API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
 
 _INT32 = 2**31 - 1
+Count = Annotated[int, Meta(ge=0, le=_INT32)]
 Positive = Annotated[int, Meta(ge=1, le=_INT32)]
 Percentage = Annotated[int, Meta(ge=0, le=100)]
+# Checked where it is read, so that a bare number is told that it needs a unit.
+Duration = Any
 
 
 class Section(Struct, frozen=True, rename="camel"):
@@ -18,7 +21,7 @@ class Section(Struct, frozen=True, rename="camel"):
 
 class PluginEntry(Section, frozen=True):
     name: str
-    weight: Annotated[int, Meta(ge=-_INT32, le=_INT32)] = 0
+    weight: Count = 0
 
 
 class PluginSet(Section, frozen=True):
@@ -57,16 +60,16 @@ class Profile(Section, frozen=True):
 class ClientConnection(Section, frozen=True):
     kubeconfig: str = ""
     qps: Annotated[float, Meta(ge=-_INT32, le=_INT32)] = 0
-    burst: Annotated[int, Meta(ge=0, le=_INT32)] = 0
+    burst: Count = 0
     accept_content_types: str | None = None
     content_type: str | None = None
 
 
 class LeaderElection(Section, frozen=True):
     leader_elect: bool = True
-    lease_duration: str = "0"
-    renew_deadline: str = "0"
-    retry_period: str = "0"
+    lease_duration: Duration = "0"
+    renew_deadline: Duration = "0"
+    retry_period: Duration = "0"
     resource_lock: str = ""
     resource_name: str = ""
     resource_namespace: str = ""
