@@ -45,8 +45,8 @@ def tenure(control_plane, api, request):
     """Starts a tenure and, unless `wait` is false, waits until it is ready."""
     started = request.node.stash[SCHEDULERS] = []
 
-    def start(config=None, *args, kubeconfig=None, wait=True):
-        scheduler = Tenure(control_plane, config, *args, kubeconfig=kubeconfig)
+    def start(config=None, *args, kubeconfig=None, program=None, wait=True):
+        scheduler = Tenure(control_plane, config, *args, kubeconfig=kubeconfig, program=program)
         started.append(scheduler)
         if wait:
             scheduler.wait_until_ready()

@@ -54,7 +54,7 @@ def environment(**more):
 class Process:
     """A running program whose output goes to the file `log`."""
 
-    def __init__(self, command, log, **env):
+    def __init__(self, command, log, *, cwd=None, **env):
         self.log = log
         # The child joins the guard's process group, which holds nothing else.
         self._guard = _guard("kill -s KILL 0")
@@ -64,6 +64,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                cwd=cwd,
                 env=environment(**env),
                 process_group=self._guard.pid,
             )

@@ -13,6 +13,7 @@ from tests.rig.api import Unreachable
 from tests.rig.binaries import binary
 from tests.rig.process import Process, free_port
 
+TENURE = Path(sys.executable).with_name("tenure")
 HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 
 
@@ -31,17 +32,20 @@ class Scheduler(Process):
 
 
 class Tenure(Scheduler):
-    """`tenure run`. A config is text, or a dict that may leave out apiVersion and kind."""
+    """`tenure run`. A config is text, or a dict that may leave out apiVersion and kind.
 
-    def __init__(self, plane, config=None, *args, kubeconfig=None):
+    `program` is another installation's `tenure`, which is then run outside the checkout.
+    """
+
+    def __init__(self, plane, config=None, *args, kubeconfig=None, program=None):
         folder = Path(tempfile.mkdtemp(prefix="tenure-", dir=plane.folder))
         self.address = f"127.0.0.1:{free_port()}"
-        command = [Path(sys.executable).with_name("tenure"), "run"]
+        command = [program or TENURE, "run"]
         command += ["--kubeconfig", kubeconfig or plane.kubeconfig]
         command += ["--listen", self.address, "--log-format", "json"]
         if config is not None:
             command += ["--config", _write_config(folder, config)]
-        super().__init__([*command, *args], folder / "log")
+        super().__init__([*command, *args], folder / "log", cwd=program and folder)
 
     def wait_until_ready(self):
         self.wait_until(self.ready, timeout=60)
