@@ -1,0 +1,70 @@
+"""`make demo`."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.rig import eventually
+from tests.rig.process import environment
+
+# As in a terminal. A shell's background job would inherit an ignored SIGINT.
+DEMO = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("tests.rig.demo", run_name="__main__")
+"""
+
+
+@pytest.fixture
+def demo():
+    with subprocess.Popen(
+        [sys.executable, "-u", "-c", DEMO],
+        cwd=Path(__file__).parents[2],
+        env=environment(COLUMNS="200", TTY_COMPATIBLE="0"),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        yield process
+        process.kill()
+
+
+def programs_of(leader):
+    """The living processes that descend from `leader`, orphans included."""
+    names = set()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            head, _, tail = stat.read_text().rpartition(") ")
+            state, _, _, sid, *_ = tail.split()
+            if int(sid) == leader.pid and state != "Z":
+                names.add(head.partition(" (")[2])
+    return names
+
+
+def test_the_demo_tells_its_story_and_leaves_nothing_running(demo):
+    story, _ = demo.communicate(timeout=240)
+
+    assert demo.returncode == 0, story
+    assert "is protected by PriorityClass batch until 2" in story
+    assert "Preempted by pod default/urgent (priority 100)" in story
+    assert "The urgent pod takes its place." in story
+    assert "scheduler_preemption_victims_sum 1\n" in story
+    eventually(lambda: programs_of(demo) == set())
+
+
+def test_ctrl_c_ends_the_demo_and_leaves_nothing_running(demo):
+    assert any("Two nodes have 4 CPUs each" in line for line in demo.stdout)
+    assert {"etcd", "kube-apiserver", "tenure"} <= programs_of(demo)
+
+    os.killpg(demo.pid, signal.SIGINT)
+
+    rest, _ = demo.communicate(timeout=60)
+    assert demo.returncode == 130, rest
+    assert "Traceback" not in rest
+    eventually(lambda: programs_of(demo) == set())
