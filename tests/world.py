@@ -13,7 +13,7 @@ from scheduler.config.load import parse_config
 from scheduler.engine.commands import Bind, DeleteVictim, MarkVictim, Outcome, Result, SetStatus
 from scheduler.engine.engine import Engine
 from scheduler.engine.ledger import Backoff
-from scheduler.engine.reports import Failed, Rejected
+from scheduler.engine.reports import Failed, Fault, Rejected
 from scheduler.objects.meta import rfc3339
 from tests.invariants import validate
 
@@ -108,7 +108,7 @@ class World:
                 return
             while self.engine.reports:
                 self.reports.append(report := self.engine.reports.popleft())
-                if isinstance(report, Failed) and report.error:
+                if isinstance(report, Failed | Fault) and report.error:
                     raise report.error
             validate(self.engine)
         raise AssertionError("the engine does not come to rest")

@@ -16,13 +16,15 @@ from scheduler.objects.pod import Pod
 
 # For this long a Binding that got no answer is taken to be possibly still on its way.
 DOUBT = 60.0
+# After so many failures the pod's status says why it is still pending.
+_TOLD_AFTER = 3
 
 
 @dataclass(slots=True)
 class _Binding:
     command: Bind
     decided_at: float
-    surprises: int
+    version: int
     in_flight: bool = False
     done: bool = False
     errors: int = 0
@@ -41,7 +43,7 @@ class Bindings:
         ledger.place(pod.uid, replace(pod, node_name=node_name))
         ledger.nominate(pod, "")
         self._statuses.forget(pod.uid)
-        self._bindings[pod.uid] = _Binding(Bind(pod, node_name), ledger.clock.now, ledger.surprises)
+        self._bindings[pod.uid] = _Binding(Bind(pod, node_name), ledger.clock.now, ledger.version)
         self._due[pod.uid] = None
 
     def recall(self, uid: str) -> bool:
@@ -59,7 +61,6 @@ class Bindings:
     def _release(self, uid: str) -> None:
         self.forget(uid)
         self._ledger.place(uid, None)
-        self._ledger.surprises += 1
 
     def forget(self, uid: str, bound_to: str = "") -> None:
         if binding := self._bindings.pop(uid, None):
@@ -82,7 +83,7 @@ class Bindings:
         while self._due:
             uid, _ = self._due.popitem(last=False)
             binding = self._bindings[uid]
-            if self._still_fits(binding):
+            if self._ledger.checked(self._still_fits, binding):
                 binding.in_flight = True
                 return binding.command
             if not self.recall(uid):
@@ -90,7 +91,7 @@ class Bindings:
         return None
 
     def _still_fits(self, binding: _Binding) -> bool:
-        if binding.surprises == self._ledger.surprises:
+        if binding.version == self._ledger.version:
             return True
         entry = self._ledger.queue.entries[binding.command.pod.uid]
         return makes_room(entry.profile, entry.pod, binding.command.node_name, [entry.pod])
@@ -111,9 +112,12 @@ class Bindings:
             # A conflict may be with an earlier try of this very Binding.
             if result.outcome in (Outcome.UNKNOWN, Outcome.STALE):
                 binding.in_doubt_until = ledger.clock.now + DOUBT
-            if result.outcome is not Outcome.STALE or binding.errors > 1:
-                ledger.reports.append(Failed(pod, f"{message}; it will be sent again"))
             binding.errors += 1
+            message += "; it will be sent again"
+            if result.outcome is not Outcome.STALE or binding.errors >= _TOLD_AFTER:
+                ledger.reports.append(Failed(pod, message))
+            if binding.errors >= _TOLD_AFTER:
+                self._statuses.set(pod.uid, "SchedulerError", message)
             delay = max(result.retry_after, ledger.backoff.after(binding.errors))
             ledger.clock.at(ledger.clock.now + delay, self._resend, pod.uid)
 

@@ -10,11 +10,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.engine.bindings import Bindings
-from scheduler.engine.commands import Bind, Command, Result, SetStatus
+from scheduler.engine.commands import Bind, Command, Outcome, Result, SetStatus
 from scheduler.engine.entry import Entry, State
 from scheduler.engine.ledger import Backoff, Ledger
 from scheduler.engine.preemptions import Preemptions
-from scheduler.engine.reports import Rejected
+from scheduler.engine.reports import Fault, Rejected
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.plugin import Change
@@ -61,7 +61,6 @@ class Engine:
         else:
             self.cluster.put(kind, key, value)
         change = Change(kind, old, value)
-        self._ledger.surprises += 1
         self._ledger.changed(change)
         notices = (notice for plugin in self._plugins for notice in plugin.notices(change))
         self.reports.extend(dict.fromkeys(notices))
@@ -78,7 +77,7 @@ class Engine:
             if old:
                 ledger.place(uid, replace(pod, node_name=old.node_name) if entry else None)
             self._statuses.review(uid)
-            self._preemptions.observed(pod)
+            self._preemptions.proceed(uid)
             return
         placed = pod if pod and pod.node_name else None
         if entry:
@@ -87,11 +86,7 @@ class Engine:
             self._statuses.forget(uid)
             ledger.nominate(entry.pod, "")
             self.queue.remove(uid)
-        if _footprint(old) != _footprint(placed):
-            ledger.surprises += 1
         ledger.place(uid, placed)
-        if seen := old or placed:
-            self._preemptions.observed(seen)
 
     @property
     def busy(self) -> bool:
@@ -100,7 +95,12 @@ class Engine:
 
     def step(self) -> bool:
         """Do a small piece of work, and say whether it was a scheduling cycle."""
-        entry = self.queue.step()
+        try:
+            entry = self.queue.step()
+        except Exception as error:
+            self.reports.append(Fault(error))
+            self.queue.wake_all()
+            return False
         if entry:
             self._attempt(entry)
         return entry is not None
@@ -125,14 +125,13 @@ class Engine:
         if sum(self._bindings.recall(victim.uid) for victim in victims):
             return
         running = sum(not victim.terminating for victim in victims)
-        self.reports.append(Rejected(pod, rejection, running))
+        repeated = entry.rejection is not None and entry.rejection.message == rejection.message
+        self.reports.append(Rejected(pod, rejection, running, repeated))
         attempt: dict[str, Any] = {"attempts": entry.attempts + 1, "rejection": rejection}
         if eviction and running:
             self.queue.move(pod.uid, State.PREEMPTING, **attempt)
             # A copy, by which the answers to this preemption's writes are told from another's.
             self._preemptions.start(replace(pod), eviction, rejection.message)
-            # Its nomination outranks what pods of lower priority had planned on that node.
-            self._ledger.surprises += 1
         else:
             self.queue.move(pod.uid, State.PARKED, rejection.retry_at, errors=0, **attempt)
             self._statuses.set(pod.uid, "Unschedulable", rejection.message, node_name)
@@ -148,10 +147,7 @@ class Engine:
             self._bindings.settle(command, result)
         elif isinstance(command, SetStatus):
             self._statuses.settle(command, result)
+            if result.outcome is Outcome.REFUSED:
+                self._preemptions.nomination_refused(command.pod, result.message)
         else:
             self._preemptions.settle(command, result)
-
-
-def _footprint(pod: Pod | None) -> object:
-    """What another pod's filters can see of this one."""
-    return pod and (pod.node_name, pod.requests, pod.labels, pod.terminating)

@@ -1,7 +1,7 @@
 """The state that the engine's parts share, and the changes to it that may wake pods."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scheduler.cluster.state import Cluster
 from scheduler.engine.clock import Clock
 from scheduler.engine.queue import Queue
-from scheduler.engine.reports import Report
+from scheduler.engine.reports import Fault, Report
 from scheduler.framework.plugin import NOMINATIONS, Change
 from scheduler.framework.profile import Profile, ProfileConfig
 from scheduler.objects.pod import PODS, Pod
@@ -31,11 +31,21 @@ class Ledger:
         self.clock = Clock(now)
         self.queue = Queue(self.profiles.values(), self.clock)
         self.reports: deque[Report] = deque()
-        # Counts the changes that the engine did not make. A decision is checked again before it
-        # is written only if there was one in between.
-        self.surprises = 0
+        # A decision is checked again before it is written, unless this has stood still since.
+        self.version = 0
+        self.on_change: Callable[[Change], None] = lambda change: None
+
+    def checked(self, holds: Callable[..., bool], *args: object) -> bool:
+        """A check that trips a fault has failed: one odd pod must not stop the rest."""
+        try:
+            return holds(*args)
+        except Exception as error:
+            self.reports.append(Fault(error))
+            return False
 
     def changed(self, change: Change) -> None:
+        self.version += 1
+        self.on_change(change)
         self.queue.changed(change)
         if self.cluster.nominees and (load := self.cluster.loads.get(change.node_name)):
             for uid in load.nominees:

@@ -5,16 +5,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-import numpy as np
-
-from scheduler.cluster.table import Rows
 from scheduler.engine.commands import DeleteVictim, MarkVictim, Outcome, Result
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Preempted
 from scheduler.engine.statuses import Statuses
-from scheduler.framework.preemption import Eviction, makes_room
-from scheduler.objects.pod import Pod
+from scheduler.framework.plugin import Change
+from scheduler.framework.preemption import Eviction, still_holds
+from scheduler.objects.pod import PODS, Pod
 
 # How long a victim whose deletion was refused is left alone.
 PASSED_OVER_FOR = 60
@@ -36,7 +34,7 @@ class _Preemption:
     preemptor: Pod
     eviction: Eviction
     message: str
-    surprises: int
+    version: int
     step: Step = Step.START
     unanswered: set[str] = field(default_factory=set)
 
@@ -47,9 +45,12 @@ class Preemptions:
         self._running: dict[str, _Preemption] = {}
         self._due: deque[tuple[_Preemption, str]] = deque()
         self.passed_over: dict[str, float] = {}
+        # Deletions that got no answer, by victim. The watch may yet show that they worked.
+        self._in_doubt: dict[str, DeleteVictim] = {}
+        ledger.on_change = self._changed
 
     def start(self, preemptor: Pod, eviction: Eviction, message: str) -> None:
-        preemption = _Preemption(preemptor, eviction, message, self._ledger.surprises)
+        preemption = _Preemption(preemptor, eviction, message, self._ledger.version)
         self._running[preemptor.uid] = preemption
         self._proceed(preemption)
 
@@ -61,11 +62,19 @@ class Preemptions:
         self.forget(uid)
         self._ledger.queue.move(uid, State.ACTIVE)
 
-    def _give_up(self, uid: str, cause: str = "the API server did not take it in time") -> None:
+    def _give_up(
+        self, uid: str, cause: str = "the API server did not take it in time", at_least: float = 0
+    ) -> None:
         preemption = self._running[uid]
         self.forget(uid)
         message = f"Preemption on node {preemption.eviction.node_name} failed: {cause}"
-        self._statuses.back_off(preemption.preemptor, message)
+        self._statuses.back_off(preemption.preemptor, message, at_least=at_least)
+
+    def nomination_refused(self, pod: Pod, cause: str) -> None:
+        preemption = self._running.get(pod.uid)
+        if preemption and preemption.step is Step.NOMINATE:
+            self._ledger.nominate(pod, "")
+            self._give_up(pod.uid, cause)
 
     def _remaining(self, preemption: _Preemption) -> dict[str, Pod]:
         """Its victims, as they are now, that are still there and not terminating."""
@@ -77,13 +86,19 @@ class Preemptions:
             if pod and pod.node_name == node_name and not pod.terminating
         }
 
-    def observed(self, pod: Pod) -> None:
-        """The watch showed a pod, which may be a preemptor or a victim."""
-        if self._running:
-            load = self._ledger.cluster.loads.get(pod.node_name)
-            for uid in (pod.uid, *(load.nominees if load else ())):
-                if preemption := self._running.get(uid):
-                    self._proceed(preemption)
+    def _changed(self, change: Change) -> None:
+        kind, old, new = change
+        if kind is not PODS or not old or (new and not new.terminating):
+            return
+        if deletion := self._in_doubt.pop(old.uid, None):
+            self._deleted(deletion)
+        if self._running and (load := self._ledger.cluster.loads.get(old.node_name)):
+            for uid in load.nominees:
+                self.proceed(uid)
+
+    def proceed(self, uid: str) -> None:
+        if preemption := self._running.get(uid):
+            self._proceed(preemption)
 
     def _proceed(self, preemption: _Preemption) -> None:
         """Go on to the next step for as long as the present one is complete."""
@@ -115,9 +130,8 @@ class Preemptions:
             preemptor = preemption.preemptor
             if self._running.get(preemptor.uid) is not preemption:
                 continue
-            remaining = self._remaining(preemption)
-            victim = remaining.get(victim_uid)
-            if not self._still_right(preemption, list(remaining.values())):
+            victim = self._remaining(preemption).get(victim_uid)
+            if not self._ledger.checked(self._still_right, preemption):
                 self._end(preemptor.uid)
             elif victim is None:
                 preemption.unanswered.discard(victim_uid)
@@ -128,29 +142,24 @@ class Preemptions:
                 return DeleteVictim(victim, preemptor, dry_run=preemption.step is Step.DRY_RUN)
         return None
 
-    def _still_right(self, preemption: _Preemption, remaining: list[Pod]) -> bool:
-        """Whether these may still be evicted, and the preemptor would then still fit."""
-        ledger, node_name = self._ledger, preemption.eviction.node_name
-        if preemption.surprises == ledger.surprises:
+    def _still_right(self, preemption: _Preemption) -> bool:
+        ledger = self._ledger
+        if preemption.version == ledger.version or preemption.step is Step.DRY_RUN:
             return True
-        preemption.surprises = ledger.surprises
-        entry, pods = ledger.queue.entries[preemption.preemptor.uid], ledger.cluster.pods
-        rule, now = entry.profile.eviction_rule, ledger.clock.now
-        assert rule is not None
-        victims = Rows(pods, np.array([pods.row(victim.uid) for victim in remaining], np.int64))
-        if (rule.evictable_from(victims, entry.pod, now) > now).any():
-            return False
-        chosen = {victim.uid for victim in preemption.eviction.victims}
-        gone = [pod for pod in ledger.cluster.pods_on(node_name) if pod.uid in chosen]
-        return makes_room(entry.profile, entry.pod, node_name, gone)
+        preemption.version = ledger.version
+        entry = ledger.queue.entries[preemption.preemptor.uid]
+        return still_holds(entry.profile, entry.pod, preemption.eviction, ledger.clock.now)
 
     def settle(self, command: MarkVictim | DeleteVictim, result: Result) -> None:
         ledger, victim, uid = self._ledger, command.pod, command.preemptor.uid
         now = ledger.clock.now
-        deleted = isinstance(command, DeleteVictim) and not command.dry_run
-        if result.outcome is Outcome.DONE and deleted:
-            ran_for = max(0.0, now - victim.scheduled_at)
-            ledger.reports.append(Preempted(victim, command.preemptor, ran_for))
+        if isinstance(command, DeleteVictim) and not command.dry_run:
+            current = ledger.cluster.pods.get(victim.uid)
+            if result.outcome is Outcome.UNKNOWN and current and not current.terminating:
+                self._in_doubt[victim.uid] = command
+                ledger.clock.at(now + PATIENCE, self._doubt_ends, victim.uid)
+            elif result.outcome in (Outcome.DONE, Outcome.UNKNOWN):
+                self._deleted(command)
         if result.outcome is Outcome.REFUSED:
             until = self.passed_over[victim.uid] = math.ceil(now) + PASSED_OVER_FOR
             ledger.clock.at(until, self._reconsider, victim.uid)
@@ -161,7 +170,15 @@ class Preemptions:
             preemption.unanswered.discard(victim.uid)
             self._proceed(preemption)
         else:
-            self._give_up(uid, f"pod {victim.key}: {result.message}")
+            self._give_up(uid, f"pod {victim.key}: {result.message}", result.retry_after)
+
+    def _deleted(self, deletion: DeleteVictim) -> None:
+        self._doubt_ends(deletion.pod.uid)
+        ran_for = max(0.0, self._ledger.clock.now - deletion.pod.scheduled_at)
+        self._ledger.reports.append(Preempted(deletion.pod, deletion.preemptor, ran_for))
+
+    def _doubt_ends(self, uid: str) -> None:
+        self._in_doubt.pop(uid, None)
 
     def _reconsider(self, uid: str) -> None:
         del self.passed_over[uid]

@@ -20,6 +20,8 @@ from scheduler.objects.pod import Pod
 # renewed when there is nothing else to do, starting after one delay and with the other between.
 _RENEWAL_DELAY = 1.0
 _RENEWAL_GAP = 0.1
+# Offers pile up while nobody takes steps. Past this it is cheaper to try every pod again.
+_MOST_OFFERS = 2000
 
 
 class Queue:
@@ -61,6 +63,11 @@ class Queue:
         if self.entries[uid].state is State.PARKED:
             self._activate(uid)
 
+    def wake_all(self) -> None:
+        self._offers.clear()
+        for uid in list(self.entries):
+            self.wake(uid)
+
     def _activate(self, uid: str) -> None:
         self.move(uid, State.ACTIVE)
 
@@ -85,6 +92,8 @@ class Queue:
         if not self._parking:
             return
         self._offers.append(Offer(change, self._parking.ticket))
+        if len(self._offers) > len(self._parking) + _MOST_OFFERS:
+            self.wake_all()
         if change.kind is NODES:
             if self._outdated_before is None:
                 self._clock.at(self._clock.now + _RENEWAL_DELAY, self._renew, "")

@@ -20,6 +20,8 @@ class Rejected(Struct, frozen=True):
     rejection: Rejection
     # How many evictions this attempt set off.
     victims: int
+    # The attempt before it ended with the same message.
+    repeated: bool
 
 
 class Failed(Struct, frozen=True):
@@ -36,4 +38,10 @@ class Preempted(Struct, frozen=True):
     ran_for: float
 
 
-Report = Scheduled | Rejected | Failed | Preempted | Notice
+class Fault(Struct, frozen=True):
+    """A defect of tenure's own outside any attempt, which it has worked around."""
+
+    error: Exception
+
+
+Report = Scheduled | Rejected | Failed | Preempted | Notice | Fault

@@ -44,11 +44,13 @@ class Statuses:
         status.wanted, status.urgent = (reason, message, node_name), urgent
         self.review(uid)
 
-    def back_off(self, pod: Pod, message: str, error: Exception | None = None) -> None:
+    def back_off(
+        self, pod: Pod, message: str, error: Exception | None = None, at_least: float = 0
+    ) -> None:
         """End an attempt with an error: tell the pod, and try it again after a while."""
         ledger = self._ledger
         errors = ledger.queue.entries[pod.uid].errors + 1
-        retry_at = ledger.clock.now + ledger.backoff.after(errors)
+        retry_at = ledger.clock.now + max(at_least, ledger.backoff.after(errors))
         ledger.queue.move(pod.uid, State.BACKOFF, retry_at, errors=errors)
         nominee = ledger.cluster.nominees.get(pod.uid)
         self.set(pod.uid, "SchedulerError", message, nominee.node_name if nominee else "")
@@ -79,7 +81,8 @@ class Statuses:
 
     def settle(self, command: SetStatus, result: Result) -> None:
         status = self._statuses.get(command.pod.uid)
-        if status is None or result.outcome is Outcome.STALE:
+        superseded = status is None or status.spent_version != command.pod.resource_version
+        if status is None or superseded or result.outcome is Outcome.STALE:
             return
         if result.outcome is Outcome.DONE:
             status.errors = 0
@@ -90,6 +93,8 @@ class Statuses:
         status.errors += 1
         if result.outcome is Outcome.REFUSED:
             status.wanted = status.spent_version = None
+            message = f"The pod's status cannot be written: {result.message}"
+            self._ledger.reports.append(Failed(command.pod, message))
         else:
             delay = max(result.retry_after, self._ledger.backoff.after(status.errors))
             self._ledger.clock.at(self._ledger.clock.now + delay, self._retry, command.pod.uid)

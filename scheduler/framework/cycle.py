@@ -111,7 +111,8 @@ def _reject(
     if obstacle := search.obstacle():
         return rejection._replace(
             message=f"{rejection.message} {messages.in_the_way(obstacle)}",
-            retry_at=obstacle.until,
+            # While its Binding is in flight, a pod's toleration has no certain start.
+            retry_at=now + 1 if obstacle.pod.scheduled_at == math.inf else obstacle.until,
             blocked=obstacle.cause is Cause.PROTECTED,
         )
     return rejection._replace(message=f"{rejection.message} {messages.NO_VICTIMS}")

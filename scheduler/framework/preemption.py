@@ -69,6 +69,26 @@ def makes_room(profile: Profile, pod: Pod, node_name: str, gone: Iterable[Pod]) 
             return False
 
 
+def still_holds(profile: Profile, pod: Pod, eviction: Eviction, now: float) -> bool:
+    """Whether the victims that still run are allowed, enough, and every one of them needed."""
+    cluster, rule = profile.cluster, profile.eviction_rule
+    chosen = {victim.uid for victim in eviction.victims}
+    there = [other for other in cluster.pods_on(eviction.node_name) if other.uid in chosen]
+    if not rule or not there or not makes_room(profile, pod, eviction.node_name, there):
+        return False
+    victims = Rows(cluster.pods, np.array([cluster.pods.row(other.uid) for other in there]))
+    filtering, home = Filtering(profile, pod), View.of(cluster, eviction.node_name)
+    return not (
+        (rule.evictable_from(victims, pod, now) > now).any()
+        or filtering.feasible(View(cluster)).any()
+        or any(
+            filtering.feasible(home.without(victims.only(victims.numbers != spared)))[0]
+            for spared in victims.numbers
+            if not cluster.pods[spared].terminating
+        )
+    )
+
+
 class Search:
     """One pod's search for victims on `nodes`, where it does not fit as things stand."""
 

@@ -85,6 +85,8 @@ def _outcome(reply: Reply) -> Outcome:
         return Outcome.STALE
     if reply.status in (NOT_SENT, 401, 429):
         return Outcome.DEFERRED
-    if reply.status in (NO_ANSWER, 408) or reply.status >= 500:
+    # A webhook that is down gives a 500, but admission comes before storage.
+    failed = reply.status >= 500 and "failed calling webhook" not in reply.message
+    if failed or reply.status in (NO_ANSWER, 408):
         return Outcome.UNKNOWN
     return Outcome.REFUSED

@@ -45,7 +45,6 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     priority: int = 0
     priority_class_name: str = ""
     may_preempt: bool = True
-    grace_period: int = 30
     scheduling_gates: tuple[str, ...] = ()
     node_selector: Selector = ()
     affinity: Affinity = Affinity()
@@ -116,7 +115,6 @@ def _spec(spec: PodSpec) -> Spec:
         priority=spec.priority,
         priority_class_name=spec.priority_class_name,
         may_preempt=spec.preemption_policy != "Never",
-        grace_period=spec.termination_grace_period_seconds,
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates),
         node_selector=equalities(spec.node_selector) if spec.node_selector else (),
         affinity=spec.affinity,

@@ -56,7 +56,8 @@ class PreemptionToleration(EvictionRule):
         if kind is not PODS or not old or not new:
             return False
         policy = self._policy(_class_name(new))
-        if policy and (old.scheduled_at, old.terminating) != (new.scheduled_at, new.terminating):
+        earlier = new.scheduled_at < old.scheduled_at < math.inf
+        if policy and (earlier or new.terminating > old.terminating):
             priority = parked.ints(columns.priority)
             held_up: Mask = (priority > new.priority) & (
                 priority < policy.minimum_preemptable_priority

@@ -7,6 +7,7 @@ from scheduler.framework.plugin import Args, Change, Filter, Plugin, Unschedulab
 from scheduler.objects.placement import PodAffinity, PodAffinityTerm
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import selects
+from scheduler.plugins.node_resources.scoring import ShapePoint
 
 _POD_GROUP = "scheduling.x-k8s.io/pod-group"
 
@@ -70,7 +71,7 @@ class VolumeZone(Absent):
 
 class VolumeBindingArgs(Args, frozen=True):
     bind_timeout_seconds: int = 600
-    shape: tuple[dict[str, int], ...] = ()
+    shape: tuple[ShapePoint, ...] = ()
 
 
 class VolumeBinding(Absent):

@@ -4,7 +4,7 @@ import time
 
 import structlog
 
-from scheduler.engine.reports import Failed, Preempted, Rejected, Report, Scheduled
+from scheduler.engine.reports import Failed, Fault, Preempted, Rejected, Report, Scheduled
 from scheduler.framework.plugin import Notice
 from scheduler.kube.events import Recorder
 from scheduler.objects.pod import Pod
@@ -28,15 +28,20 @@ class Reporter:
         match report:
             case Scheduled():
                 self._scheduled(report)
-            case Rejected(pod, rejection, victims):
-                log.info("pod is unschedulable", pod=pod.key, message=rejection.message)
-                self._failed(pod, "unschedulable", rejection.message, took)
+            case Rejected(pod, rejection, victims, repeated):
+                self._attempt(pod, "unschedulable", took)
+                if not repeated:
+                    log.info("pod is unschedulable", pod=pod.key, message=rejection.message)
+                    self._failed(pod, rejection.message)
                 self._metrics.preemption_attempts.inc(rejection.tried_preemption)
                 if victims:
                     self._metrics.preemption_victims.observe(victims)
             case Failed(pod, message, error):
                 log.warning("attempt failed", pod=pod.key, message=message, exc_info=error)
-                self._failed(pod, "error", message, took)
+                self._attempt(pod, "error", took)
+                self._failed(pod, message)
+            case Fault(error):
+                log.error("internal error", exc_info=error)
             case Preempted():
                 self._preempted(report)
             case Notice(regarding, reason, message):
@@ -70,8 +75,7 @@ class Reporter:
             note=f"Successfully assigned {pod.key} to {report.node_name}",
         )
 
-    def _failed(self, pod: Pod, result: str, message: str, took: float) -> None:
-        self._attempt(pod, result, took)
+    def _failed(self, pod: Pod, message: str) -> None:
         self._recorder.record(
             pod.reference,
             controller=pod.spec.scheduler_name,

@@ -91,3 +91,18 @@ def test_a_queued_binding_whose_room_has_gone_is_not_sent(world, surprise):
     world.run()
 
     assert bindings(world) == [("p", "n2")]
+
+
+def test_a_pod_that_grows_while_its_binding_waits_is_decided_anew(world):
+    answering(world, Outcome.DEFERRED)
+    world.add(node("n1", cpu=2), pod("standing", cpu=1, node="n1"), pod("p", cpu=1))
+    world.change(pod("p", cpu=2))
+    world.advance(10)
+    assert world.node_of("p") is None
+
+
+def test_a_pod_whose_binding_keeps_failing_is_told(world):
+    answering(world, Outcome.UNKNOWN, times=99)
+    world.add(node("n1"), pod("p"))
+    world.advance(3)
+    assert world.message("p") == "Binding to node n1 failed: no; it will be sent again"

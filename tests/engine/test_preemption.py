@@ -1,6 +1,7 @@
 import pytest
 
 from scheduler.engine.commands import Bind, DeleteVictim, MarkVictim, Outcome, Result, SetStatus
+from scheduler.engine.reports import Preempted
 from tests.builders import container, disruption_budget, node, pod, priority_class, taint
 from tests.world import World
 
@@ -212,6 +213,7 @@ def test_a_victim_that_cannot_be_deleted_costs_its_neighbour_nothing_and_is_pass
         lambda world: world.change(node("n1", cpu=1, taints=[taint("broken")])),
         lambda world: world.change(priority_class("batch", 0, minimum=100, seconds=-1)),
         lambda world: world.add(standing("theirs", "n1", 50)),
+        lambda world: world.add(node("empty")),
     ],
 )
 def test_a_queued_eviction_that_is_no_longer_right_is_not_sent(world, surprise):
@@ -235,3 +237,54 @@ def test_a_victim_whose_binding_was_not_sent_is_sent_back_and_not_deleted(world)
     world.run()
 
     assert (world.evicted, world.node_of("low"), world.node_of("p")) == ([], None, "n1")
+
+
+@pytest.mark.parametrize(
+    ("surprise", "evicted"),
+    [
+        (lambda world: world.add(pod("higher", cpu=2, priority=1000)), []),
+        (lambda world: world.delete("peer"), ["b"]),
+    ],
+    ids=["its own scheduler fills the node", "a neighbour ends"],
+)
+def test_victims_are_spared_when_they_no_longer_help_or_are_needed(world, surprise, evicted):
+    world.add(node("n1", cpu=5), standing("peer", "n1", 10))
+    world.add(standing("a", "n1"), standing("b", "n1", started="09:00"))
+    world.paused = True
+    world.add(pod("p", cpu=4, priority=10))
+    surprise(world)
+    world.paused = False
+    world.run()
+
+    assert world.evicted == evicted
+
+
+def test_a_nomination_that_cannot_be_written_evicts_nobody_and_holds_no_room(world):
+    world.add(node("n1", cpu=2), standing("low", "n1"))
+    world.interfere = lambda each: isinstance(each, SetStatus) and Result(Outcome.REFUSED, "no")
+    world.add(pod("p", cpu=2, priority=10))
+    world.add(pod("small", cpu=1))
+
+    assert (world.evicted, world.node_of("small")) == ([], "n1")
+
+
+def test_a_throttled_deletion_waits_as_long_as_the_server_asks(world):
+    world.add(node("n1", cpu=1), standing("low", "n1"))
+    throttled = Result(Outcome.DEFERRED, retry_after=30)
+    world.interfere = lambda each: isinstance(each, DeleteVictim) and throttled
+    world.add(pod("p", cpu=1, priority=10))
+    world.interfere = lambda command: None
+    world.advance(29)
+    assert world.evicted == []
+    world.advance(1)
+    assert world.evicted == ["low"]
+
+
+def test_a_deletion_whose_reply_is_lost_is_reported_once_the_watch_shows_it(world):
+    world.add(node("n1", cpu=1), standing("low", "n1"))
+    world.interfere = lambda each: (
+        isinstance(each, DeleteVictim) and world.apply(each) and Result(Outcome.UNKNOWN)
+    )
+    world.add(pod("p", cpu=1, priority=10))
+
+    assert [each.victim.name for each in world.reports if isinstance(each, Preempted)] == ["low"]

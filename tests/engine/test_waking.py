@@ -1,4 +1,5 @@
 from scheduler.engine.commands import SetStatus
+from scheduler.objects.node import NODES, Node
 from tests.builders import container, node, pod, sidecar, taint
 
 
@@ -158,3 +159,28 @@ def test_a_constraint_that_is_not_supported_is_named_and_never_ignored(world):
     assert world.message("p") == (
         "0/1 nodes are available: tenure does not support spec.volumes[].persistentVolumeClaim."
     )
+
+
+def test_changes_do_not_pile_up_while_the_engine_gets_no_turn(world):
+    world.add(node("n1", cpu=1), pod("p", cpu=2))
+    for number in range(5000):
+        world.engine.observe(NODES, "n2", Node("n2", {"number": str(number)}))
+    assert len(world.engine.queue._offers) < 2100
+
+
+def test_a_late_reply_to_an_old_status_does_not_cancel_a_newer_one(world):
+    world.paused = True
+    world.add(node("n1", cpu=1), pod("p", cpu=2))
+    first = world.engine.next_command(urgent=False)
+    reply = world.apply(first)
+    world.add(node("n2", cpu=1))
+    world.advance(2)
+    second = world.engine.next_command(urgent=False)
+    world.delete("n2", "Node")
+    world.advance(2)
+    world.engine.settle(first, reply)
+    world.engine.settle(second, world.apply(second))
+    world.paused = False
+    world.run()
+
+    assert world.message("p").startswith("0/1 nodes")

@@ -100,6 +100,11 @@ MISMATCH = "1 node(s) didn't match Pod's node affinity/selector."
 def test_required_node_affinity(terms, expected):
     arriving = pod("p", affinity={"nodeAffinity": requiring(*terms)})
     assert told(node("n1", labels={"size": "8"}), arriving) == expected
+    # The same verdict must come of waking a pod that waits for the node.
+    world = World()
+    world.add(node("other", taints=[taint("t")]), arriving)
+    world.add(node("n1", labels={"size": "8"}))
+    assert world.node_of("p") == ("n1" if expected == "n1" else None)
 
 
 def test_added_affinity_confines_a_profile():

@@ -32,6 +32,10 @@ def _asked(pod: Pod) -> tuple[str, ...]:
     return tuple(pod.requests.amounts)
 
 
+def _may_preempt(pod: Pod) -> bool:
+    return pod.spec.may_preempt
+
+
 class NodeResourcesFit(Filter, Scorer):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeResourcesFitArgs
@@ -112,6 +116,8 @@ class NodeResourcesFit(Filter, Scorer):
         )
         others = sorted([*load.pods.values(), *load.nominees.values()], key=columns.priority)
         lower = np.searchsorted([pod.priority for pod in others], parked.ints(columns.priority))
+        # Even a pod that never preempts goes ahead of lower nominees, if there are any.
+        lower *= parked.flags(_may_preempt) | bool(load.nominees)
         for resource in node.allocatable.keys() & {name for names in asked.ids for name in names}:
             if not self._ignores(resource):
                 staying = accumulate(
