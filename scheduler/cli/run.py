@@ -49,7 +49,7 @@ def run(
     from scheduler.kube.credentials import CredentialsError, find_credentials
     from scheduler.service.endpoints import ListenError
     from scheduler.service.logs import configure_logs
-    from scheduler.service.service import serve
+    from scheduler.service.service import Service
 
     configure_logs(log_level, log_format)
     try:
@@ -57,7 +57,7 @@ def run(
         credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
         for note in loaded.notes:
             structlog.get_logger().info("a setting has no effect", note=note)
-        uvloop.run(serve(loaded, credentials, host, port))
+        uvloop.run(Service(loaded, credentials).run(host, port))
     except (ConfigError, CredentialsError, ListenError) as error:
         typer.echo(f"tenure: {error}", err=True)
         raise typer.Exit(1) from error

@@ -12,7 +12,7 @@ _TERM = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)}
 _DURATION = re.compile(rf"[-+]?(?:0|(?:{_TERM.pattern})+)")
 
 _LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_NAMESPACE = re.compile(rf"(?=.{{,63}}$)(?:{_LABEL})?")
+_NAMESPACE = re.compile(rf"(?=.{{,63}}$){_LABEL}")
 _NAME = re.compile(rf"(?=.{{,253}}$){_LABEL}(?:\.{_LABEL})*")
 
 # A retry may come this much later than its period.
@@ -27,22 +27,34 @@ class LeaderElection:
     renew_deadline: float
     retry_period: float
     resource_name: str
-    # Empty if the file does not say.
     resource_namespace: str
 
+    @property
+    def lease(self) -> tuple[str, str] | None:
+        return (self.resource_namespace, self.resource_name) if self.leader_elect else None
 
-def leader_election(section: schema.LeaderElection, scheduler_name: str) -> LeaderElection:
+
+def leader_election(section: schema.LeaderElection, scheduler_names: list[str]) -> LeaderElection:
     election = LeaderElection(
         leader_elect=section.leader_elect,
         lease_duration=_seconds(section.lease_duration, "leaseDuration") or 15.0,
         renew_deadline=_seconds(section.renew_deadline, "renewDeadline") or 10.0,
         retry_period=_seconds(section.retry_period, "retryPeriod") or 2.0,
-        resource_name=section.resource_name or scheduler_name,
-        resource_namespace=section.resource_namespace,
+        resource_name=section.resource_name or scheduler_names[0],
+        resource_namespace=section.resource_namespace or "kube-system",
     )
     if election.leader_elect:
         _check_times(election)
         _check_lease(election, section.resource_lock)
+        if (
+            election.resource_name == "kube-scheduler"
+            and "default-scheduler" not in scheduler_names
+        ):
+            raise _fault(
+                "resourceName",
+                '"kube-scheduler" is the Lease of the cluster\'s own scheduler, which would stop '
+                "if tenure took it; remove this field",
+            )
     return election
 
 

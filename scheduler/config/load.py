@@ -94,7 +94,9 @@ def _config(file: schema.Configuration, source: str, scheduler_name: str | None)
         kubeconfig=Path(client.kubeconfig) if client.kubeconfig else None,
         qps=client.qps if capped else 0.0,
         burst=(client.burst or _DEFAULT_BURST) if capped else 0,
-        leader_election=leader_election(file.leader_election, profiles[0].scheduler_name),
+        leader_election=leader_election(
+            file.leader_election, [each.scheduler_name for each in profiles]
+        ),
         notes=tuple(line(source, note) for note in notes),
     )
 

@@ -55,6 +55,10 @@ class Bindings:
         self._ledger.queue.move(uid, State.ACTIVE)
         return True
 
+    @property
+    def in_doubt(self) -> bool:
+        return any(self._in_doubt(each) and not each.done for each in self._bindings.values())
+
     def _in_doubt(self, binding: _Binding) -> bool:
         return binding.in_doubt_until > self._ledger.clock.now
 

@@ -33,6 +33,7 @@ class Engine:
         self._bindings = Bindings(ledger, self._statuses)
         self._preemptions = Preemptions(ledger, self._statuses)
         self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
+        self._leading = True
 
     @property
     def kinds(self) -> list[Kind[Any]]:
@@ -44,6 +45,31 @@ class Engine:
         if kind is PODS:
             return {*self.cluster.pods.keys(), *self.queue.entries}
         return list(self.cluster.node_names() if kind is NODES else self.cluster.objects(kind))
+
+    def stand_by(self) -> None:
+        """Drop every plan: another replica decides now, and the pods' status will say what."""
+        self._leading = False
+        for uid, entry in list(self.queue.entries.items()):
+            self._preemptions.forget(uid)
+            self._statuses.forget(uid)
+            if entry.state is State.ASSUMED:
+                self._bindings.recall(uid)
+            elif entry.state is not State.GATED:
+                self.queue.move(uid, State.ACTIVE, rejection=None)
+        for entry in self.queue.entries.values():
+            if entry.state is not State.ASSUMED:
+                self._ledger.nominate(entry.pod, entry.pod.nominated_node_name)
+
+    def lead(self) -> None:
+        self._leading = True
+        for kind in self.kinds[2:]:
+            for value in self.cluster.objects(kind).values():
+                self._notify(Change(kind, None, value))
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a Binding that got no answer may yet land."""
+        return self._bindings.in_doubt
 
     def advance(self, now: float) -> None:
         self.clock.advance(now)
@@ -62,6 +88,10 @@ class Engine:
             self.cluster.put(kind, key, value)
         change = Change(kind, old, value)
         self._ledger.changed(change)
+        if self._leading:
+            self._notify(change)
+
+    def _notify(self, change: Change) -> None:
         notices = (notice for plugin in self._plugins for notice in plugin.notices(change))
         self.reports.extend(dict.fromkeys(notices))
 
@@ -71,9 +101,11 @@ class Engine:
         profile = self.profiles.get(pod.spec.scheduler_name) if pod else None
         if pod and profile and not pod.node_name and not pod.terminating:
             self.queue.offer(pod, profile)
-            nominee = self.cluster.nominees.get(uid)
-            if nominee or not entry:
-                ledger.nominate(pod, nominee.node_name if nominee else pod.nominated_node_name)
+            if entry is None or not (entry.rejection or old):
+                ledger.nominate(pod, pod.nominated_node_name)
+            elif nominee := self.cluster.nominees.get(uid):
+                # Once it has decided about a pod, the engine is ahead of the pod's status.
+                ledger.nominate(pod, nominee.node_name)
             if old:
                 ledger.place(uid, replace(pod, node_name=old.node_name) if entry else None)
             self._statuses.review(uid)

@@ -22,7 +22,7 @@ class State(Enum):
 # A pod enters as GATED or ACTIVE, and leaves from any state when it is bound or deleted.
 MOVES = {
     State.GATED: {State.ACTIVE},
-    State.ACTIVE: {State.ASSUMED, State.PARKED, State.PREEMPTING, State.BACKOFF},
+    State.ACTIVE: {State.ACTIVE, State.ASSUMED, State.PARKED, State.PREEMPTING, State.BACKOFF},
     State.PARKED: {State.ACTIVE},
     State.PREEMPTING: {State.ACTIVE, State.BACKOFF},
     State.ASSUMED: {State.ACTIVE, State.BACKOFF},

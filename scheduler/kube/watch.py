@@ -92,6 +92,11 @@ class Watch(Generic[T]):
     def fresh(self) -> bool:
         return not self.problem
 
+    def forget_version(self) -> None:
+        """Make the next `run` start with a list, which is a consistent read."""
+        self._version = ""
+        self.problem = self.problem or f"{self.kind.plural} are being listed again"
+
     async def run(self) -> NoReturn:
         backoff = 0.0
         while True:
@@ -205,7 +210,7 @@ class Watch(Generic[T]):
             log.exception("cannot store an object", kind=self.kind.name, key=key)
 
     def _settled(self) -> None:
-        if self.problem:
+        if self.problem and self._version:
             self.problem = ""
             self.on_fresh()
 

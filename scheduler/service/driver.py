@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any
 
-from scheduler.engine.commands import Command, Result
+from scheduler.engine.commands import Command, Outcome, Result
 from scheduler.engine.engine import Engine
 from scheduler.kube.events import Recorder
 from scheduler.objects.meta import Kind
@@ -47,6 +47,7 @@ class Driver:
         self._events: _Lane = set()
         self._work = asyncio.Event()
         self._dropped = 0
+        self.unanswered_at = -math.inf
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
         return self._engine.keys(kind)
@@ -65,9 +66,11 @@ class Driver:
         while True:
             self._work.clear()
             self._engine.advance(time.time())
-            unfinished = self._may_schedule() and self._schedule()
+            allowed = self._may_schedule()
+            unfinished = allowed and self._schedule()
             self._report(0)
-            self._send_events()
+            if allowed:
+                self._send_events()
             if unfinished:
                 await asyncio.sleep(0)
                 continue
@@ -128,17 +131,21 @@ class Driver:
 
     async def _carry_out(self, command: Command) -> None:
         result = await self._write(command)
+        if result.outcome is Outcome.UNKNOWN:
+            self.unanswered_at = time.monotonic()
         self.wake()
         self._engine.settle(command, result)
 
-    async def finish(self, patience: float, event_patience: float) -> None:
-        """After `run` was cancelled: see the writes in flight through, then what Events it can."""
+    async def finish_writes(self) -> None:
+        """After `run` was cancelled. Each write ends by its own time-out."""
         if writes := self._urgent | self._statuses:
-            await asyncio.wait(writes, timeout=patience)
+            await asyncio.wait(writes)
         self._report(0)
-        end = time.monotonic() + event_patience
+
+    async def finish_events(self, patience: float) -> None:
+        end = time.monotonic() + patience
         while (len(self._recorder) or self._events) and (left := end - time.monotonic()) > 0:
             self._send_events(hurry=True)
             await asyncio.wait(self._events, timeout=left, return_when=asyncio.FIRST_COMPLETED)
-        for task in self._urgent | self._statuses | self._events:
+        for task in self._events:
             task.cancel()

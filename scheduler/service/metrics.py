@@ -25,7 +25,7 @@ _QUEUES = {
 
 
 class Metrics:
-    def __init__(self, engine: Engine, leading: Callable[[], bool]) -> None:
+    def __init__(self, engine: Engine, leading: Callable[[], bool], lease_name: str) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -72,6 +72,13 @@ class Metrics:
             "tenure_watch_restarts_total", "Watches that broke off.", "resource", "reason"
         )
         self.events_dropped = counter("tenure_events_dropped_total", "Events that were lost.")
+        self.ready = Gauge("tenure_ready", "Whether /readyz succeeds.", registry=registry)
+        Gauge(
+            "leader_election_master_status",
+            "1 on the leader, 0 on a standby.",
+            ["name"],
+            registry=registry,
+        ).labels(lease_name).set_function(leading)
         build = Gauge("tenure_build_info", "Always 1.", ["version", "python"], registry=registry)
         build.labels(version("tenure-scheduler"), platform.python_version()).set(1)
         # A series that starts at zero lets rate() see its first increase.

@@ -5,6 +5,7 @@ import math
 import signal
 import socket
 import time
+import uuid
 from functools import partial
 
 import structlog
@@ -15,68 +16,139 @@ from scheduler.engine.ledger import Backoff
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import Recorder
+from scheduler.kube.lease import Elector
+from scheduler.kube.permissions import needed
 from scheduler.kube.watch import Watch
 from scheduler.kube.writes import write
+from scheduler.service.audit import Audit
 from scheduler.service.driver import Driver
 from scheduler.service.endpoints import serving
 from scheduler.service.metrics import Metrics
 
 # Requests in flight. More only queue inside the API server.
 _CONCURRENCY = 32
-_WRITE_TIMEOUT = 10.0
+_WRITE_TIMEOUT = 5.0
+# At shutdown. A successor waits for this.
+_LAST_EVENTS = 0.5
 
 log = structlog.get_logger()
 
 
-async def serve(config: Config, credentials: Credentials, host: str, port: int) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    engine = Engine(
-        config.profiles, Backoff(config.initial_backoff, config.max_backoff), time.time()
-    )
-    metrics = Metrics(engine, leading=lambda: True)
-
-    def count_reply(verb: str, code: int) -> None:
-        metrics.api_requests.labels(verb, code).inc()
-
-    def count_restart(resource: str, reason: str) -> None:
-        metrics.watch_restarts.labels(resource, reason).inc()
-
-    def problems() -> list[str]:
-        return [watch.problem for watch in watches if watch.problem]
-
-    client = Client(credentials, qps=config.qps, burst=config.burst, on_reply=count_reply)
-    driver = Driver(
-        engine,
-        partial(write, client, server_timeout=_WRITE_TIMEOUT),
-        Recorder(client, socket.gethostname()),
-        metrics,
-        # Under a rate limit, a write should not wait long for its turn after it was checked.
-        concurrency=min(_CONCURRENCY, math.ceil(config.qps / 5) or _CONCURRENCY),
-        may_schedule=lambda: not problems(),
-    )
-    watches = [
-        Watch(client, kind, driver, partial(count_restart, kind.plural)) for kind in engine.kinds
-    ]
-    async with (
-        client,
-        serving(host, port, metrics.registry, problems),
-        asyncio.TaskGroup() as group,
-    ):
-        log.info(
-            "started",
-            profiles=list(engine.profiles),
-            server=credentials.server,
-            credentials=credentials.source,
-            listen=f"{host}:{port}",
+class Service:
+    def __init__(self, config: Config, credentials: Credentials) -> None:
+        election, host = config.leader_election, socket.gethostname()
+        backoff = Backoff(config.initial_backoff, config.max_backoff)
+        engine = self._engine = Engine(config.profiles, backoff, time.time())
+        self._metrics = Metrics(engine, self._leading, election.resource_name)
+        self._metrics.ready.set_function(lambda: not self._problems())
+        client = Client(credentials, qps=config.qps, burst=config.burst, on_reply=self._count_reply)
+        client.gate = self._leading
+        self._client, self._credentials = client, credentials
+        self._elector = None
+        self._write_timeout = _WRITE_TIMEOUT
+        if election.lease:
+            self._elector = Elector(
+                client,
+                *election.lease,
+                identity=f"{host}_{uuid.uuid4()}",
+                lease_duration=election.lease_duration,
+                renew_deadline=election.renew_deadline,
+                retry_period=election.retry_period,
+            )
+            self._elector.on_change = self._change_role
+            # The server drops a write of ours before a successor can have taken over.
+            margin = election.lease_duration - election.renew_deadline
+            self._write_timeout = min(_WRITE_TIMEOUT, 0.8 * margin)
+            engine.stand_by()
+        self._audit = Audit(client, needed(engine.kinds, election.lease))
+        self._driver = Driver(
+            engine,
+            partial(write, client, server_timeout=self._write_timeout),
+            Recorder(client, host),
+            self._metrics,
+            # Under a rate limit, a write should not wait long for its turn after it was checked.
+            concurrency=min(_CONCURRENCY, math.ceil(config.qps / 5) or _CONCURRENCY),
+            may_schedule=lambda: self._leading() and all(each.fresh for each in self._watches),
         )
-        for watch in watches:
-            watch.on_fresh = driver.wake
-        tasks = [group.create_task(driver.run())]
-        tasks += [group.create_task(each.run()) for each in watches]
-        await stop.wait()
-        log.info("stopping")
-        for task in tasks:
+        self._watches = [
+            Watch(client, kind, self._driver, partial(self._count_restart, kind.plural))
+            for kind in engine.kinds
+        ]
+        for watch in self._watches:
+            watch.on_fresh = self._driver.wake
+        self._watching: list[asyncio.Task[None]] = []
+        self._group = asyncio.TaskGroup()
+
+    def _leading(self) -> bool:
+        return self._elector is None or self._elector.leading()
+
+    def _problems(self) -> list[str]:
+        parts: list[Audit | Elector | Watch[object] | None]
+        parts = [self._audit, self._elector, *self._watches]
+        return [part.problem for part in parts if part and part.problem]
+
+    def _count_reply(self, verb: str, code: int) -> None:
+        self._metrics.api_requests.labels(verb, code).inc()
+        if code == 403:
+            self._audit.doubt()
+
+    def _count_restart(self, resource: str, reason: str) -> None:
+        self._metrics.watch_restarts.labels(resource, reason).inc()
+
+    def _change_role(self, leading: bool) -> None:
+        self._driver.wake()
+        if leading:
+            self._engine.lead()
+            # A watch may lag, and the last leader's writes must all be seen before any of ours.
+            self._list_and_watch()
+        else:
+            self._engine.stand_by()
+
+    def _list_and_watch(self) -> None:
+        for task in self._watching:
             task.cancel()
-        await driver.finish(_WRITE_TIMEOUT + 1, 1)
+        for watch in self._watches:
+            watch.forget_version()
+        self._watching = [self._group.create_task(watch.run()) for watch in self._watches]
+
+    async def run(self, host: str, port: int) -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        endpoints = serving(host, port, self._metrics.registry, self._problems)
+        async with self._client, endpoints, self._group as group:
+            log.info(
+                "started",
+                profiles=list(self._engine.profiles),
+                server=self._credentials.server,
+                credentials=self._credentials.source,
+                listen=f"{host}:{port}",
+            )
+            tasks = [group.create_task(self._driver.run()), group.create_task(self._audit.run())]
+            electing = group.create_task(self._elect())
+            await stop.wait()
+            log.info("stopping")
+            tasks[0].cancel()
+            await self._driver.finish_writes()
+            await self._driver.finish_events(_LAST_EVENTS)
+            for task in (*tasks, electing, *self._watching):
+                task.cancel()
+            await self._resign()
+
+    async def _elect(self) -> None:
+        # First, so that a replica that leads from its start lists the cluster only once.
+        if self._elector:
+            await self._elector.campaign()
+        if not self._watching:
+            self._list_and_watch()
+        if self._elector:
+            await self._elector.run()
+
+    async def _resign(self) -> None:
+        if self._elector is None:
+            return
+        unanswered_for = time.monotonic() - self._driver.unanswered_at
+        if self._engine.in_doubt or unanswered_for < self._write_timeout:
+            log.warning("leaving the Lease to expire, since a write may yet land")
+        else:
+            await self._elector.release()

@@ -24,7 +24,7 @@ def test_no_file_is_needed():
     assert scheduler_names(config) == ["tenure"]
     assert (config.initial_backoff, config.max_backoff) == (1, 10)
     assert (config.kubeconfig, config.qps, config.burst, config.notes) == (None, 0, 0, ())
-    assert config.leader_election == LeaderElection(True, 15, 10, 2, "tenure", "")
+    assert config.leader_election == LeaderElection(True, 15, 10, 2, "tenure", "kube-system")
 
 
 def test_what_the_file_sets_is_taken():
@@ -240,3 +240,15 @@ def test_every_example_makes_working_profiles_with_nothing_to_note():
     for config in [parse_config(block, "docs") for block in blocks] + list(map(load_config, files)):
         assert config.notes == ()
         assert all(Profile(profile, Cluster()).filters for profile in config.profiles)
+
+
+def test_the_lease_of_the_clusters_own_scheduler_is_refused_unless_tenure_replaces_it():
+    file = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "leaderElection": {"resourceName": "kube-scheduler"},
+    }
+    with pytest.raises(ConfigError, match=r"^c.yaml: leaderElection.resourceName: .* would stop"):
+        parse_config(file, "c.yaml")
+    config = parse_config(file, "c.yaml", scheduler_name="default-scheduler")
+    assert config.leader_election.lease == ("kube-system", "kube-scheduler")

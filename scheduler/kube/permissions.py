@@ -1,0 +1,87 @@
+"""What the scheduler must be allowed to do, and asking the API server whether it is."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scheduler.kube.client import Client
+from scheduler.objects.meta import Fields, Kind
+
+
+class Permission(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    # Empty means in every namespace, and whatever the name.
+    namespace: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        words = f"{self.verb} {self.resource}" + f".{self.group}" * bool(self.group)
+        words += f" named {self.name}" * bool(self.name)
+        return words + f" in the namespace {self.namespace}" * bool(self.namespace)
+
+
+def needed(kinds: Iterable[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
+    """`lease` is its namespace and name, if there is an election."""
+    permissions = [
+        Permission(verb, kind.api_version.rpartition("/")[0], kind.plural)
+        for kind in kinds
+        for verb in ("list", "watch")
+    ]
+    permissions += [
+        Permission("create", "", "pods/binding"),
+        Permission("patch", "", "pods/status"),
+        Permission("delete", "", "pods"),
+        Permission("create", "events.k8s.io", "events"),
+        Permission("patch", "events.k8s.io", "events"),
+    ]
+    if lease:
+        permissions += [
+            Permission("create", "coordination.k8s.io", "leases", lease[0]),
+            Permission("get", "coordination.k8s.io", "leases", *lease),
+            Permission("update", "coordination.k8s.io", "leases", *lease),
+        ]
+    return permissions
+
+
+class ReviewError(Exception):
+    """The API server did not say."""
+
+
+class _Verdict(Fields, frozen=True):
+    allowed: bool = False
+
+
+class _Review(Fields, frozen=True):
+    status: _Verdict
+
+
+async def missing(
+    client: Client, permissions: list[Permission], account: tuple[str, str] | None = None
+) -> list[Permission]:
+    """Those that the client lacks, or the service account with this namespace and name."""
+    path = f"/apis/authorization.k8s.io/v1/{'' if account else 'self'}subjectaccessreviews"
+    subject: dict[str, object] = {}
+    if account:
+        groups = ["system:serviceaccounts", f"system:serviceaccounts:{account[0]}"]
+        subject["user"] = f"system:serviceaccount:{account[0]}:{account[1]}"
+        subject["groups"] = [*groups, "system:authenticated"]
+
+    def review(permission: Permission) -> object:
+        resource, _, subresource = permission.resource.partition("/")
+        attributes = permission._asdict() | {"resource": resource, "subresource": subresource}
+        return {"spec": {"resourceAttributes": attributes, **subject}}
+
+    replies = await asyncio.gather(
+        *(client.request("POST", path, review(each), capped=False) for each in permissions)
+    )
+    if failure := next((reply for reply in replies if not reply.ok), None):
+        raise ReviewError(failure.message)
+    return [
+        permission
+        for permission, reply in zip(permissions, replies, strict=True)
+        if not msgspec.json.decode(reply.body, type=_Review).status.allowed
+    ]
