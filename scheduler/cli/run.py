@@ -1,10 +1,11 @@
 """`tenure run`."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Option
+
+from scheduler.cli.options import ConfigFile, Context, Kubeconfig, SchedulerName, ending_on
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -17,16 +18,10 @@ def _address(text: str) -> tuple[str, int]:
 
 
 def run(
-    config: Annotated[
-        Path | None, Option(metavar="FILE", help="A KubeSchedulerConfiguration, YAML or JSON.")
-    ] = None,
-    kubeconfig: Annotated[
-        Path | None, Option(metavar="FILE", help="The kubeconfig to use, before any other.")
-    ] = None,
-    context: Annotated[str | None, Option(metavar="NAME", help="The kubeconfig's context.")] = None,
-    scheduler_name: Annotated[
-        str | None, Option(metavar="NAME", help="The schedulerName to serve, if not tenure.")
-    ] = None,
+    config: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    scheduler_name: SchedulerName = None,
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
     ] = "127.0.0.1:10251",
@@ -52,12 +47,9 @@ def run(
     from scheduler.service.service import Service
 
     configure_logs(log_level, log_format)
-    try:
+    with ending_on(ConfigError, CredentialsError, ListenError):
         loaded = load_config(config, scheduler_name=scheduler_name)
         credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
         for note in loaded.notes:
             structlog.get_logger().info("a setting has no effect", note=note)
         uvloop.run(Service(loaded, credentials).run(host, port))
-    except (ConfigError, CredentialsError, ListenError) as error:
-        typer.echo(f"tenure: {error}", err=True)
-        raise typer.Exit(1) from error

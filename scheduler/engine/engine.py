@@ -4,7 +4,7 @@ Whoever drives it tells it the time (`advance`) and the cluster's objects (`obse
 work (`step`), takes the writes that it wants (`next_command`) and says how each ended (`settle`).
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,14 +18,14 @@ from scheduler.engine.reports import Fault, Rejected
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.plugin import Change
-from scheduler.framework.profile import ProfileConfig
+from scheduler.framework.profile import ProfileConfig, kinds_read
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
 
 
 class Engine:
-    def __init__(self, profiles: Iterable[ProfileConfig], backoff: Backoff, now: float) -> None:
+    def __init__(self, profiles: Sequence[ProfileConfig], backoff: Backoff, now: float) -> None:
         ledger = self._ledger = Ledger(profiles, backoff, now)
         self.cluster, self.profiles = ledger.cluster, ledger.profiles
         self.clock, self.queue, self.reports = ledger.clock, ledger.queue, ledger.reports
@@ -34,12 +34,8 @@ class Engine:
         self._preemptions = Preemptions(ledger, self._statuses)
         self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
         self._leading = True
-
-    @property
-    def kinds(self) -> list[Kind[Any]]:
-        """The kinds of object that it must be told of."""
-        read = (kind for plugin in self._plugins for kind in plugin.reads)
-        return [NODES, PODS, *dict.fromkeys(read)]
+        # The kinds of object that it must be told of.
+        self.kinds = kinds_read(profiles)
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
         if kind is PODS:
@@ -62,7 +58,7 @@ class Engine:
 
     def lead(self) -> None:
         self._leading = True
-        for kind in self.kinds[2:]:
+        for kind in self.kinds:
             for value in self.cluster.objects(kind).values():
                 self._notify(Change(kind, None, value))
 

@@ -1,10 +1,15 @@
 """A profile: a scheduler name, and the plugins that decide for it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 from scheduler.cluster.state import Cluster
 from scheduler.framework.plugin import Args, EvictionRule, Filter, Gate, Plugin, Scorer
+from scheduler.objects.meta import Kind
+from scheduler.objects.node import NODES
+from scheduler.objects.pod import PODS
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,11 @@ class ProfileConfig:
     points: dict[str, tuple[type[Plugin], ...]]
     weights: dict[type[Plugin], int]
     args: dict[type[Plugin], Args] = field(default_factory=dict)
+
+
+def kinds_read(profiles: Iterable[ProfileConfig]) -> list[Kind[Any]]:
+    plugins = (plugin for profile in profiles for plugin in chain(*profile.points.values()))
+    return [NODES, PODS, *dict.fromkeys(kind for plugin in plugins for kind in plugin.reads)]
 
 
 class Profile:

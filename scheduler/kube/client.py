@@ -47,7 +47,7 @@ class Reply(msgspec.Struct, frozen=True, gc=False):
 
 
 class StreamError(Exception):
-    """A stream could not be opened, or broke off."""
+    """A read of many objects could not start, or broke off."""
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply.message)
@@ -69,7 +69,7 @@ class Client:
         *,
         qps: float = 0,
         burst: int = 0,
-        on_reply: Callable[[str, int], None],
+        on_reply: Callable[[str, int], None] = lambda verb, code: None,
     ) -> None:
         # Asked just before a capped write goes out. If it says no, the reply is NOT_SENT.
         self.gate: Callable[[], bool] = lambda: True

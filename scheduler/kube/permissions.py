@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, StreamError
 from scheduler.objects.meta import Fields, Kind
 
 
@@ -47,10 +47,6 @@ def needed(kinds: Iterable[Kind[Any]], lease: tuple[str, str] | None) -> list[Pe
     return permissions
 
 
-class ReviewError(Exception):
-    """The API server did not say."""
-
-
 class _Verdict(Fields, frozen=True):
     allowed: bool = False
 
@@ -79,7 +75,7 @@ async def missing(
         *(client.request("POST", path, review(each), capped=False) for each in permissions)
     )
     if failure := next((reply for reply in replies if not reply.ok), None):
-        raise ReviewError(failure.message)
+        raise StreamError(failure)
     return [
         permission
         for permission, reply in zip(permissions, replies, strict=True)

@@ -16,6 +16,7 @@ import structlog
 from msgspec import Raw
 
 from scheduler.kube.client import NO_ANSWER, Client, Reply, StreamError, quote
+from scheduler.kube.listing import pages
 from scheduler.objects.meta import Fields, Kind, identity
 
 T = TypeVar("T")
@@ -38,16 +39,6 @@ class Store(Protocol):
 
     def observe(self, kind: Kind[Any], key: str, value: Any | None, /) -> None:
         """The object is now `value`, or gone if that is None."""
-
-
-class _ListMeta(Fields, frozen=True):
-    resource_version: str = ""
-    continue_token: str = msgspec.field(default="", name="continue")
-
-
-class _Page(Fields, frozen=True):
-    metadata: _ListMeta
-    items: list[Raw] | None
 
 
 class _Event(Fields, frozen=True):
@@ -122,19 +113,17 @@ class Watch(Generic[T]):
 
     async def _list(self) -> None:
         missing = set(self._store.keys(self.kind))
-        path = first = f"{self._path}limit={self._page_size}"
-        while True:
-            reply = await self._client.request("GET", path, timeout=2 * self._timeout, capped=False)
-            if not reply.ok:
-                raise StreamError(reply)
-            page = msgspec.json.decode(reply.body, type=_Page)
+        async for page in pages(
+            self._client,
+            self.kind.path(),
+            size=self._page_size,
+            patience=2 * self._timeout,
+            fieldSelector=self.kind.field_selector,
+        ):
             for count, raw in enumerate(page.items or (), 1):
                 missing.discard(self._put(raw)[0])
                 if count % _OBJECTS_PER_TURN == 0:
                     await asyncio.sleep(0)
-            if not page.metadata.continue_token:
-                break
-            path = f"{first}&continue={quote(page.metadata.continue_token)}"
         for count, key in enumerate(missing, 1):
             self._observe(key, None)
             if count % _OBJECTS_PER_TURN == 0:

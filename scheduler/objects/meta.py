@@ -112,7 +112,7 @@ class Kind(Generic[T]):
         error = ""
         try:
             meta, value = self.parse(raw)
-        except ValueError as cause:
+        except Exception as cause:  # Whatever it is, the object must not go unseen.
             meta = identity(raw)
             error = f"{self.name} {meta.key} cannot be read: {cause}"
             value = self.salvage(raw, meta, error) if self.salvage else None

@@ -5,8 +5,8 @@ from typing import NoReturn
 
 import structlog
 
-from scheduler.kube.client import Client
-from scheduler.kube.permissions import Permission, ReviewError, missing
+from scheduler.kube.client import Client, StreamError
+from scheduler.kube.permissions import Permission, missing
 
 _PAUSE = 3.0
 
@@ -28,7 +28,7 @@ class Audit:
             self._doubt.clear()
             try:
                 lacking = ", ".join(map(str, await missing(self._client, self._permissions)))
-            except ReviewError:
+            except StreamError:
                 self._doubt.set()
             else:
                 problem = lacking and f"missing permission to {lacking}"

@@ -72,7 +72,8 @@ def test_with_only_a_kubeconfig_it_binds_logs_json_and_ends_on_sigterm(
     assert see.node_of("first") == "n1"
     see.event("first", "Scheduled")
     assert process.stop() == 0
-    started, bound, stopping = map(json.loads, process.output.splitlines())
+    started, leading, bound, stopping, released = map(json.loads, process.output.splitlines())
+    assert (leading["lease"], released["event"]) == ("kube-system/tenure", "released the Lease")
     assert (started["event"], started["profiles"]) == ("started", ["tenure"])
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", bound.pop("timestamp"))
     assert bound == {"event": "bound pod", "level": "info", "pod": "default/first", "node": "n1"}

@@ -1,0 +1,34 @@
+"""The options that several commands take, and how a command ends on bad input."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+ConfigFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A KubeSchedulerConfiguration, YAML or JSON.")
+]
+Kubeconfig = Annotated[
+    Path | None, Option(metavar="FILE", help="The kubeconfig to use, before any other.")
+]
+Context = Annotated[str | None, Option(metavar="NAME", help="The kubeconfig's context.")]
+SchedulerName = Annotated[
+    str | None, Option(metavar="NAME", help="The schedulerName to serve, if not tenure.")
+]
+
+
+def printable(text: str) -> str:
+    """Text from a cluster may hold control characters, which must not reach the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+@contextmanager
+def ending_on(*errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        typer.echo(f"tenure: {printable(str(error))}", err=True)
+        raise typer.Exit(1) from error

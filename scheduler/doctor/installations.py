@@ -1,0 +1,66 @@
+"""Finds the tenures that are installed in a cluster, with their configuration."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from scheduler.config.load import Config, parse_config
+from scheduler.kube.client import Client, StreamError, quote
+from scheduler.kube.listing import items
+from scheduler.objects.meta import Fields, ObjectMeta
+from scheduler.objects.pod_fields import Named
+
+_LABEL = "app.kubernetes.io/name=tenure"
+_KEY = "config.yaml"
+
+
+class Installation(NamedTuple):
+    config: Config
+    # The namespace and name of its service account. Without one it runs as the caller.
+    account: tuple[str, str] | None = None
+
+
+class _Volume(Fields, frozen=True):
+    config_map: Named | None = None
+
+
+class _PodSpec(Fields, frozen=True):
+    service_account_name: str = "default"
+    volumes: tuple[_Volume, ...] = ()
+
+
+class _Template(Fields, frozen=True):
+    spec: _PodSpec
+
+
+class _DeploymentSpec(Fields, frozen=True):
+    template: _Template
+
+
+class Deployment(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _DeploymentSpec
+
+
+class _ConfigMap(Fields, frozen=True):
+    data: dict[str, str] = {}
+
+
+async def deployments(client: Client) -> list[Deployment]:
+    found = await items(client, "/apis/apps/v1/deployments", labelSelector=_LABEL)
+    return [msgspec.json.decode(raw, type=Deployment) for raw in found]
+
+
+async def installation(client: Client, deployment: Deployment) -> Installation | None:
+    """None if it mounts no configuration. Raises StreamError or ConfigError."""
+    namespace, pod = deployment.metadata.namespace, deployment.spec.template.spec
+    for name in (volume.config_map.name for volume in pod.volumes if volume.config_map):
+        reply = await client.request(
+            "GET", f"/api/v1/namespaces/{namespace}/configmaps/{quote(name)}"
+        )
+        if not reply.ok:
+            raise StreamError(reply)
+        if text := msgspec.json.decode(reply.body, type=_ConfigMap).data.get(_KEY):
+            config = parse_config(text.encode(), f"ConfigMap {namespace}/{name}")
+            return Installation(config, (namespace, pod.service_account_name))
+    return None
