@@ -1,0 +1,53 @@
+# The Grafana dashboard's panels, three to a row. A query's key is its legend, and OURS stands for
+# the labels of the release's series.
+panels:
+  - title: Replicas
+    queries:
+      leading: sum(leader_election_master_status{OURS})
+      ready: sum(tenure_ready{OURS})
+  - title: Pending pods
+    queries:
+      "{{queue}}": sum by (queue) (scheduler_pending_pods{OURS})
+  - title: Oldest pending pod
+    unit: s
+    queries:
+      "{{profile}}": max by (profile) (tenure_oldest_pending_pod_age_seconds{OURS})
+
+  - title: Attempts
+    unit: ops
+    queries:
+      "{{result}}": sum by (result) (rate(scheduler_schedule_attempts_total{OURS}[$__rate_interval]))
+  - title: Latency, 99th percentile
+    unit: s
+    queries:
+      one attempt: histogram_quantile(0.99, sum by (le) (rate(scheduler_scheduling_attempt_duration_seconds_bucket{OURS}[$__rate_interval])))
+      queue to bound: histogram_quantile(0.99, sum by (le) (rate(scheduler_pod_scheduling_sli_duration_seconds_bucket{OURS}[$__rate_interval])))
+  - title: Unschedulable pods, by plugin
+    queries:
+      "{{plugin}}": sum by (plugin) (scheduler_unschedulable_pods{OURS})
+
+  - title: Preemption
+    unit: ops
+    queries:
+      preemptions: sum(rate(scheduler_preemption_victims_count{OURS}[$__rate_interval]))
+      victims: sum(rate(scheduler_preemption_victims_sum{OURS}[$__rate_interval]))
+  - title: Toleration
+    queries:
+      pods held up: sum(tenure_toleration_blocked_pods{OURS})
+      invalid policies: max(tenure_invalid_toleration_policies{OURS})
+  - title: API requests, by status
+    unit: reqps
+    queries:
+      "{{code}}": sum by (code) (rate(tenure_api_requests_total{OURS}[$__rate_interval]))
+
+  - title: Cache
+    queries:
+      "{{type}}": max by (type) (scheduler_cache_size{OURS})
+  - title: Memory
+    unit: bytes
+    queries:
+      "{{instance}}": process_resident_memory_bytes{OURS}
+  - title: CPU, of one core
+    unit: percentunit
+    queries:
+      "{{instance}}": rate(process_cpu_seconds_total{OURS}[$__rate_interval])

@@ -1,0 +1,59 @@
+{{/* The name of the release's objects in its own namespace. A Service's name has no dots. */}}
+{{- define "tenure.fullname" -}}
+{{ ternary .Release.Name (print .Release.Name "-tenure") (contains "tenure" .Release.Name) | replace "." "-" }}
+{{- end }}
+
+{{/* The name of those outside it. No namespace has a dot, so no two releases get the same. */}}
+{{- define "tenure.clusterName" -}}
+tenure.{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}
+
+{{- define "tenure.selectorLabels" -}}
+app.kubernetes.io/name: tenure
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "tenure.labels" -}}
+{{ include "tenure.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The labels and `more` of them, given as (list $ more). Ours win, since selectors need them. */}}
+{{- define "tenure.labelsWith" -}}
+{{ merge (include "tenure.labels" (first .) | fromYaml) (last . | default dict) | toYaml }}
+{{- end }}
+
+{{/* Picks the release's series: kube-scheduler exports many of the same names. */}}
+{{- define "tenure.series" -}}
+namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}"
+{{- end }}
+
+{{/* The user's configuration, with every name that RBAC depends on filled in. */}}
+{{- define "tenure.config" -}}
+{{- $config := deepCopy (.Values.config | default dict) }}
+{{- $_ := set $config "profiles" ($config.profiles | default (list dict)) }}
+{{- range $config.profiles }}
+  {{- $_ := set . "schedulerName" (.schedulerName | default $.Values.schedulerName) }}
+  {{- if eq .schedulerName "default-scheduler" }}
+    {{- fail "default-scheduler places tenure's own pods, so tenure cannot serve that name; choose another schedulerName" }}
+  {{- end }}
+{{- end }}
+{{- $election := $config.leaderElection | default dict }}
+{{- if eq (toString $election.leaderElect) "false" }}
+  {{- fail "config.leaderElection.leaderElect must stay true: even a sole replica overlaps with its successor" }}
+{{- end }}
+{{- $_ := set $election "resourceName" ($election.resourceName | default (first $config.profiles).schedulerName) }}
+{{- $_ := set $election "resourceNamespace" ($election.resourceNamespace | default .Release.Namespace) }}
+{{- if eq $election.resourceName "kube-scheduler" }}
+  {{- fail "kube-scheduler is the Lease of the cluster's own scheduler; remove config.leaderElection.resourceName, or choose another schedulerName" }}
+{{- end }}
+{{- if ($config.clientConnection).kubeconfig }}
+  {{- fail "remove config.clientConnection.kubeconfig: the pods use their service account" }}
+{{- end }}
+{{- $_ := set $config "leaderElection" $election }}
+{{- merge $config (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") | toYaml }}
+{{- end }}
+
+{{- define "tenure.schedulerName" -}}
+{{ (first (include "tenure.config" . | fromYaml).profiles).schedulerName }}
+{{- end }}

@@ -1,0 +1,69 @@
+{{- if .Values.prometheusRule.enabled -}}
+{{- $ours := include "tenure.series" . -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "tenure.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenure.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
+spec:
+  groups:
+    # Each has an entry in docs/alerts.md.
+    - name: tenure
+      rules:
+        - alert: TenureNotScheduling
+          expr: |
+            absent(leader_election_master_status{ {{- $ours -}} } == 1
+              and ignoring (name) tenure_ready{ {{- $ours -}} } == 1)
+          for: 5m
+          labels:
+            severity: critical
+            namespace: {{ .Release.Namespace | quote }}
+            service: {{ include "tenure.fullname" . }}
+          annotations:
+            summary: No replica of tenure is both leading and ready.
+        - alert: TenureReplicaNotReady
+          expr: |
+            (tenure_ready{ {{- $ours -}} } or up{ {{- $ours -}} }) == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica of tenure is not ready, or cannot be scraped.
+        - alert: TenureAPIErrors
+          expr: |
+            sum by (namespace, service) (rate(tenure_api_requests_total{ {{- $ours }}, code=~"0|401|403|429|5.."}[5m]))
+              / sum by (namespace, service) (rate(tenure_api_requests_total{ {{- $ours -}} }[5m])) > 0.05
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over 5% of tenure's requests to the API server fail.
+        - alert: TenureSchedulingErrors
+          expr: |
+            sum by (namespace, service, profile) (rate(scheduler_schedule_attempts_total{ {{- $ours }}, result="error"}[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Attempts to schedule keep ending in errors.
+        - alert: TenureFallingBehind
+          expr: |
+            sum by (namespace, service) (scheduler_pending_pods{ {{- $ours }}, queue="active"}) > 100
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over 100 pods are waiting for an attempt.
+        - alert: TenureInvalidTolerationPolicy
+          expr: |
+            max by (namespace, service) (tenure_invalid_toleration_policies{ {{- $ours -}} }) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A PriorityClass has a toleration policy that is invalid or protects against nobody.
+        - alert: TenurePodPendingLong
+          expr: |
+            max by (namespace, service, profile) (tenure_oldest_pending_pod_age_seconds{ {{- $ours -}} }) > 6 * 3600
+          for: 5m
+          labels: {severity: info}
+          annotations:
+            summary: A pod has been pending for over six hours.
+{{- end }}

@@ -1,0 +1,74 @@
+{{- $config := include "tenure.config" . | fromYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "tenure.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenure.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "tenure.clusterName" . }}
+  labels:
+    {{- include "tenure.labels" . | nindent 4 }}
+rules:
+  - {verbs: [list, watch], apiGroups: [""], resources: [nodes, pods]}
+  - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
+  - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
+  - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
+  - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
+  - {verbs: [delete], apiGroups: [""], resources: [pods]}
+  - {verbs: [create, patch], apiGroups: [events.k8s.io], resources: [events]}
+{{- range $config.profiles }}
+---
+# Named after the scheduler, so that a second release that serves the same name fails to install.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenure:scheduler-name:{{ .schedulerName }}
+  labels:
+    {{- include "tenure.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "tenure.clusterName" $ }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tenure.fullname" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- $lease := $config.leaderElection }}
+---
+# Named after the Lease, for two releases that shared one would take turns.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure:lease:{{ $lease.resourceName }}
+  namespace: {{ $lease.resourceNamespace | quote }}
+  labels:
+    {{- include "tenure.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit a create to one name.
+  - {verbs: [create], apiGroups: [coordination.k8s.io], resources: [leases]}
+  - verbs: [get, update]
+    apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $lease.resourceName | quote }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure:lease:{{ $lease.resourceName }}
+  namespace: {{ $lease.resourceNamespace | quote }}
+  labels:
+    {{- include "tenure.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenure:lease:{{ $lease.resourceName }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tenure.fullname" . }}
+    namespace: {{ .Release.Namespace | quote }}

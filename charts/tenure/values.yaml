@@ -1,0 +1,57 @@
+image:
+  # Required. No image is published: build one with `make image`, and push it.
+  repository: ""
+  # Empty is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# What pods put in spec.schedulerName. It names the profile that `config` leaves unnamed.
+schedulerName: tenure
+# A KubeSchedulerConfiguration. apiVersion and kind may be left out.
+config: {}
+logLevel: info
+
+# One leads, and the others stand by.
+replicaCount: 2
+# docs/install.md says how memory grows. There is no CPU limit, since tenure uses one core at most.
+resources:
+  requests:
+    cpu: 250m
+    memory: 384Mi
+  limits:
+    memory: 1Gi
+# Empty makes a class for this release, with the highest value that is open to users.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# These two need the Prometheus Operator. `labels` are those that your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Closes all ports but that of the metrics, and opens that one to `from`. Empty is everyone.
+networkPolicy:
+  enabled: false
+  from: []
+
+# Refuses a PriorityClass whose toleration annotations are misspelt or do not parse.
+admissionPolicy:
+  enabled: false
+
+# Three classes to start from, named after the scheduler: -batch, -normal and -urgent.
+examplePriorityClasses:
+  enabled: false
