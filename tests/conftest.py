@@ -3,6 +3,7 @@
 import pytest
 
 from tests.rig import ControlPlane, Kubelets, Proxy, Tenure
+from tests.rig.chart import Installation
 from tests.rig.sweeper import Sweeper
 
 SCHEDULERS = pytest.StashKey[list]()
@@ -15,7 +16,12 @@ def control_plane():
 
 
 @pytest.fixture(scope="session")
-def sweeper(control_plane):
+def installation(control_plane):
+    return Installation(control_plane)
+
+
+@pytest.fixture(scope="session")
+def sweeper(control_plane, installation):
     return Sweeper(control_plane.api)
 
 
@@ -35,17 +41,18 @@ def kubelets(api):
 
 
 @pytest.fixture
-def proxy(control_plane, api):
-    with Proxy(control_plane) as proxy:
+def proxy(control_plane, installation, api):
+    with Proxy(control_plane, installation.token) as proxy:
         yield proxy
 
 
 @pytest.fixture
-def tenure(control_plane, api, request):
-    """Starts a tenure and, unless `wait` is false, waits until it is ready."""
+def tenure(control_plane, installation, api, request):
+    """Starts a tenure with the chart's account and config, and can wait until it is ready."""
     started = request.node.stash[SCHEDULERS] = []
 
     def start(config=None, *args, kubeconfig=None, program=None, wait=True):
+        config, kubeconfig = installation.under(config), kubeconfig or installation.kubeconfig
         scheduler = Tenure(control_plane, config, *args, kubeconfig=kubeconfig, program=program)
         started.append(scheduler)
         if wait:

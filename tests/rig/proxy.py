@@ -42,10 +42,13 @@ class Rule:
     fault: Callable
     caught: list[Request] = field(default_factory=list)
     released: bool = False
+    discarded: bool = False
+    when: Callable = lambda request: True
 
     def matches(self, request):
         active = not self.released and len(self.caught) != self.times
-        return active and self.verb == request.verb and re.search(self.path, request.path)
+        aimed = self.verb == request.verb and re.search(self.path, request.path)
+        return active and aimed and self.when(request)
 
     def wait(self, count=1):
         """Wait until the rule has caught so many requests, and return the last."""
@@ -56,16 +59,21 @@ class Rule:
         """End the rule, and forward what it holds."""
         self.released = True
 
+    def discard(self):
+        """End the rule, and lose what it holds."""
+        self.discarded = self.released = True
+
 
 class Proxy:
     """Stands before the API server for the length of a `with` block; clients use `kubeconfig`."""
 
-    def __init__(self, plane):
+    def __init__(self, plane, token=None):
         self._plane = plane
         self._port = free_port()
         self.url = f"https://127.0.0.1:{self._port}"
-        self.kubeconfig = plane.kubeconfig_for(server=self.url)
+        self.kubeconfig = plane.kubeconfig_for(token=token, server=self.url)
         self.requests = []
+        self.tokens = {}  # What the API server is shown in place of a client's token.
         self._rules = []
         self._watches = {}  # The open ones, by the task that relays each.
         self._silent = set()
@@ -74,15 +82,15 @@ class Proxy:
     def seen(self, verb, path=""):
         return [each for each in self.requests if each.verb == verb and re.search(path, each.path)]
 
-    def hold(self, verb, path, times=1):
+    def hold(self, verb, path, times=1, when=lambda request: True):
         """Keep requests back until the rule is released, even if their sender gives up."""
 
         async def fault(rule, incoming, request):
             while not rule.released:  # noqa: ASYNC110 (another thread sets it)
                 await asyncio.sleep(0.01)
-            return await self._forward(incoming, request)
+            return _hang_up(incoming) if rule.discarded else await self._forward(incoming, request)
 
-        return self._add(Rule(verb, path, times, fault))
+        return self._add(Rule(verb, path, times, fault, when=when))
 
     def drop_reply(self, verb, path, times=1):
         """Forward requests, then close the connection instead of replying."""
@@ -128,6 +136,10 @@ class Proxy:
     def split_characters(self):
         """From now on, end a chunk of a watch inside every multi-byte character."""
         self._splitting = True
+
+    def reset(self):
+        """Forget all rules and requests, as a long run must."""
+        self._rules, self.requests, self._splitting = [], [], False
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -198,6 +210,8 @@ class Proxy:
 
     async def _forward(self, incoming, request):
         body, headers = await incoming.read(), _headers(incoming)
+        if token := self.tokens.get(headers.get("Authorization", "").removeprefix("Bearer ")):
+            headers["Authorization"] = f"Bearer {token}"
         send = self._upstream.request(incoming.method, incoming.rel_url, data=body, headers=headers)
         async with send as reply:
             request.code = reply.status

@@ -1,0 +1,255 @@
+# Rendered from charts/tenure by `make deploy`. Change the chart, not this file.
+---
+# Source: tenure/templates/priorityclass.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: tenure.tenure.tenure
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+value: 1000000000
+description: For the pods of the tenure scheduler itself.
+
+---
+# Source: tenure/templates/poddisruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tenure
+      app.kubernetes.io/instance: "tenure"
+
+---
+# Source: tenure/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: tenure/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      resourceName: tenure
+      resourceNamespace: tenure
+    profiles:
+    - schedulerName: tenure
+
+---
+# Source: tenure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure.tenure.tenure
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {verbs: [list, watch], apiGroups: [""], resources: [nodes, pods]}
+  - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
+  - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
+  - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
+  - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
+  - {verbs: [delete], apiGroups: [""], resources: [pods]}
+  - {verbs: [create, patch], apiGroups: [events.k8s.io], resources: [events]}
+---
+# Source: tenure/templates/rbac.yaml
+# Named after the scheduler, so that a second release that serves the same name fails to install.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenure:scheduler-name:tenure
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tenure.tenure.tenure
+subjects:
+  - kind: ServiceAccount
+    name: tenure
+    namespace: "tenure"
+---
+# Source: tenure/templates/rbac.yaml
+# Named after the Lease, for two releases that shared one would take turns.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure:lease:tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot limit a create to one name.
+  - {verbs: [create], apiGroups: [coordination.k8s.io], resources: [leases]}
+  - verbs: [get, update]
+    apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["tenure"]
+---
+# Source: tenure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure:lease:tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: tenure:lease:tenure
+subjects:
+  - kind: ServiceAccount
+    name: tenure
+    namespace: "tenure"
+
+---
+# Source: tenure/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "10251"
+    prometheus.io/path: /metrics
+spec:
+  # Each replica has metrics of its own, so there is no load to balance.
+  clusterIP: None
+  ports:
+    - {name: metrics, port: 10251, targetPort: metrics}
+  selector:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+
+---
+# Source: tenure/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tenure
+  namespace: "tenure"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    # A pod with a bad configuration never gets ready, and so replaces none that works.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tenure
+      app.kubernetes.io/instance: "tenure"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: tenure
+        app.kubernetes.io/name: tenure
+        app.kubernetes.io/version: 0.1.0
+      annotations:
+        # tenure reads its configuration once, so a change must roll the pods.
+        checksum/config: "62e0d03c805fd5aec564f0aca70097a94bb8d760def853d0679e40a0788bbc5e"
+    spec:
+      schedulerName: default-scheduler
+      serviceAccountName: tenure
+      priorityClassName: "tenure.tenure.tenure"
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: tenure
+          image: "tenure:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --config=/etc/tenure/config.yaml
+            - --listen=:10251
+            - --log-level=info
+          ports:
+            - {name: metrics, containerPort: 10251}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # /healthz does not wait for the first sync, so no startup probe is needed.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 250m
+              memory: 384Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/tenure, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: tenure
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: tenure
+              app.kubernetes.io/instance: "tenure"
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: tenure
+              app.kubernetes.io/instance: "tenure"

@@ -1,0 +1,62 @@
+# For each alert: series on which it stays quiet, and series on which it fires, with these labels.
+# A series is a name, labels beside those of the release, and promtool's values for an hour.
+TenureNotScheduling:
+  quiet:
+    - [leader_election_master_status, {instance: a, name: tenure}, 1x60]
+    - [tenure_ready, {instance: a}, 1x60]
+    - [tenure_ready, {instance: b}, 0x60]
+  firing:
+    - [leader_election_master_status, {instance: a, name: tenure}, 1x60]
+    - [tenure_ready, {instance: a}, 0x60]
+    - [leader_election_master_status, {instance: b, name: tenure}, 0x60]
+    - [tenure_ready, {instance: b}, 1x60]
+    - [leader_election_master_status, {service: another, name: another}, 1x60]
+    - [tenure_ready, {service: another}, 1x60]
+  labels: [{severity: critical}]
+TenureReplicaNotReady:
+  quiet:
+    - [tenure_ready, {instance: a}, 1x55 0x4]
+    - [up, {instance: a}, 1x60]
+  firing:
+    - [tenure_ready, {instance: a}, 0x60]
+    - [up, {instance: a}, 1x60]
+    - [up, {instance: b}, 0x60]
+  labels: [{severity: warning, instance: a}, {severity: warning, instance: b}]
+TenureAPIErrors:
+  quiet:
+    - [tenure_api_requests_total, {code: "201"}, 0+100x60]
+    - [tenure_api_requests_total, {code: "409"}, 0+50x60]
+    - [tenure_api_requests_total, {code: "500"}, 0+1x60]
+  firing:
+    - [tenure_api_requests_total, {code: "201"}, 0+100x60]
+    - [tenure_api_requests_total, {code: "0"}, 0+4x60]
+    - [tenure_api_requests_total, {code: "503"}, 0+4x60]
+  labels: [{severity: warning}]
+TenureSchedulingErrors:
+  quiet:
+    - [scheduler_schedule_attempts_total, {profile: gpu, result: error}, 0x55 9x4]
+    - [scheduler_schedule_attempts_total, {profile: gpu, result: unschedulable}, 0+9x60]
+  firing:
+    - [scheduler_schedule_attempts_total, {profile: gpu, result: error}, 0+1x60]
+  labels: [{severity: warning, profile: gpu}]
+TenureFallingBehind:
+  quiet:
+    - [scheduler_pending_pods, {queue: active}, 0x55 5000x4]
+    - [scheduler_pending_pods, {queue: unschedulable}, 5000x60]
+    - [scheduler_pending_pods, {queue: active, service: kube-scheduler}, 5000x60]
+  firing:
+    - [scheduler_pending_pods, {queue: active}, 101x60]
+  labels: [{severity: warning}]
+TenureInvalidTolerationPolicy:
+  quiet:
+    - [tenure_invalid_toleration_policies, {instance: a}, 0x60]
+  firing: # Also across a change of leader.
+    - [tenure_invalid_toleration_policies, {instance: a}, 1x55 stale]
+    - [tenure_invalid_toleration_policies, {instance: b}, _x56 1x4]
+  labels: [{severity: warning}]
+TenurePodPendingLong:
+  quiet:
+    - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 0+60x60]
+  firing:
+    - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 21600+60x60]
+  labels: [{severity: info, profile: gpu}]

@@ -1,0 +1,104 @@
+"""The chart and `deploy/` on a real API server. No container runs, so tests start tenure for it."""
+
+import re
+
+import pytest
+
+from tests.builders import node, pod
+from tests.rig import Proxy, eventually
+from tests.rig.chart import CHART, HelmError, helm, render
+
+OPTIONS = ("admissionPolicy", "examplePriorityClasses", "grafanaDashboard", "networkPolicy")
+EVERYTHING = {option: {"enabled": True} for option in OPTIONS}
+RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
+OURS = "app.kubernetes.io/name=tenure,app.kubernetes.io/instance=tenure"
+VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete", "WATCH": "watch"}
+PATH = re.compile(r"/(?:api|apis/([^/]+))/v1(?:/namespaces/[^/]+)?/(\w+)(/[^/]+)?(/\w+)?")
+
+
+def two_pods(api):
+    """Admission has let the Deployment's pods in. Returns the spec of one."""
+    eventually(lambda: len(api.list("Pod", "tenure")) == 2, 60)
+    return api.list("Pod", "tenure")[0]["spec"]
+
+
+def as_rbac_sees(request):
+    group, resource, name, subresource = PATH.fullmatch(request.path).groups("")
+    return VERBS.get(request.verb, "get" if name else "list"), group, resource + subresource
+
+
+def test_it_installs_under_the_restricted_profile_upgrades_and_leaves_nothing(
+    api, control_plane, install
+):
+    control_plane.kubectl("create", "namespace", "tenure")
+    control_plane.kubectl("label", "namespace", "tenure", RESTRICTED)
+
+    assert "  schedulerName: tenure\n" in install(**EVERYTHING)
+    spec = two_pods(api)
+    assert (spec["schedulerName"], spec["priority"]) == ("default-scheduler", 1_000_000_000)
+    assert spec["containers"][0]["image"] == "tenure:0.1.0"
+
+    install(**EVERYTHING)
+    assert api.get("Deployment", "tenure", "tenure")["metadata"]["generation"] == 1
+    assert "  schedulerName: renamed\n" in install(**EVERYTHING, schedulerName="renamed")
+    eventually(lambda: len(api.list("ReplicaSet", "tenure")) == 2)
+    assert api.get("ClusterRoleBinding", "tenure:scheduler-name:tenure") is None
+
+    helm("uninstall", "tenure", "--namespace=tenure", plane=control_plane)
+    kinds = [*render(**EVERYTHING), "Pod"]
+    eventually(lambda: not any(api.list(kind, None, labelSelector=OURS) for kind in kinds), 60)
+
+
+def test_deploy_applies_under_the_restricted_profile(api, control_plane):
+    control_plane.kubectl("apply", "--kustomize", CHART.parents[1] / "deploy")
+
+    assert two_pods(api)["containers"][0]["image"] == "registry.example.com/tenure:0.1.0"
+    assert control_plane.kubectl("get", "namespace", "--selector", RESTRICTED, "-o=name") == (
+        "namespace/tenure\n"
+    )
+
+
+def test_releases_share_a_cluster_but_not_a_scheduler_name_or_a_lease(install):
+    install("tenure", "one", **EVERYTHING)
+    install("tenure", "two", **EVERYTHING, schedulerName="second")
+    install("third", "one", **EVERYTHING, schedulerName="third")
+
+    profiles = [{"schedulerName": "fourth"}, {"schedulerName": "second"}]
+    with pytest.raises(HelmError, match=r'"tenure:scheduler-name:second" .* exists'):
+        install("fourth", "one", config={"profiles": profiles})
+    election = {"leaderElection": {"resourceName": "third"}}
+    with pytest.raises(HelmError, match=r'"tenure:lease:third" .* exists'):
+        install("fourth", "one", schedulerName="fourth", config=election)
+
+
+def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
+    api, control_plane, kubelets, install, tenure
+):
+    install(examplePriorityClasses={"enabled": True}, replicaCount=0)
+    config = api.get("ConfigMap", "tenure", "tenure")["data"]["config.yaml"]
+    token = control_plane.kubectl("create", "token", "tenure", "--namespace=tenure").strip()
+    roles = [api.list(kind, None, labelSelector=OURS)[0] for kind in ("ClusterRole", "Role")]
+    granted = {
+        (verb, group, resource)
+        for role in roles
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+    }
+    everyone_may = {("create", "authorization.k8s.io", "selfsubjectaccessreviews")}
+
+    with Proxy(control_plane, token) as proxy:
+        scheduler = tenure(config, kubeconfig=proxy.kubeconfig)
+        proxy.answer("POST", "/binding$", 400, times=2)  # A repeated failure patches its Event.
+        api.create(node("n1", cpu=1), pod("batch", cpu=1, priority_class="tenure-batch"))
+        eventually(lambda: api.node_of("batch"))
+        api.create(pod("normal", cpu=1, priority_class="tenure-normal"))
+        assert "is protected by" in eventually(lambda: api.events("normal"))[0]["note"]
+        api.create(pod("urgent", cpu=1, priority_class="tenure-urgent"))
+        assert eventually(lambda: api.node_of("urgent")) == "n1"
+        assert scheduler.stop() == 0
+
+    assert api.get("Lease", "tenure", "tenure")
+    assert [each for each in proxy.requests if each.code == 403] == []
+    assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted
