@@ -1,7 +1,9 @@
 """Whether a pod fits, as the real server stores it, and what wakes it when it does not."""
 
+import pytest
+
 from tests.builders import container, node, pod, sidecar, taint
-from tests.rig import eventually, never
+from tests.rig import ApiError, eventually, never
 
 NO_VICTIMS = "Evicting pods of lower priority would not make room."
 NO_CPU = f"0/1 nodes are available: 1 Insufficient cpu. {NO_VICTIMS}"
@@ -96,7 +98,9 @@ def test_a_node_that_arrives_tainted_is_used_once_the_taint_goes(api, tenure, se
     assert see.node_of("waiting") == "large"
 
 
-def test_a_shrinking_pod_frees_its_room_only_once_the_kubelet_has_shrunk_it(api, tenure, see):
+def test_a_shrinking_pod_frees_its_room_only_once_the_kubelet_has_shrunk_it(
+    api, tenure, see, minor
+):
     def kubelet_reports(cpu):
         amounts = {"cpu": cpu}
         status = {"name": "main", "allocatedResources": amounts, "resources": {"requests": amounts}}
@@ -111,6 +115,12 @@ def test_a_shrinking_pod_frees_its_room_only_once_the_kubelet_has_shrunk_it(api,
     kubelet_reports("1")
     tenure()
 
+    if minor < 33:  # Pods cannot be resized, so one keeps the room that it first asked for.
+        with pytest.raises(ApiError, match=r"^404"):
+            resize(3)
+        api.create(pod("waiting", cpu=3))
+        assert see.node_of("waiting") == "n1"
+        return
     resize(3)
     api.create(pod("waiting", cpu=2))
     see.waits("waiting", NO_CPU)
@@ -121,12 +131,16 @@ def test_a_shrinking_pod_frees_its_room_only_once_the_kubelet_has_shrunk_it(api,
     assert see.node_of("waiting") == "n1"
 
 
-def test_pod_level_requests_stand_in_for_those_of_the_containers(api, tenure, see):
+def test_pod_level_requests_stand_in_for_those_of_the_containers(api, tenure, see, minor):
     api.create(node("n1", cpu=4))
     api.create(pod("standing", cpu=1, node="n1", resources={"requests": {"cpu": "3"}}))
     tenure()
 
     api.create(pod("over", resources={"requests": {"cpu": "1001m"}}))
-    see.waits("over", NO_CPU)
+    if minor < 34:  # The server drops the field, so only the containers count.
+        assert "resources" not in api.get("Pod", "over")["spec"]
+        assert see.node_of("over") == "n1"
+    else:
+        see.waits("over", NO_CPU)
     api.create(pod("exact", cpu="500m", resources={"requests": {"cpu": "1"}}))
     assert see.node_of("exact") == "n1"

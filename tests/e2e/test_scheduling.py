@@ -64,12 +64,17 @@ def test_a_gated_pod_is_left_alone_until_its_last_gate_goes(api, tenure, see):
     assert see.node_of("gated") == "n1"
 
 
-def test_a_pod_with_an_unsupported_constraint_waits_and_is_told_the_field(api, tenure, see):
+def test_a_pod_with_an_unsupported_constraint_waits_and_is_told_the_field(api, tenure, see, minor):
     claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
     api.create(node("n1"), pod("claiming", resourceClaims=claims), pod("plain"))
     tenure()
 
-    see.waits("claiming", "0/1 nodes are available: tenure does not support spec.resourceClaims.")
+    if minor < 34:  # The server drops the field, which leaves an ordinary pod.
+        assert "resourceClaims" not in api.get("Pod", "claiming")["spec"]
+        assert see.node_of("claiming") == "n1"
+    else:
+        refusal = "0/1 nodes are available: tenure does not support spec.resourceClaims."
+        see.waits("claiming", refusal)
     assert see.node_of("plain") == "n1"
 
 
