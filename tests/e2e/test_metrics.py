@@ -56,6 +56,7 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         for family in families
         if not family.name.startswith("process_")
     } == {
+        "leader_election_master_status": ("gauge", "name"),
         "scheduler_cache_size": ("gauge", "type"),
         "scheduler_pending_pods": ("gauge", "queue"),
         "scheduler_pod_scheduling_attempts": ("histogram",),
@@ -71,6 +72,7 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         "tenure_events_dropped": ("counter",),
         "tenure_invalid_toleration_policies": ("gauge",),
         "tenure_oldest_pending_pod_age_seconds": ("gauge", "profile"),
+        "tenure_ready": ("gauge",),
         "tenure_toleration_blocked_pods": ("gauge", "profile"),
         "tenure_watch_restarts": ("counter", "reason", "resource"),
     }

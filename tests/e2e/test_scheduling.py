@@ -58,7 +58,7 @@ def test_a_gated_pod_is_left_alone_until_its_last_gate_goes(api, tenure, see):
 
     api.patch("Pod", "gated", {"spec": {"schedulingGates": [{"name": "b"}]}})
     never(lambda: api.condition("gated", "PodScheduled")["reason"] != "SchedulingGated", 1)
-    assert scheduler.metric("tenure_api_requests_total", verb="POST") == 0
+    assert scheduler.metric("scheduler_schedule_attempts_total") == 0
 
     api.patch("Pod", "gated", {"spec": {"schedulingGates": None}})
     assert see.node_of("gated") == "n1"

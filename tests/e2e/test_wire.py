@@ -167,5 +167,8 @@ def test_qps_caps_the_writes(api, proxy, tenure, see):
     start = time.monotonic()
     api.create_many(pod(f"p{i}") for i in range(12))
 
-    never(lambda: len(proxy.seen("POST")) > 2 + 5 * (time.monotonic() - start), 2)
+    never(
+        lambda: len(proxy.seen("POST", "/(binding|events)$")) > 2 + 5 * (time.monotonic() - start),
+        2,
+    )
     assert {see.node_of(f"p{i}") for i in range(12)} == {"n1"}
