@@ -1,0 +1,32 @@
+"""Every fault strikes in the middle of a backlog with preemption, and the same check follows."""
+
+import pytest
+
+from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER
+from tests.faults.wave import CLASSES, SHORT_LEASE, Wave
+from tests.faults.witness import Witness
+
+
+@pytest.fixture
+def suffer(control_plane, api, proxy, kubelets, tenure):
+    def run(fault, replicas, config=None):
+        def start():
+            return tenure(config, kubeconfig=proxy.kubeconfig)
+
+        api.create(*CLASSES)
+        with Witness(api) as witness:
+            wave = Wave(control_plane, proxy, witness, [start() for _ in range(replicas)], start)
+            fault(wave)
+            wave.check()
+
+    return run
+
+
+@pytest.mark.parametrize("fault", OF_THE_CLUSTER)
+def test_one_replica_finishes_the_backlog_safely(suffer, fault):
+    suffer(OF_THE_CLUSTER[fault], 1)
+
+
+@pytest.mark.parametrize("fault", OF_THE_LEADER)
+def test_the_standby_finishes_the_backlog_safely(suffer, fault):
+    suffer(OF_THE_LEADER[fault], 2, SHORT_LEASE)
