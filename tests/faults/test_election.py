@@ -1,0 +1,171 @@
+"""Two replicas, each behind a proxy of its own, so that it is known who wrote what."""
+
+import os
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from tests.builders import node, pod, priority_class
+from tests.faults.faults import paused
+from tests.faults.wave import SHORT_LEASE, leads, soon
+from tests.rig import Proxy, never
+
+# It outlasts any test, so a standby that leads was handed the Lease.
+LONG_LEASE = {"leaderElection": {"leaseDuration": "20m", "renewDeadline": "10m"}}
+
+
+@pytest.fixture
+def replica(control_plane, installation, tenure):
+    with ExitStack() as stack:
+
+        def start(config, wait=True):
+            proxy = stack.enter_context(Proxy(control_plane, installation.token))
+            started = tenure(config, kubeconfig=proxy.kubeconfig, wait=wait)
+            started.proxy = proxy
+            return started
+
+        yield start
+
+
+def writes(replica):
+    return [
+        f"{request.verb} {request.path}"
+        for request in replica.proxy.requests
+        if request.verb not in ("GET", "WATCH") and "selfsubjectaccessreviews" not in request.path
+    ]
+
+
+def logged(replica, event):
+    return event in [line["event"] for line in replica.logs]
+
+
+def lease(api):
+    (found,) = api.list("Lease", None, fieldSelector="metadata.name=tenure")
+    return found
+
+
+def test_one_of_two_replicas_that_start_together_leads(api, replica):
+    api.create(node("n1"), pod("first"))
+    both = [replica(LONG_LEASE, wait=False) for _ in range(2)]
+    for each in both:
+        each.wait_until_ready()
+
+    assert soon(lambda: api.node_of("first")) == "n1"
+    never(lambda: sum(map(leads, both)) != 1)
+    assert sorted(len(each.proxy.seen("POST", "/binding$")) for each in both) == [0, 1]
+
+
+def test_a_standby_has_a_warm_cache_writes_nothing_and_reports_no_queue(api, replica):
+    leader, standby = replica(LONG_LEASE), replica(LONG_LEASE)
+
+    api.create(node("n1", cpu=1), priority_class("misspelt", 1, minimum="x"))
+    api.create(pod("small", cpu=1), pod("large", cpu=2))
+
+    soon(lambda: leader.metric("scheduler_pending_pods", queue="unschedulable") == 1)
+    soon(lambda: standby.metric("scheduler_cache_size", type="pods") == 1)
+    soon(lambda: standby.metric("scheduler_cache_size", type="nodes") == 1)
+    never(lambda: writes(standby))
+    for gauge in (
+        b"scheduler_pending_pods",
+        b"scheduler_unschedulable_pods",
+        b"tenure_toleration_blocked_pods",
+        b"tenure_oldest_pending_pod_age_seconds",
+        b"tenure_invalid_toleration_policies",
+    ):
+        assert [gauge in each.get("/metrics").data for each in (leader, standby)] == [True, False]
+
+
+def test_a_paused_leader_writes_nothing_when_continued_and_can_lead_again(api, replica):
+    old, new = replica(SHORT_LEASE), replica(SHORT_LEASE)
+    if leads(new):  # The machine stalled for as long as the Lease lasts.
+        old, new = new, old
+    api.create(node("n1"))
+    # More pods than it has connections, so that it stops with work at hand.
+    in_flight = old.proxy.hold("POST", "/binding$", times=None)
+    api.create_many(pod(f"p{i}") for i in range(40))
+    in_flight.wait(32)
+
+    with paused(old):
+        soon(lambda: all(each["spec"].get("nodeName") for each in api.list("Pod")))
+        # Only its own clock can tell it that its term is over.
+        old.proxy.silence_watches()
+        news = old.proxy.hold("GET", "/leases/", times=None)
+        in_flight.discard()
+        before = writes(old)
+    soon(lambda: logged(old, "lost the Lease; standing by"))
+    never(lambda: writes(old) != before or leads(old), 3)
+
+    news.release()
+    assert new.stop() == 0
+    api.create(pod("later"))
+    assert soon(lambda: api.node_of("later")) == "n1"
+
+
+def test_sigterm_finishes_the_writes_in_flight_and_hands_the_lease_over(api, replica):
+    leader, standby = replica(LONG_LEASE), replica(LONG_LEASE)
+    held = leader.proxy.hold("POST", "/binding$")
+    api.create(node("n1"), pod("first"))
+    binding = held.wait()
+
+    os.kill(leader.pid, signal.SIGTERM)
+    soon(lambda: logged(leader, "stopping"))
+    never(lambda: not leader.running or leads(standby), 1)
+    held.release()
+
+    soon(lambda: not leader.running)
+    assert (leader.stop(), binding.code) == (0, 201)
+    api.create(pod("second"))
+    assert soon(lambda: api.node_of("second")) == "n1"
+    assert lease(api)["spec"]["leaseTransitions"] == 1
+
+
+def test_an_unknown_outcome_leaves_the_lease_to_expire(api, replica):
+    leader = replica(SHORT_LEASE)
+    failing = leader.proxy.answer("POST", "/binding$", 500, times=None)
+    api.create(node("n1"), pod("first"))
+    failing.wait()
+    holder = lease(api)["spec"]["holderIdentity"]
+
+    assert leader.stop() == 0
+
+    assert lease(api)["spec"].get("holderIdentity") == holder
+    replica(SHORT_LEASE)
+    assert soon(lambda: api.node_of("first")) == "n1"
+
+
+def test_a_deleted_lease_is_made_again_by_its_holder(api, replica):
+    leader, standby = replica(LONG_LEASE), replica(LONG_LEASE)
+    old = lease(api)
+
+    api.delete("Lease", "tenure", old["metadata"]["namespace"])
+
+    new = soon(lambda: api.get("Lease", "tenure", old["metadata"]["namespace"]))
+    assert new["spec"]["holderIdentity"] == old["spec"]["holderIdentity"]
+    never(lambda: writes(standby) or not leads(leader))
+
+
+def test_a_deleted_lease_is_not_taken_while_its_holder_may_still_lead(api, replica):
+    leader, standby = replica(SHORT_LEASE), replica(SHORT_LEASE)
+    for verb in ("GET", "PUT", "POST"):
+        leader.proxy.hold(verb, "/leases", times=None)
+
+    api.delete("Lease", "tenure", lease(api)["metadata"]["namespace"])
+
+    soon(lambda: leads(standby))
+    assert not leads(leader)
+
+
+def test_a_new_leader_whose_watch_lags_does_not_overcommit(api, replica):
+    api.create(node("n1", cpu=1, unschedulable=True), pod("second", cpu=1))
+    leader, standby = replica(LONG_LEASE), replica(LONG_LEASE)
+    standby.proxy.silence_watches("/pods$")
+    api.create(priority_class("ahead", 1), pod("first", cpu=1, priority_class="ahead"))
+    soon(lambda: api.condition("first", "PodScheduled"))
+    api.patch("Node", "n1", {"spec": {"unschedulable": False}})
+    assert soon(lambda: api.node_of("first")) == "n1"
+
+    assert leader.stop() == 0
+
+    soon(lambda: standby.metric("scheduler_schedule_attempts_total"))
+    never(lambda: standby.proxy.seen("POST", "/binding$"))
