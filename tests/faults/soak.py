@@ -1,0 +1,119 @@
+"""Mixes the faults at random under churn, with two replicas, and judges memory at the end."""
+
+import argparse
+import itertools
+import random
+import statistics
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+from tests.builders import node, pod
+from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER
+from tests.faults.wave import CLASSES, SHORT_LEASE, Wave, leads, soon
+from tests.faults.witness import Witness
+from tests.rig import ApiError, ControlPlane, Kubelets, Proxy, Tenure
+from tests.rig.api import Unreachable
+
+FAULTS = OF_THE_CLUSTER | OF_THE_LEADER
+# In MiB. Thousands of pods pass in a third of a full run, so keeping them would go past this.
+MOST_GROWTH = 4
+
+
+@contextmanager
+def churn(api, witness):
+    """Thirty pods compete for twenty slots, and ten a second are replaced."""
+    slot, stopped = "tenure.test/slot", threading.Event()
+    witness.add_nodes(*(node(f"churn-{i}", cpu=0, allocatable={slot: 5}) for i in range(4)))
+
+    def run():
+        for name in itertools.cycle(f"churn-{i}" for i in range(30)):
+            if stopped.wait(0.1):
+                return
+            with suppress(ApiError, Unreachable):
+                api.delete("Pod", name, grace=0)
+                api.create(pod(name, requests={slot: 1}))
+
+    threading.Thread(target=run, name="churn", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
+
+
+def shuffled(seed):
+    """Every fault once in a random order, again and again."""
+    dice = random.Random(seed)
+    while True:
+        yield from dice.sample(list(FAULTS), len(FAULTS))
+
+
+def growth(sizes):
+    """From the second third of the run to the last. In the first, bounded caches fill."""
+    third = max(1, len(sizes) // 3)
+    return statistics.median(sizes[-third:]) - statistics.median(sizes[-2 * third :][:third])
+
+
+def soak(plane, proxy, witness, replicas, minutes, seed):
+    def start():
+        replica = Tenure(plane, SHORT_LEASE, kubeconfig=proxy.kubeconfig)
+        replica.wait_until_ready()
+        return replica
+
+    plane.api.create(*CLASSES)
+    # No fault kills the second replica, so it is the one whose memory is measured.
+    replicas += [start(), start()]
+    survivor, sizes, began = replicas[1], [], time.monotonic()
+    with churn(plane.api, witness):
+        for number, name in enumerate(shuffled(seed)):
+            clock = "{:2}:{:02}".format(*divmod(int(time.monotonic() - began), 60))
+            print(f"{clock}  {name.replace('_', ' '):38}", end="", flush=True)
+            if not leads(survivor):  # A standby's memory would prove little.
+                assert replicas[0].stop() == 0
+                soon(lambda: leads(survivor))
+                replicas[0] = start()
+            wave = Wave(plane, proxy, witness, replicas, start, f"w{number}-")
+            FAULTS[name](wave)
+            wave.check()
+            wave.remove()
+            proxy.reset()
+            sizes.append(survivor.metric("process_resident_memory_bytes") / 2**20)
+            print(f"ok  {sizes[-1]:.1f} MiB")
+            if time.monotonic() - began > 60 * minutes:
+                break
+    soon(lambda: not witness.stranded())
+    assert not witness.violations
+    bound, grown = survivor.metric("scheduler_pod_scheduling_attempts_count"), growth(sizes)
+    print(f"The replica that lived through {len(sizes)} faults bound {bound:.0f} pods.")
+    print(f"Its memory changed by {grown:+.1f} MiB from the second third of the run to the last.")
+    assert grown <= MOST_GROWTH, f"memory grew by more than {MOST_GROWTH} MiB"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults.soak", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=15, help="how long to run (default: 15)")
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(10**6), help="fixes the order of the faults"
+    )
+    options, replicas = parser.parse_args(), []
+    print(f"Soaking for {options.minutes:g} minutes with --seed {options.seed}", flush=True)
+    with (
+        ControlPlane() as plane,
+        Kubelets(plane.api),
+        Proxy(plane) as proxy,
+        Witness(plane.api) as witness,
+    ):
+        try:
+            soak(plane, proxy, witness, replicas, options.minutes, options.seed)
+        except Exception:
+            print("FAILED", *witness.violations, sep="\n")
+            for replica in replicas:
+                print(f"\nEnd of the log of tenure, pid {replica.pid}:\n{replica.output[-8000:]}")
+            raise
+        finally:
+            for replica in replicas:
+                replica.kill()
+
+
+if __name__ == "__main__":
+    main()
