@@ -78,8 +78,9 @@ def _check_times(election: LeaderElection) -> None:
     if renew <= _JITTER * retry:
         cause = f"is {renew:g}s, but must be longer than {_JITTER} times retryPeriod ({retry:g}s)"
         raise _fault("renewDeadline", cause)
-    if lease <= renew:
-        cause = f"is {lease:g}s, but must be longer than renewDeadline ({renew:g}s)"
+    # Writes must end within the difference.
+    if lease < renew + 0.5:
+        cause = f"is {lease:g}s, but must be at least 0.5s longer than renewDeadline ({renew:g}s)"
         raise _fault("leaseDuration", cause)
 
 

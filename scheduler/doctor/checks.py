@@ -14,7 +14,7 @@ from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
-from scheduler.kube.client import Client, StreamError
+from scheduler.kube.client import ApiError, Client
 from scheduler.kube.lease import Lease, leases_path
 from scheduler.kube.listing import items, pages
 from scheduler.kube.permissions import missing, needed
@@ -62,23 +62,21 @@ class Doctor:
                 yield finding
 
     async def _find_installations(self) -> Findings:
-        self._installations = [Installation(load_config())]
         found = await deployments(self._client)
         if not found:
+            self._installations = [Installation(load_config())]
             yield Finding(
                 Verdict.OK,
                 "No Deployment of tenure is installed. Checking the default configuration, "
                 "run with your own credentials.",
             )
-            return
-        self._installations = []
         for deployment in found:
             name = f"Deployment {deployment.metadata.key}"
             try:
                 installed = await installation(self._client, deployment)
             except ConfigError as error:
                 yield Finding(Verdict.PROBLEM, f"{name} cannot start.", str(error))
-            except StreamError as error:
+            except ApiError as error:
                 yield Finding(Verdict.UNKNOWN, f"Cannot read the config of {name}: {error}")
             else:
                 if installed:
@@ -115,7 +113,7 @@ class Doctor:
             yield Finding(
                 Verdict.PROBLEM,
                 f"Nobody leads for {names}: the Lease {'/'.join(lease)} {state}.",
-                "Start tenure. If it runs, its /readyz and its log say what stops it.",
+                "Start tenure. If it runs, see its /readyz, and that its config names this Lease.",
             )
 
     async def _policies(self) -> Findings:
@@ -173,7 +171,7 @@ async def _attempt(what: str, check: Findings) -> Findings:
     try:
         async for finding in check:
             yield finding
-    except StreamError as error:
+    except ApiError as error:
         yield Finding(Verdict.UNKNOWN, f"Cannot check {what}: {error}")
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.config.load import Config, parse_config
-from scheduler.kube.client import Client, StreamError, quote
+from scheduler.kube.client import Client, quote
 from scheduler.kube.listing import items
 from scheduler.objects.meta import Fields, ObjectMeta
 from scheduler.objects.pod_fields import Named
@@ -52,15 +52,13 @@ async def deployments(client: Client) -> list[Deployment]:
 
 
 async def installation(client: Client, deployment: Deployment) -> Installation | None:
-    """None if it mounts no configuration. Raises StreamError or ConfigError."""
+    """None if it mounts no configuration. Raises ApiError or ConfigError."""
     namespace, pod = deployment.metadata.namespace, deployment.spec.template.spec
     for name in (volume.config_map.name for volume in pod.volumes if volume.config_map):
         reply = await client.request(
             "GET", f"/api/v1/namespaces/{namespace}/configmaps/{quote(name)}"
         )
-        if not reply.ok:
-            raise StreamError(reply)
-        if text := msgspec.json.decode(reply.body, type=_ConfigMap).data.get(_KEY):
+        if text := reply.decoded(_ConfigMap).data.get(_KEY):
             config = parse_config(text.encode(), f"ConfigMap {namespace}/{name}")
             return Installation(config, (namespace, pod.service_account_name))
     return None

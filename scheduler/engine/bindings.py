@@ -53,6 +53,9 @@ class Bindings:
             return False
         self._release(uid)
         self._ledger.queue.move(uid, State.ACTIVE)
+        # Another leader may have taken victims for it meanwhile.
+        pod = self._ledger.queue.entries[uid].pod
+        self._ledger.nominate(pod, pod.nominated_node_name)
         return True
 
     @property

@@ -57,6 +57,8 @@ class Engine:
                 self._ledger.nominate(entry.pod, entry.pod.nominated_node_name)
 
     def lead(self) -> None:
+        # Writes that were in flight when it last stood down have ended since.
+        self.stand_by()
         self._leading = True
         for kind in self.kinds:
             for value in self.cluster.objects(kind).values():

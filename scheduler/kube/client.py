@@ -6,7 +6,7 @@ import urllib.parse
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import aiohttp
 import msgspec
@@ -15,6 +15,8 @@ from yarl import URL
 
 from scheduler.kube.access import Access
 from scheduler.kube.credentials import Credentials
+
+T = TypeVar("T")
 
 JSON = "application/json"
 # An `accept` that cuts a reply down to the object's metadata.
@@ -45,9 +47,18 @@ class Reply(msgspec.Struct, frozen=True, gc=False):
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
+    def decoded(self, into: type[T]) -> T:
+        """Raises ApiError if the request failed, or if a proxy has answered with something else."""
+        if not self.ok:
+            raise ApiError(self)
+        try:
+            return msgspec.json.decode(self.body, type=into)
+        except msgspec.DecodeError as error:
+            raise ApiError(Reply(500, f"the reply is malformed: {error}")) from error
 
-class StreamError(Exception):
-    """A read of many objects could not start, or broke off."""
+
+class ApiError(Exception):
+    """A request failed, or a stream broke off."""
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply.message)
@@ -149,7 +160,7 @@ class Client:
 
     @asynccontextmanager
     async def stream(self, path: str, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The chunks of a watch. Raises StreamError, also after `silence` seconds without one."""
+        """The chunks of a watch. Raises ApiError, also after `silence` seconds without one."""
         access = await self._credentials.access(silence)
         status = NO_ANSWER
         try:
@@ -161,12 +172,12 @@ class Client:
                 status = response.status
                 self._on_reply("WATCH", status)
                 if status != 200:
-                    raise StreamError(self._reply(response, await response.read(), access))
+                    raise ApiError(self._reply(response, await response.read(), access))
                 yield response.content.iter_any()
         except _NETWORK_ERRORS as error:
             if status == NO_ANSWER:
                 self._on_reply("WATCH", status)
-            raise StreamError(_no_answer(error)) from error
+            raise ApiError(_no_answer(error)) from error
 
     async def _wait_for_turn(self) -> None:
         """A token bucket, kept as the time at which the next token is due."""

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 
-import msgspec
 import structlog
+from msgspec.structs import replace
 
-from scheduler.kube.client import Client, Reply
+from scheduler.kube.client import ApiError, Client, Reply
 from scheduler.objects.meta import Fields
 
 # A standby looks at least this often, so that a released Lease is soon taken.
@@ -62,6 +62,9 @@ class Elector:
         self._seen_at = 0.0
         self._leads_until = -math.inf
         self._in_term = False
+        self._claiming_since = math.inf
+        # Whether this replica could schedule. If not, it leaves the Lease to one that can.
+        self.fit: Callable[[], bool] = lambda: True
         # Why the Lease cannot be read or written, if it cannot.
         self.problem = "the Lease has not been read yet"
         # Told of the start and the end of each term.
@@ -82,32 +85,38 @@ class Elector:
     async def campaign(self) -> None:
         """Try once to renew or to take the Lease."""
         self._end_term_if_over()
-        patience = self._leads_until - time.monotonic() if self._in_term else self._deadline / 2
         try:
-            # Half the time left, so that one silent connection does not cost the term.
-            async with asyncio.timeout(max(patience / 2, min(patience, 1))):
-                await self._try()
-        except TimeoutError:
-            self._failed(Reply(0, "the API server did not answer in time"))
+            if not (self._in_term and self.fit() and await self._claim()):
+                await self._look()
+        except ApiError as error:
+            problem = f"cannot use the Lease {self._namespace}/{self._name}: {error}"
+            if problem != self.problem:
+                log.warning("cannot use the Lease", problem=problem)
+            self.problem = problem
         self._end_term_if_over()
 
-    async def _try(self) -> None:
-        if self._in_term and await self._claim():
-            return
-        reply = await self._client.request("GET", self._path, capped=False)
-        if reply.ok:
-            self._see(msgspec.json.decode(reply.body, type=Lease))
-        elif reply.status != 404:
-            self._failed(reply)
-            return
+    async def _request(self, method: str, path: str, body: Lease | None = None) -> Reply:
+        left = self._leads_until - time.monotonic() if self._in_term else self._deadline
+        # Half the time left, so that one silent connection does not cost the term.
+        patience = max(left / 2, 0.1)
+        return await self._client.request(method, path, body, timeout=patience, capped=False)
+
+    async def _look(self) -> None:
+        reply = await self._request("GET", self._path)
+        if reply.status != 404:
+            self._see(reply.decoded(Lease))
         holder = self._seen.spec.holder_identity if self._seen else ""
+        now, taken = time.monotonic(), False
         if self._seen and holder not in ("", self._identity):
-            self._leads_until = -math.inf
+            self._leads_until, self._claiming_since = -math.inf, math.inf
             # Also if the Lease was deleted: its holder may not know yet.
-            if time.monotonic() < self._seen_at + self._seen.spec.lease_duration_seconds:
-                self.problem = ""
-                return
-        await self._claim(create=not reply.ok)
+            taken = now < self._seen_at + self._seen.spec.lease_duration_seconds
+        # Claims that land but get no answer would keep everybody out, so those pause.
+        pausing = max(0, now - self._claiming_since) // self._duration % 3 > 0
+        if taken or not self.fit():
+            self.problem = ""
+        elif not (pausing and holder == self._identity):
+            await self._claim(create=not reply.ok)
 
     def _see(self, lease: Lease) -> None:
         if self._seen is None or lease.spec != self._seen.spec:
@@ -126,14 +135,13 @@ class Elector:
             old.spec.lease_transitions + (not held and not create),
         )
         method, path = ("POST", leases_path(self._namespace)) if create else ("PUT", self._path)
-        reply = await self._client.request(method, path, Lease(old.metadata, spec), capped=False)
-        if not reply.ok:
-            # Losing a race, or a Lease that was deleted, is no trouble.
-            if reply.status != 409 and (create or reply.status != 404):
-                self._failed(reply)
+        self._claiming_since = min(self._claiming_since, sent_at)
+        reply = await self._request(method, path, Lease(old.metadata, spec))
+        # Losing a race, or a Lease that was deleted, is no trouble.
+        if reply.status == 409 or (reply.status == 404 and not create):
             return False
-        self._see(msgspec.json.decode(reply.body, type=Lease))
-        self.problem = ""
+        self._see(reply.decoded(Lease))
+        self.problem, self._claiming_since = "", math.inf
         # A term that ran out meanwhile is over, even though nobody else has led.
         self._end_term_if_over()
         self._leads_until = sent_at + self._deadline
@@ -149,21 +157,24 @@ class Elector:
             log.warning("lost the Lease; standing by", problem=self.problem)
             self.on_change(False)
 
-    def _failed(self, reply: Reply) -> None:
-        problem = f"cannot use the Lease {self._namespace}/{self._name}: {reply.message}"
-        if problem != self.problem:
-            log.warning("cannot use the Lease", problem=problem)
-        self.problem = problem
-
     async def release(self) -> None:
         """After `run` was cancelled, and only when no write can still land."""
-        if not self.leading():
-            return
+        ours = self._in_term or self._claiming_since < math.inf
         self._leads_until = -math.inf
-        # A renewal that was cancelled may have landed, so the version is read again.
-        reply = await self._client.request("GET", self._path, timeout=1, capped=False)
-        lease = msgspec.json.decode(reply.body, type=Lease) if reply.ok else None
-        if lease and lease.spec.holder_identity == self._identity:
-            free = Lease(lease.metadata, msgspec.structs.replace(lease.spec, holder_identity=""))
-            reply = await self._client.request("PUT", self._path, free, timeout=1, capped=False)
-            log.info("released the Lease" if reply.ok else "could not release the Lease")
+        # A claim that was cancelled may have landed, or may land between these two requests.
+        for _ in range(2 * ours):
+            try:
+                reply = await self._client.request("GET", self._path, timeout=1, capped=False)
+                lease = reply.decoded(Lease)
+                if lease.spec.holder_identity == self._identity:
+                    free = Lease(lease.metadata, replace(lease.spec, holder_identity=""))
+                    reply = await self._client.request(
+                        "PUT", self._path, free, timeout=1, capped=False
+                    )
+                    reply.decoded(Lease)
+                    log.info("released the Lease")
+                return
+            except ApiError as error:
+                log.warning("could not release the Lease", problem=str(error))
+                if error.reply.status != 409:
+                    return

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Raw
 
-from scheduler.kube.client import Client, StreamError
+from scheduler.kube.client import Client
 from scheduler.objects.meta import Fields
 
 
@@ -23,14 +23,12 @@ class Page(Fields, frozen=True):
 async def pages(
     client: Client, path: str, *, size: int = 500, patience: float = 50, **selectors: str
 ) -> AsyncIterator[Page]:
-    """All of one consistent moment. Raises StreamError."""
+    """All of one consistent moment. Raises ApiError."""
     query = {"limit": str(size)} | {name: value for name, value in selectors.items() if value}
     while True:
         url = f"{path}?{urlencode(query)}"
         reply = await client.request("GET", url, timeout=patience, capped=False)
-        if not reply.ok:
-            raise StreamError(reply)
-        page = msgspec.json.decode(reply.body, type=Page)
+        page = reply.decoded(Page)
         yield page
         if not page.metadata.continue_token:
             return

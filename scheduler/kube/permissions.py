@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import msgspec
-
-from scheduler.kube.client import Client, StreamError
+from scheduler.kube.client import Client
 from scheduler.objects.meta import Fields, Kind
 
 
@@ -74,10 +72,8 @@ async def missing(
     replies = await asyncio.gather(
         *(client.request("POST", path, review(each), capped=False) for each in permissions)
     )
-    if failure := next((reply for reply in replies if not reply.ok), None):
-        raise StreamError(failure)
     return [
         permission
         for permission, reply in zip(permissions, replies, strict=True)
-        if not msgspec.json.decode(reply.body, type=_Review).status.allowed
+        if not reply.decoded(_Review).status.allowed
     ]

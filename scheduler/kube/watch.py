@@ -6,6 +6,7 @@ server to end it soon, and a connection that says nothing for longer than that i
 """
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ import msgspec
 import structlog
 from msgspec import Raw
 
-from scheduler.kube.client import NO_ANSWER, Client, Reply, StreamError, quote
+from scheduler.kube.client import NO_ANSWER, ApiError, Client, Reply, quote
 from scheduler.kube.listing import pages
 from scheduler.objects.meta import Fields, Kind, identity
 
@@ -68,6 +69,8 @@ class Watch(Generic[T]):
         self.kind = kind
         # Why the store may be out of date. Empty while it is fresh.
         self.problem = f"{kind.plural} have not been listed yet"
+        # On the monotonic clock, since when it has met nothing but errors.
+        self.failing_since = math.inf
         self.on_fresh: Callable[[], None] = lambda: None
         self._client = client
         self._store = store
@@ -99,9 +102,9 @@ class Watch(Generic[T]):
                 backoff = 0.0
             except msgspec.DecodeError as error:
                 self._version = ""
-                self._failed(StreamError(Reply(500, f"the reply is malformed: {error}")))
+                self._failed(ApiError(Reply(500, f"the reply is malformed: {error}")))
                 await asyncio.sleep(_MAX_BACKOFF)
-            except StreamError as error:
+            except ApiError as error:
                 # Trouble after a good run, or a version that went stale in a gap, is no pattern.
                 worked = self.fresh and time.monotonic() - started >= 1
                 if worked or (resuming and error.reply.status == 410):
@@ -156,7 +159,7 @@ class Watch(Generic[T]):
                 settled.cancel()
         lasted = time.monotonic() - started
         if lasted < _SETTLE and self._version == version:
-            raise StreamError(Reply(NO_ANSWER, "the server ended the watch at once"))
+            raise ApiError(Reply(NO_ANSWER, "the server ended the watch at once"))
         if lasted < 0.9 * self._timeout:  # As it does to a reader that falls behind.
             self._on_restart("closed")
 
@@ -172,7 +175,7 @@ class Watch(Generic[T]):
             status = msgspec.json.decode(event.object, type=_Status)
             if status.code != 429:
                 self._version = ""
-            raise StreamError(Reply(status.code, status.message))
+            raise ApiError(Reply(status.code, status.message))
 
     def _put(self, raw: Raw) -> tuple[str, str]:
         """Stores an object, and returns its key and version."""
@@ -200,10 +203,10 @@ class Watch(Generic[T]):
 
     def _settled(self) -> None:
         if self.problem and self._version:
-            self.problem = ""
+            self.problem, self.failing_since = "", math.inf
             self.on_fresh()
 
-    def _failed(self, error: StreamError) -> None:
+    def _failed(self, error: ApiError) -> None:
         status = error.reply.status
         if status == 410:
             self._version, reason = "", "expired"
@@ -211,6 +214,8 @@ class Watch(Generic[T]):
             reason = "silent" if isinstance(error.__cause__, TimeoutError) else "disconnected"
         else:
             reason = "error"
+        if reason != "expired":
+            self.failing_since = min(self.failing_since, time.monotonic())
         advice = f"; grant list and watch on {self.kind.plural}" if status == 403 else ""
         problem = f"cannot follow {self.kind.plural}: {error}{advice}"
         if problem != self.problem:

@@ -56,6 +56,10 @@ class Service:
                 retry_period=election.retry_period,
             )
             self._elector.on_change = self._change_role
+            self._elector.fit = lambda: all(
+                time.monotonic() < watch.failing_since + election.lease_duration
+                for watch in self._watches
+            )
             # The server drops a write of ours before a successor can have taken over.
             margin = election.lease_duration - election.renew_deadline
             self._write_timeout = min(_WRITE_TIMEOUT, 0.8 * margin)

@@ -22,6 +22,14 @@ TenureReplicaNotReady:
     - [up, {instance: a}, 1x60]
     - [up, {instance: b}, 0x60]
   labels: [{severity: warning, instance: a}, {severity: warning, instance: b}]
+TenureNoStandby:
+  quiet:
+    - [tenure_ready, {instance: a}, 1x60]
+    - [tenure_ready, {instance: b}, 1x60]
+  firing:
+    - [tenure_ready, {instance: a}, 1x60]
+  labels: [{severity: warning}]
+
 TenureAPIErrors:
   quiet:
     - [tenure_api_requests_total, {code: "201"}, 0+100x60]

@@ -153,7 +153,8 @@ FAULTS = {
         "leaderElection.renewDeadline: is 10s, but must be longer than 1.2 times retryPeriod (9s)"
     ),
     "leaderElection: {leaseDuration: 10s}": (
-        "leaderElection.leaseDuration: is 10s, but must be longer than renewDeadline (10s)"
+        "leaderElection.leaseDuration: is 10s, but must be at least 0.5s longer "
+        "than renewDeadline (10s)"
     ),
     "leaderElection: {resourceLock: endpoints}": (
         'leaderElection.resourceLock: "endpoints" is not supported; use "leases"'

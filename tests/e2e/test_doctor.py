@@ -100,7 +100,6 @@ def test_a_check_that_the_user_may_not_make_is_unknown_and_the_rest_go_on(contro
 
     assert code == 1
     assert [line.split(":")[0] for line in lines if line.startswith("unknown")] == [
-        f"unknown  Cannot check {what}"
-        for what in ("installations", "who leads", "policies", "pending pods")
+        f"unknown  Cannot check {what}" for what in ("installations", "policies", "pending pods")
     ]
     assert 'cannot list resource "pods"' in lines[-1]

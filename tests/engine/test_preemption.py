@@ -288,3 +288,21 @@ def test_a_deletion_whose_reply_is_lost_is_reported_once_the_watch_shows_it(worl
     world.add(pod("p", cpu=1, priority=10))
 
     assert [each.victim.name for each in world.reports if isinstance(each, Preempted)] == ["low"]
+
+
+def test_a_returning_leader_honours_the_victims_that_another_took_meanwhile(world):
+    world.interfere = lambda command: Result(Outcome.DEFERRED)
+    world.add(node("n1", cpu=1), node("n2", cpu=1), standing("v2", "n2", 5))
+    world.paused = True
+    world.add(pod("p", cpu=1, priority=10))
+    in_flight = world.engine.next_command(urgent=True)
+    world.engine.stand_by()
+    world.engine.settle(in_flight, Result(Outcome.DEFERRED))
+    world.add(standing("v1", "n1"))
+    world.terminate("v2")
+    world.change(pod("p", cpu=1) | {"status": {"nominatedNodeName": "n2"}})
+    world.engine.lead()
+    world.interfere, world.paused = lambda command: None, False
+    world.advance(5)
+
+    assert (world.evicted, world.nominated("p")) == ([], "n2")

@@ -169,3 +169,23 @@ def test_a_new_leader_whose_watch_lags_does_not_overcommit(api, replica):
 
     soon(lambda: standby.metric("scheduler_schedule_attempts_total"))
     never(lambda: standby.proxy.seen("POST", "/binding$"))
+
+
+def test_a_leader_that_cannot_see_the_cluster_makes_way(api, replica):
+    blind, standby = replica(SHORT_LEASE), replica(SHORT_LEASE)
+    blind.proxy.answer("WATCH", "/pods$", 500, times=None)
+    blind.proxy.cut_watches("/pods$")
+    api.create(node("n1"), pod("p"))
+
+    assert soon(lambda: api.node_of("p")) == "n1"
+    assert (leads(blind), leads(standby)) == (False, True)
+
+
+def test_a_replica_whose_claims_get_no_answer_does_not_keep_the_others_out(api, replica):
+    first, deaf = replica(SHORT_LEASE), replica(SHORT_LEASE)
+    deaf.proxy.drop_reply("PUT", "/leases/", times=None)
+    first.stop()
+    soon(lambda: lease(api)["spec"].get("holderIdentity"))
+
+    healthy = replica(SHORT_LEASE)
+    soon(lambda: leads(healthy))

@@ -42,7 +42,11 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
 {{- if eq (toString $election.leaderElect) "false" }}
   {{- fail "config.leaderElection.leaderElect must stay true: even a sole replica overlaps with its successor" }}
 {{- end }}
-{{- $_ := set $election "resourceName" ($election.resourceName | default (first $config.profiles).schedulerName) }}
+{{- /* The order of the profiles must not rename the Lease, or a rollout would have two leaders. */}}
+{{- $names := list }}
+{{- range $config.profiles }}{{ $names = append $names .schedulerName }}{{ end }}
+{{- $lease := ternary .Values.schedulerName (sortAlpha $names | first) (has .Values.schedulerName $names) }}
+{{- $_ := set $election "resourceName" ($election.resourceName | default $lease) }}
 {{- $_ := set $election "resourceNamespace" ($election.resourceNamespace | default .Release.Namespace) }}
 {{- if eq $election.resourceName "kube-scheduler" }}
   {{- fail "kube-scheduler is the Lease of the cluster's own scheduler; remove config.leaderElection.resourceName, or choose another schedulerName" }}

@@ -30,6 +30,15 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A replica of tenure is not ready, or cannot be scraped.
+        {{- if gt (int .Values.replicaCount) 1 }}
+        - alert: TenureNoStandby
+          expr: |
+            count by (namespace, service) (tenure_ready{ {{- $ours -}} }) == 1
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Only one replica of tenure is running.
+        {{- end }}
         - alert: TenureAPIErrors
           expr: |
             sum by (namespace, service) (rate(tenure_api_requests_total{ {{- $ours }}, code=~"0|401|403|429|5.."}[5m]))
