@@ -27,7 +27,7 @@ def loaded(chart):
         (
             {"schedulerName": "gpu", "config": {"profiles": [{"schedulerName": "cpu"}, {}]}},
             ["cpu", "gpu"],
-            ("tenure", "cpu"),
+            ("tenure", "gpu"),
         ),
         (
             {"config": {"leaderElection": {"resourceNamespace": "locks", "resourceName": "own"}}},

@@ -9,6 +9,7 @@ import uvloop
 
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import find_credentials
+from tests.rig import Proxy
 
 
 class Wire:
@@ -46,6 +47,13 @@ def wire():
     wire.loop.call_soon_threadsafe(wire.loop.stop)
     thread.join()
     wire.loop.close()
+
+
+@pytest.fixture
+def proxy(control_plane, api):
+    """As the admin: these tests make requests that the scheduler never does."""
+    with Proxy(control_plane) as proxy:
+        yield proxy
 
 
 @pytest.fixture
