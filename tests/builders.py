@@ -1,6 +1,9 @@
 """Short ways to write the manifests that tests hand to an engine or to an API server."""
 
 TOLERATION = "preemption-toleration.scheduling.x-k8s.io/"
+HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def _present(**fields):
@@ -70,7 +73,7 @@ def node(
     **spec,
 ):
     amounts = _amounts(cpu, memory, gpu, {"pods": pods} | (allocatable or {}))
-    labels = {"kubernetes.io/hostname": name} | (labels or {})
+    labels = {HOSTNAME: name} | (labels or {})
     return {
         "apiVersion": "v1",
         "kind": "Node",
@@ -105,3 +108,30 @@ def disruption_budget(name, labels, *, namespace="default", allowed=None, **spec
         "spec": {"selector": {"matchLabels": labels}, **spec},
         "status": _present(disruptionsAllowed=allowed),
     }
+
+
+def spread(key, labels, *, skew=1, hard=True, **fields):
+    when = "DoNotSchedule" if hard else "ScheduleAnyway"
+    selector = {"matchLabels": labels}
+    return {
+        "topologyKey": key,
+        "maxSkew": skew,
+        "whenUnsatisfiable": when,
+        "labelSelector": selector,
+    } | fields
+
+
+def term(key, labels, *, weight=None, **fields):
+    """A term of pod affinity: preferred if it has a weight, and else required."""
+    plain = {"topologyKey": key, "labelSelector": {"matchLabels": labels}, **fields}
+    return {"weight": weight, "podAffinityTerm": plain} if weight else plain
+
+
+def affinity(*, near=(), far=()):
+    def rules(terms):
+        return {
+            REQUIRED: [each for each in terms if "weight" not in each],
+            PREFERRED: [each for each in terms if "weight" in each],
+        }
+
+    return {"podAffinity": rules(near), "podAntiAffinity": rules(far)}

@@ -5,8 +5,14 @@ import pytest
 from tests.rig import ControlPlane, Kubelets, Proxy, Tenure
 from tests.rig.chart import Installation
 from tests.rig.sweeper import Sweeper
+from tests.world import World
 
 SCHEDULERS = pytest.StashKey[list]()
+
+
+@pytest.fixture
+def world():
+    return World()
 
 
 @pytest.fixture(scope="session")

@@ -9,16 +9,19 @@ import json
 from collections import deque
 from itertools import count
 
+from scheduler.cluster.view import View
 from scheduler.config.load import parse_config
 from scheduler.engine.commands import Bind, DeleteVictim, MarkVictim, Outcome, Result, SetStatus
 from scheduler.engine.engine import Engine
 from scheduler.engine.ledger import Backoff
 from scheduler.engine.reports import Failed, Fault, Rejected
+from scheduler.framework.cycle import scores
 from scheduler.objects.meta import rfc3339
 from tests.invariants import validate
 
 # 2030-01-01T00:00:00Z
 START = 1893456000
+GATED = {"schedulingGates": [{"name": "stay"}]}
 
 
 def configured(config=None):
@@ -179,3 +182,12 @@ class World:
         conditions = [*others, condition | {"lastTransitionTime": rfc3339(self.now)}]
         pod["status"].update(fields, conditions=conditions)
         self._publish(pod)
+
+
+def scored(plugin, *manifests, config=None):
+    """The plugin's weighted score on each node for the one pod that is GATED."""
+    world = World(config)
+    world.add(*manifests)
+    (entry,) = world.engine.queue.entries.values()
+    found = scores(entry.profile, entry.pod, View(world.engine.cluster))
+    return next((score.tolist() for each, score in found.items() if each.name == plugin), None)

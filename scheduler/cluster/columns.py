@@ -21,6 +21,10 @@ def label(item: Node | Pod, key: str) -> str | None:
     return item.labels.get(key)
 
 
+def labelled(node: Node, key: str) -> bool:
+    return key in node.labels
+
+
 def present(node: Node) -> bool:
     return node is not ABSENT
 

@@ -1,16 +1,17 @@
 """Everything that a decision reads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar, cast
 
 from scheduler.cluster.journal import Journal
-from scheduler.cluster.table import Table
+from scheduler.cluster.table import Ints, Mask, Rows, Table
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 T = TypeVar("T")
+D = TypeVar("D")
 
 # Holds the row of a node that is gone, or not seen yet, while pods name it.
 ABSENT = Node("")
@@ -49,6 +50,7 @@ class Cluster:
         # Room that is spoken for: pending pods, each with the node that it waits for.
         self.nominees: Table[Pod] = Table()
         self._objects: defaultdict[Kind[Any], dict[str, Any]] = defaultdict(dict)
+        self._derived: defaultdict[Kind[Any], dict[object, Any]] = defaultdict(dict)
 
     def node(self, name: str) -> Node | None:
         node = self.nodes.get(name)
@@ -65,12 +67,25 @@ class Cluster:
         """Objects of any other kind, by `namespace/name` or name."""
         return self._objects[kind]
 
+    def derived(self, kind: Kind[T], derive: Callable[[dict[str, T]], D]) -> D:
+        """A function of all objects of a kind, such as an index. It is kept until one changes."""
+        kept = self._derived[kind]
+        if derive not in kept:
+            kept[derive] = derive(self._objects[kind])
+        return cast(D, kept[derive])
+
+    def rows_of(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
+        """The node row of each standing pod that counts."""
+        pods = self.pods.all()
+        return pods.ints(self.row_of).compress(counts(pods))
+
     def row_of(self, pod: Pod) -> int:
         return self.nodes.row(pod.node_name)
 
     def put(self, kind: Kind[T], key: str, value: T | None) -> None:
         objects = self._objects[kind]
         self.journal.record(self.put, kind, key, objects.get(key))
+        self._derived[kind].clear()
         if value is None:
             objects.pop(key, None)
         else:

@@ -6,7 +6,7 @@ next read. So a change costs the same however many columns there are, a column t
 costs nothing, and no reader has an index of its own to keep right.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -28,10 +28,21 @@ class _Column:
     __slots__ = ("array", "ids", "read_at", "version")
 
     def __init__(self, dtype: type[np.generic] | None) -> None:
-        self.array: NDArray[Any] = np.zeros(0, dtype or np.int32)
+        self.array: NDArray[Any] = np.zeros(0, dtype or np.int64)
         self.ids: dict[Any, int] | None = None if dtype else {}
         self.version = -1
         self.read_at = 0
+
+
+class _Holders:
+    """For keys of which an object has many: the rows that hold each, as the bits of a number."""
+
+    __slots__ = ("bits", "seen", "version")
+
+    def __init__(self) -> None:
+        self.bits: dict[Hashable, int] = {}
+        self.seen: dict[int, Any] = {}
+        self.version = -1
 
 
 class Table(Generic[T]):
@@ -42,6 +53,7 @@ class Table(Generic[T]):
         self._vacant: list[int] = []
         self._log: list[int] = []
         self._columns: dict[tuple[object, ...], _Column] = {}
+        self._holders: dict[object, _Holders] = {}
         self._reads = 0
 
     def __len__(self) -> int:
@@ -116,8 +128,7 @@ class Table(Generic[T]):
             grown[: len(column.array)] = column.array
             column.array = grown
         array = column.array
-        behind = self.version - column.version
-        for row in range(len(items)) if column.version < 0 else self._log[-behind:]:
+        for row in self._changed_since(column.version):
             item = items[row]
             if item is None:
                 array[row] = VACANT
@@ -126,6 +137,28 @@ class Table(Generic[T]):
             else:
                 array[row] = ids.setdefault(read(item, *args), len(ids) + 1)
         column.version = self.version
+
+    def _changed_since(self, version: int) -> Iterable[int]:
+        behind = self.version - version
+        return self._log[-behind:] if behind <= len(self._log) else range(len(self.items))
+
+    def holding(self, read: Callable[[T], Iterable[V]], key: V) -> Mask | None:
+        """The rows among whose `read(item)` the key is, or None if there is none."""
+        holders = self._holders.get(read) or self._holders.setdefault(read, _Holders())
+        bits, seen = holders.bits, holders.seen
+        for row in self._changed_since(holders.version) if holders.version < self.version else ():
+            old, new, bit = seen.get(row), self.items[row], 1 << row
+            seen[row] = new
+            before, after = (set() if each is None else set(read(each)) for each in (old, new))
+            for each in before ^ after:
+                bits[each] = bits.get(each, 0) ^ bit
+                if not bits[each]:
+                    del bits[each]
+        holders.version = self.version
+        if key not in bits:
+            return None
+        packed = np.frombuffer(bits[key].to_bytes(len(self.items) // 8 + 1, "little"), np.uint8)
+        return np.unpackbits(packed, count=len(self.items), bitorder="little").view(np.bool_)
 
     def all(self) -> "Rows[T]":
         """Every row, the vacant ones too: they read as 0 and meet no condition."""
@@ -184,7 +217,7 @@ class Values(Generic[V]):
 
     __slots__ = ("codes", "ids")
 
-    def __init__(self, codes: NDArray[np.int32], ids: dict[V, int]) -> None:
+    def __init__(self, codes: Ints, ids: dict[V, int]) -> None:
         self.codes = codes
         self.ids = ids
 
@@ -198,6 +231,13 @@ class Values(Generic[V]):
 
     def map(self, judge: Callable[[V], float], dtype: type[np.generic]) -> NDArray[Any]:
         return np.array([VACANT, *map(judge, self.ids)], dtype).take(self.codes)
+
+    def lookup(self, numbers: Mapping[Any, int]) -> Ints:
+        """Each row's number, or 0."""
+        table = np.zeros(len(self.ids) + 1, np.int64)
+        for value, number in numbers.items():
+            table[self.ids[value]] = number
+        return table.take(self.codes)
 
     def where(self, holds: Callable[[V], bool]) -> Mask:
         return self.among(filter(holds, self.ids))

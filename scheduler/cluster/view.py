@@ -57,12 +57,6 @@ class View(Rows[Node]):
     def scored(self, resource: str) -> Ints:
         return Rows(self.cluster.loads, self.index).ints(columns.scored, resource)
 
-    def count(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
-        """How many pods that count stand on each node, leaving aside what is supposed."""
-        pods = self.cluster.pods.all()
-        rows = pods.ints(self.cluster.row_of)[counts(pods)]
-        return np.bincount(rows, minlength=len(self.table.items))[self.index]
-
     def change(self, weights: Weights) -> Ints | int:
         """What the supposed comings and goings add to a sum, on each node."""
         if not self._supposed:

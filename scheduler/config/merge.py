@@ -21,7 +21,6 @@ _RETIRED = (
     "EBSLimits",
     "GCEPDLimits",
     "NodeLabel",
-    "NodePreferAvoidPods",
     "NodeResourcesLeastAllocated",
     "NodeResourcesMostAllocated",
     "RequestedToCapacityRatio",

@@ -61,7 +61,8 @@ class Engine:
         self.stand_by()
         self._leading = True
         for kind in self.kinds:
-            for value in self.cluster.objects(kind).values():
+            nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
+            for value in nodes if kind is NODES else self.cluster.objects(kind).values():
                 self._notify(Change(kind, None, value))
 
     @property

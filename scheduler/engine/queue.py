@@ -13,7 +13,7 @@ from scheduler.engine.entry import MOVES, Entry, State
 from scheduler.engine.parking import Offer, Parking
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
-from scheduler.objects.node import NODES
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
 
 # A change of the nodes that helps nobody still outdates the parked pods' messages. These are
@@ -22,6 +22,10 @@ _RENEWAL_DELAY = 1.0
 _RENEWAL_GAP = 0.1
 # Offers pile up while nobody takes steps. Past this it is cheaper to try every pod again.
 _MOST_OFFERS = 2000
+
+
+def _filtered(node: Node | None) -> object:
+    return node and (node.labels, node.taints, node.unschedulable, node.allocatable)
 
 
 class Queue:
@@ -94,7 +98,7 @@ class Queue:
         self._offers.append(Offer(change, self._parking.ticket))
         if len(self._offers) > len(self._parking) + _MOST_OFFERS:
             self.wake_all()
-        if change.kind is NODES:
+        if change.kind is NODES and _filtered(change.old) != _filtered(change.new):
             if self._outdated_before is None:
                 self._clock.at(self._clock.now + _RENEWAL_DELAY, self._renew, "")
             self._outdated_before = self._parking.ticket

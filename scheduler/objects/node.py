@@ -3,9 +3,15 @@
 import msgspec
 from msgspec import Raw, Struct
 
-from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared
+from scheduler.objects.avoid_pods import ANNOTATION, Avoids, avoids
+from scheduler.objects.meta import Fields, Kind, ObjectMeta, Reference, shared
 from scheduler.objects.placement import Taint
 from scheduler.objects.quantity import SATURATED, amount, nanos
+
+
+class Image(Fields, frozen=True, cache_hash=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -14,6 +20,13 @@ class Node(Struct, frozen=True, gc=False):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     allocatable: dict[str, int] = {}
+    images: tuple[Image, ...] = ()
+    avoids: Avoids = Avoids()
+
+    @property
+    def reference(self) -> Reference:
+        # The name stands for the UID, as it does in a kubelet's Events.
+        return Reference("v1", "Node", self.name, self.name)
 
 
 class _NodeSpec(Fields, frozen=True):
@@ -23,6 +36,7 @@ class _NodeSpec(Fields, frozen=True):
 
 class _NodeStatus(Fields, frozen=True):
     allocatable: dict[str, str] = {}
+    images: tuple[Image, ...] = ()
 
 
 class _NodeFields(Fields, frozen=True):
@@ -46,6 +60,8 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Node]:
             shared(name): min(SATURATED - 1, amount(name, nanos(text)))
             for name, text in fields.status.allocatable.items()
         },
+        images=tuple(map(shared, fields.status.images)),
+        avoids=avoids(meta.annotations.get(ANNOTATION, "")),
     )
 
 

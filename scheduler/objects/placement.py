@@ -74,6 +74,11 @@ class Affinity(Fields, frozen=True, cache_hash=True):
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
 
+    @property
+    def concerns_pods(self) -> bool:
+        near, far = self.pod_affinity, self.pod_anti_affinity
+        return bool(near.required or near.preferred or far.required or far.preferred)
+
 
 class TopologySpreadConstraint(Fields, frozen=True):
     max_skew: int = 1

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from scheduler.objects.meta import Fields
 
@@ -77,14 +77,14 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
 
 
-class LabelSelector(Fields, frozen=True):
+class LabelSelector(Fields, frozen=True, dict=True, gc=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
 
     def __hash__(self) -> int:
         return hash((frozenset(self.match_labels.items()), self.match_expressions))
 
-    @property
+    @cached_property
     def requirements(self) -> Selector:
         return equalities(self.match_labels) + self.match_expressions
 

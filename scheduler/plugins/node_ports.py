@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+import numpy as np
+
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit
@@ -36,7 +38,9 @@ class NodePorts(Filter):
         def clashing(pods: Rows[Pod]) -> Mask:
             return _clashing(pods, pod)
 
-        standing = View(self.cluster).count(clashing)
+        standing = np.bincount(
+            self.cluster.rows_of(clashing), minlength=len(self.cluster.nodes.items)
+        )
 
         def check(nodes: View) -> Iterator[Misfit]:
             taken = standing[nodes.index] + nodes.change(clashing) > 0

@@ -4,11 +4,15 @@ from scheduler.framework.plugin import Plugin
 from scheduler.plugins import unsupported
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
+from scheduler.plugins.image_locality import ImageLocality
+from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
 from scheduler.plugins.node_ports import NodePorts
+from scheduler.plugins.node_prefer_avoid_pods import NodePreferAvoidPods
 from scheduler.plugins.node_resources.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.plugins.node_resources.fit import NodeResourcesFit
 from scheduler.plugins.node_unschedulable import NodeUnschedulable
+from scheduler.plugins.pod_topology_spread.plugin import PodTopologySpread
 from scheduler.plugins.preemption_toleration import PreemptionToleration
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
@@ -27,12 +31,13 @@ DEFAULTS: dict[type[Plugin], int] = {
     unsupported.NodeVolumeLimits: 0,
     unsupported.VolumeBinding: 0,
     unsupported.VolumeZone: 0,
-    unsupported.PodTopologySpread: 2,
-    unsupported.InterPodAffinity: 2,
+    PodTopologySpread: 2,
+    InterPodAffinity: 2,
     unsupported.DynamicResources: 0,
     PreemptionToleration: 0,
     NodeResourcesBalancedAllocation: 1,
-    unsupported.ImageLocality: 1,
+    ImageLocality: 1,
+    NodePreferAvoidPods: 10000,
     DefaultBinder: 0,
 }
 

@@ -86,7 +86,7 @@ clientConnection: {burst: 5, acceptContentTypes: ""}
 profiles:
 - percentageOfNodesToScore: 0
   plugins:
-    score: {enabled: [{name: NodeAffinity}, {name: ImageLocality}]}
+    score: {enabled: [{name: NodeAffinity}, {name: VolumeBinding}]}
     filter: {disabled: [{name: VolumeZone}, {name: EBSLimits}]}
   pluginConfig: [{name: VolumeBinding, args: {bindTimeoutSeconds: 5}}]
 """)

@@ -1,22 +1,7 @@
 import pytest
 
-from scheduler.cluster.view import View
-from scheduler.framework.cycle import scores
-from tests.builders import container, node, pod, taint
-from tests.world import World, with_args
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-GATED = {"schedulingGates": [{"name": "stay"}]}
-
-
-def scored(plugin, *manifests, config=None):
-    """The plugin's weighted score on each node for the one pod that is gated."""
-    world = World(config)
-    world.add(*manifests)
-    (entry,) = world.engine.queue.entries.values()
-    found = scores(entry.profile, entry.pod, View(world.engine.cluster))
-    return next((score.tolist() for each, score in found.items() if each.name == plugin), None)
+from tests.builders import PREFERRED, REQUIRED, container, node, pod, taint
+from tests.world import GATED, World, scored, with_args
 
 
 def told(*manifests, config=None):

@@ -14,7 +14,10 @@ metadata:
   labels:
     {{- include "tenure.labels" . | nindent 4 }}
 rules:
-  - {verbs: [list, watch], apiGroups: [""], resources: [nodes, pods]}
+  - {verbs: [list, watch], apiGroups: [""], resources: [nodes, pods, namespaces]}
+  # Their selectors say which pods to spread by default.
+  - {verbs: [list, watch], apiGroups: [""], resources: [services, replicationcontrollers]}
+  - {verbs: [list, watch], apiGroups: [apps], resources: [replicasets, statefulsets]}
   - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   - {verbs: [create], apiGroups: [""], resources: [pods/binding]}

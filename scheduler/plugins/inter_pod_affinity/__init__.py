@@ -1,0 +1,1 @@
+"""Draws pods to, or keeps them from, the topology domains of other pods."""

@@ -1,0 +1,179 @@
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from operator import and_
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.topology import Topology
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import (
+    MAX_SCORE,
+    NOMINATIONS,
+    Args,
+    Change,
+    Check,
+    Filter,
+    Misfit,
+    Scorer,
+)
+from scheduler.objects.node import NODES
+from scheduler.objects.owners import NAMESPACES
+from scheduler.objects.pod import PODS, Pod
+from scheduler.plugins.inter_pod_affinity.terms import Owner, Term, TermIndex, owner, terms
+
+Counts = Callable[[Rows[Pod]], Mask]
+
+
+class InterPodAffinityArgs(Args, frozen=True):
+    hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class _Neighbours:
+    """How many of certain pods share each node's domain."""
+
+    def __init__(self, cluster: Cluster, key: str, counts: Counts) -> None:
+        self.topology, self._counts = Topology(cluster, key), counts
+        self._rows = cluster.rows_of(counts)
+        self._around = self.topology.around(self._rows)
+
+    def _change(self, nodes: View) -> Ints | int:
+        change = nodes.change(self._counts)
+        return change if isinstance(change, int) else change * self.topology.labelled[nodes.index]
+
+    def near(self, nodes: View) -> Mask:
+        return self._around[nodes.index] > -self._change(nodes)
+
+    def anywhere(self, nodes: View) -> Ints | int:
+        return int(np.count_nonzero(self.topology.labelled[self._rows])) + self._change(nodes)
+
+
+def _owned_by(owners: list[Owner], pods: Rows[Pod]) -> Mask:
+    return pods.values(owner).among(owners)
+
+
+def _grouped(found: list[tuple[Term, int]]) -> dict[str, dict[Owner, int]]:
+    """By topology key, the summed weight of each owner's terms."""
+    groups: dict[str, dict[Owner, int]] = {}
+    for term, weight in found:
+        weights = groups.setdefault(term.spec.topology_key, {})
+        weights[term.owner] = weights.get(term.owner, 0) + weight
+    return groups
+
+
+class InterPodAffinity(Filter, Scorer):
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = InterPodAffinityArgs
+    args: InterPodAffinityArgs
+    reads = (NAMESPACES,)
+    node_local = False
+
+    def __init__(self, args: InterPodAffinityArgs, cluster: Cluster) -> None:
+        super().__init__(args, cluster)
+        self._standing = TermIndex(cluster, cluster.pods)
+        self._nominated = TermIndex(cluster, cluster.nominees)
+
+    def filter(self, pod: Pod) -> Check | None:
+        cluster = self.cluster
+        required = [term for term in terms(owner(pod)) if term.weight is None]
+        theirs = self._standing.matching(pod) + self._nominated.matching(pod)
+        against = [(term, 1) for term in theirs if term.anti and term.weight is None]
+        if not required and not against:
+            return None
+        wishes = [term for term in required if not term.anti]
+
+        def meets_all_wishes(pods: Rows[Pod]) -> Mask:
+            return reduce(and_, (term.matching(cluster, pods) for term in wishes))
+
+        wanted = [_Neighbours(cluster, term.spec.topology_key, meets_all_wishes) for term in wishes]
+        may_be_first = all(term.matches(cluster, pod) for term in wishes)
+        shunned = [
+            _Neighbours(cluster, term.spec.topology_key, partial(term.matching, cluster))
+            for term in required
+            if term.anti
+        ]
+        shunning = [
+            _Neighbours(cluster, key, partial(_owned_by, list(owners)))
+            for key, owners in _grouped(against).items()
+        ]
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            passing = np.ones(nodes.size, np.bool_)
+            if wanted:
+                passing = reduce(and_, (each.near(nodes) for each in wanted))
+                if may_be_first:
+                    # Otherwise pods that want only each other could never start.
+                    first = sum(each.anywhere(nodes) for each in wanted) == 0
+                    keyed = reduce(and_, (each.topology.labelled[nodes.index] for each in wanted))
+                    passing = passing | (first & keyed)
+                yield Misfit("node(s) didn't match pod affinity rules", ~passing, unresolvable=True)
+            for reason, rules in (
+                ("node(s) didn't match pod anti-affinity rules", shunned),
+                ("node(s) didn't satisfy existing pods anti-affinity rules", shunning),
+            ):
+                for each in rules:
+                    near = each.near(nodes)
+                    yield Misfit(reason, passing & near)
+                    passing = passing & ~near
+
+        return check
+
+    def _weight(self, term: Term) -> int:
+        if term.weight is None:
+            return 0 if term.anti else self.args.hard_pod_affinity_weight
+        return -term.weight if term.anti else term.weight
+
+    def score(self, pod: Pod, nodes: View) -> Ints | None:
+        cluster = self.cluster
+        own = [term for term in terms(owner(pod)) if term.weight is not None]
+        if not own and self.args.ignore_preferred_terms_of_existing_pods:
+            return None
+        theirs = [(term, w) for term in self._standing.matching(pod) if (w := self._weight(term))]
+        pulls = [
+            self._weight(term) * Topology(cluster, term.spec.topology_key).around(rows)
+            for term in own
+            if (rows := cluster.rows_of(partial(term.matching, cluster))).size
+        ]
+        for key, weights in _grouped(theirs).items():
+            pods = cluster.pods.all()
+            pods = pods.only(_owned_by(list(weights), pods))
+            each = pods.values(owner).lookup(weights)
+            pulls.append(Topology(cluster, key).around(pods.ints(cluster.row_of), each))
+        if not pulls:
+            return None
+        raw = reduce(np.add, pulls)[nodes.index]
+        least, most = raw.min(), raw.max()
+        if least == most:
+            return None
+        scores: Ints = (MAX_SCORE * ((raw - least) / (most - least))).astype(np.int64)
+        return scores
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is NODES:
+            return bool(old and not (new and new.labels == old.labels))
+        if kind not in (PODS, NOMINATIONS):
+            return kind is NAMESPACES
+        if old and new and old.labels == new.labels:
+            return False
+        cluster = self.cluster
+
+        def concerns(found: Owner | None) -> bool:
+            # A pod that is wanted also helps by going, if that leaves the waiting pod the first.
+            return any(
+                term.matches(cluster, pod)
+                for term in terms(found)
+                if term.weight is None
+                for pod in ((old,) if term.anti else (old, new))
+                if pod
+            )
+
+        woken = parked.values(owner).where(concerns)
+        for term in terms(None if new else owner(old)):
+            if term.anti and term.weight is None:
+                woken = woken | term.matching(cluster, parked)
+        return woken

@@ -1,0 +1,1 @@
+"""Spreads the pods that a selector matches evenly over topology domains."""

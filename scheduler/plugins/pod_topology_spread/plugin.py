@@ -1,0 +1,163 @@
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.topology import Topology
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import MAX_SCORE, NOMINATIONS, Change, Check, Filter, Misfit, Scorer
+from scheduler.objects.node import NODES
+from scheduler.objects.owners import CONTROLLERS, SERVICES
+from scheduler.objects.placement import TopologySpreadConstraint, repels
+from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.selectors import Selector, selects
+from scheduler.plugins.node_affinity import wanted_nodes
+from scheduler.plugins.pod_topology_spread.constraints import (
+    HARD,
+    HOSTNAME,
+    SOFT,
+    Constraint,
+    PodTopologySpreadArgs,
+    constraints,
+)
+
+_REASON = "node(s) didn't match pod topology spread constraints"
+
+
+def _living_in(pod: Pod) -> str | None:
+    return None if pod.terminating else pod.namespace
+
+
+def _counted(namespace: str, selector: Selector | None, pods: Rows[Pod]) -> Mask:
+    # An empty selector matches the pod itself, yet kube-scheduler counts no others for it.
+    if not selector:
+        return np.zeros(pods.size, np.bool_)
+    return pods.values(_living_in).among([namespace]) & columns.selected(pods, selector)
+
+
+def _eligible(cluster: Cluster, pod: Pod, spec: TopologySpreadConstraint, labelled: Mask) -> Mask:
+    """The nodes whose pods count for a constraint."""
+    nodes = cluster.nodes.all()
+    if spec.node_affinity_policy == "Honor":
+        labelled = labelled & wanted_nodes(pod, nodes)
+    if spec.node_taints_policy == "Honor":
+        taints = nodes.values(columns.taints)
+        labelled = labelled & taints.where(lambda each: not repels(each, pod.spec.tolerations))
+    return labelled
+
+
+def _with_keys(cluster: Cluster, wanted: list[Constraint]) -> Mask:
+    nodes = cluster.nodes.all()
+    mask = nodes.flags(columns.present)
+    for each in wanted:
+        mask = mask & nodes.flags(columns.labelled, each.spec.topology_key)
+    return mask
+
+
+class _Skew:
+    """One hard constraint, with the counts of the cluster as it stands."""
+
+    def __init__(self, cluster: Cluster, pod: Pod, constraint: Constraint, keyed: Mask) -> None:
+        spec, selector = constraint
+        self.topology = Topology(cluster, spec.topology_key)
+        self._counts = partial(_counted, pod.namespace, selector)
+        self._eligible = _eligible(cluster, pod, spec, keyed)
+        rows = cluster.rows_of(self._counts)
+        self._totals = self.topology.totals(rows[self._eligible[rows]])
+        self._allowed = spec.max_skew - (selector is not None and selects(selector, pod.labels))
+        # A what-if changes one domain, so each is compared with the least of the others.
+        self._least_other = np.zeros_like(self._totals)
+        domains = np.flatnonzero(self.topology.among(self._eligible))
+        if len(domains) >= max(1, spec.min_domains):
+            totals = self._totals[domains]
+            least = totals.argmin()
+            self._least_other[:] = totals[least]
+            totals[least] = 2**31
+            self._least_other[domains[least]] = totals.min()
+
+    def exceeded(self, nodes: View) -> Mask:
+        ahead = (self._totals - self._least_other).take(self.topology.domains[nodes.index])
+        change = nodes.change(self._counts)
+        if not isinstance(change, int):
+            ahead += change * self._eligible[nodes.index]
+        return ahead > self._allowed
+
+
+def _spread(pod: Pod) -> tuple[str, tuple[TopologySpreadConstraint, ...]]:
+    return pod.namespace, pod.spec.spread
+
+
+class PodTopologySpread(Filter, Scorer):
+    points = ("preFilter", "filter", "preScore", "score")
+    args_type = PodTopologySpreadArgs
+    args: PodTopologySpreadArgs
+    reads = (SERVICES, *CONTROLLERS)
+    node_local = False
+
+    def filter(self, pod: Pod) -> Check | None:
+        hard = constraints(self.cluster, self.args, pod, HARD)
+        if not hard:
+            return None
+        keyed = _with_keys(self.cluster, hard)
+        skews = [_Skew(self.cluster, pod, each, keyed) for each in hard]
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            passing: Mask | bool = True
+            for skew in skews:
+                labelled = skew.topology.labelled[nodes.index]
+                yield Misfit(f"{_REASON} (missing required label)", passing & ~labelled, True)
+                exceeded = skew.exceeded(nodes)
+                yield Misfit(_REASON, passing & labelled & exceeded)
+                passing = passing & labelled & ~exceeded
+
+        return check
+
+    def score(self, pod: Pod, nodes: View) -> Ints | None:
+        cluster = self.cluster
+        soft = constraints(cluster, self.args, pod, SOFT)
+        if not soft:
+            return None
+        # The system's defaults are a best effort, which a node may meet with only some labels.
+        lenient = not pod.spec.spread and self.args.defaulting_type == "System"
+        keyed = _with_keys(cluster, [] if lenient else soft)
+        judged = keyed[nodes.index]
+        if not judged.any():
+            return None
+        crowding = np.zeros(nodes.size)
+        for spec, selector in soft:
+            topology = Topology(cluster, spec.topology_key)
+            rows = cluster.rows_of(partial(_counted, pod.namespace, selector))
+            if spec.topology_key == HOSTNAME:
+                counts, size = np.bincount(rows, minlength=len(keyed)), np.count_nonzero(judged)
+            else:
+                counts = topology.around(rows[_eligible(cluster, pod, spec, keyed)[rows]])
+                size = np.count_nonzero(topology.among(nodes.only(judged).index))
+            weighted = counts[nodes.index] * math.log(size + 2) + (spec.max_skew - 1)
+            crowding += weighted * topology.labelled[nodes.index]
+        raw = (crowding + 0.5).astype(np.int64)
+        least, most = raw[judged].min(), raw[judged].max()
+        scores: Ints = judged * (MAX_SCORE * (most + least - raw) // most if most else MAX_SCORE)
+        return scores
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is NODES:
+            return not (old and new) or (old.labels, old.taints) != (new.labels, new.taints)
+        if kind not in (PODS, NOMINATIONS):
+            return kind in self.reads and parked.values(_spread).where(lambda each: not each[1])
+        if old and new and (old.labels, old.terminating) == (new.labels, new.terminating):
+            return False
+
+        def counted_by(each: tuple[str, tuple[TopologySpreadConstraint, ...]]) -> bool:
+            namespace, own = each
+            selectors = [spec.label_selector.requirements for spec in own if spec.label_selector]
+            return namespace == (old or new).namespace and (
+                not own
+                or any(selects(s, pod.labels) for s in selectors for pod in (old, new) if pod)
+            )
+
+        return parked.values(_spread).where(counted_by)
