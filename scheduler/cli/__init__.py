@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler.cli.avoid import avoid
 from scheduler.cli.doctor import doctor
 from scheduler.cli.run import run
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(doctor)
+app.command()(avoid)
 
 
 def _show_version(wanted: bool) -> None:

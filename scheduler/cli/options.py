@@ -15,6 +15,9 @@ Kubeconfig = Annotated[
     Path | None, Option(metavar="FILE", help="The kubeconfig to use, before any other.")
 ]
 Context = Annotated[str | None, Option(metavar="NAME", help="The kubeconfig's context.")]
+Namespace = Annotated[
+    str | None, Option("--namespace", "-n", metavar="NAME", help="If not the context's.")
+]
 SchedulerName = Annotated[
     str | None, Option(metavar="NAME", help="The schedulerName to serve, if not tenure.")
 ]
