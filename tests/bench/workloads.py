@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from tests.builders import node, pod
+from tests.builders import HOSTNAME, ZONE, affinity, node, pod, spread, term
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,39 @@ class Workload:
 
 
 def zoned_node(number):
-    return node(f"node-{number}", labels={"topology.kubernetes.io/zone": f"zone-{number % 3}"})
+    return node(f"node-{number}", labels={ZONE: f"zone-{number % 3}"})
 
 
-def small_pod(number):
-    return pod(f"pod-{number}", cpu="100m", memory="500Mi")
+def small_pod(number, **fields):
+    return pod(f"pod-{number}", cpu="100m", memory="500Mi", **fields)
 
 
+def one_app(**spec):
+    return partial(small_pod, labels=APP, **spec)
+
+
+def varied_pod(number):
+    app = {"app": f"app-{number % 500}"}
+    return pod(
+        f"pod-{number}",
+        cpu=f"{50 + number % 401}m",
+        memory=f"{200_000 + 100 * number}Ki",
+        labels=app,
+        topologySpreadConstraints=[spread(ZONE, app, skew=5)],
+        affinity=affinity(far=[term(HOSTNAME, app, weight=100)]),
+    )
+
+
+APP = {"app": "one"}
+NODES = Batch(5000, zoned_node)
 WORKLOADS = {
-    "basic": Workload([Batch(5000, zoned_node)], Batch(5000, small_pod)),
+    "basic": Workload([NODES], Batch(5000, small_pod)),
+    "spread": Workload(
+        [NODES], Batch(5000, one_app(topologySpreadConstraints=[spread(ZONE, APP, skew=5)]))
+    ),
+    "anti": Workload([NODES], Batch(3000, one_app(affinity=affinity(far=[term(HOSTNAME, APP)])))),
+    "prefer": Workload(
+        [NODES], Batch(5000, one_app(affinity=affinity(near=[term(HOSTNAME, APP, weight=100)])))
+    ),
+    "varied": Workload([NODES], Batch(5000, varied_pod)),
 }
