@@ -135,3 +135,22 @@ def affinity(*, near=(), far=()):
         }
 
     return {"podAffinity": rules(near), "podAntiAffinity": rules(far)}
+
+
+def pod_group(name, minimum, *, namespace="default", **spec):
+    return {
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+        "kind": "PodGroup",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"minMember": minimum, **spec},
+    }
+
+
+def member(group, number, *, labels=None, **fields):
+    labels = {"scheduling.x-k8s.io/pod-group": group} | (labels or {})
+    return pod(f"{group}-{number}", labels=labels, **fields)
+
+
+def gang(name, size, **fields):
+    """A PodGroup and as many members as it needs."""
+    return [pod_group(name, size), *(member(name, number, **fields) for number in range(size))]

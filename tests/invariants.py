@@ -6,6 +6,8 @@ from scheduler.engine.entry import State
 
 
 def validate(engine):
+    if engine.in_cycle:
+        return
     cluster, entries = engine.cluster, engine.queue.entries
     assert list(cluster.nodes.keys()) == list(cluster.loads.keys())
     assert cluster.node_count == len(list(cluster.node_names()))
@@ -22,15 +24,18 @@ def validate(engine):
         assert load.requested == requested
 
     for uid, entry in entries.items():
-        assert (uid in cluster.pods) == (entry.state is State.ASSUMED)
+        assert (uid in cluster.pods) == (entry.state in (State.WAITING, State.ASSUMED))
         assert entry.state is not State.PREEMPTING or uid in cluster.nominees
         assert entry.retry_at > engine.clock.now
         assert entry.retry_at >= engine.clock.deadline
     for nominee in cluster.nominees:
-        assert entries[nominee.uid].state is not State.ASSUMED
+        assert entries[nominee.uid].state not in (State.WAITING, State.ASSUMED)
     states = Counter(entry.state for entry in entries.values())
     assert len(engine.queue._active) == states[State.ACTIVE]
     assert len(engine.queue._parking) == states[State.PARKED]
     assert len(engine._bindings._bindings) == states[State.ASSUMED]
-    assert len(engine._preemptions._running) == states[State.PREEMPTING]
+    assert len(engine._preemptions._by_member) == states[State.PREEMPTING]
     assert engine._statuses._statuses.keys() <= entries.keys()
+    assert len(engine._launches._launches) == states[State.WAITING]
+    assert engine._launches.waiting.keys() <= engine._launches._launches.keys()
+    assert engine._launches._reserved.keys() <= entries.keys()

@@ -6,16 +6,26 @@ API server: what the server does with those commands is the matter of the end-to
 
 import copy
 import json
+import math
 from collections import deque
 from itertools import count
 
 from scheduler.cluster.view import View
 from scheduler.config.load import parse_config
-from scheduler.engine.commands import Bind, DeleteVictim, MarkVictim, Outcome, Result, SetStatus
+from scheduler.engine.commands import (
+    Bind,
+    DeleteVictim,
+    MarkVictim,
+    Outcome,
+    Result,
+    SetGroupStatus,
+    SetStatus,
+)
 from scheduler.engine.engine import Engine
 from scheduler.engine.ledger import Backoff
 from scheduler.engine.reports import Failed, Fault, Rejected
 from scheduler.framework.cycle import scores
+from scheduler.framework.plugin import PluginError
 from scheduler.objects.meta import rfc3339
 from tests.invariants import validate
 
@@ -31,6 +41,10 @@ def configured(config=None):
 
 def with_args(plugin, **args):
     return {"profiles": [{"pluginConfig": [{"name": plugin, "args": args}]}]}
+
+
+def _is_defect(error):
+    return error and not isinstance(error, PluginError)
 
 
 class World:
@@ -90,6 +104,15 @@ class World:
         self._terminate(self.objects["Pod", name])
         self.run()
 
+    def set_phase(self, name, phase):
+        self.objects["Pod", name]["status"]["phase"] = phase
+        self._publish(self.objects["Pod", name])
+        self.run()
+
+    def take_unseen(self):
+        unseen, self._unseen = self._unseen, deque()
+        return unseen
+
     def advance(self, seconds):
         end = self.now + seconds
         while self.now < end:
@@ -103,6 +126,8 @@ class World:
                 self.engine.observe(*self._unseen.popleft())
             elif not self.paused and (command := self.engine.next_command(urgent=True)):
                 self._carry_out(command)
+            elif not self.paused and (call := self.engine.next_call()):
+                self.engine.settle(call, call.run())
             elif self.engine.busy:
                 self.engine.step()
             elif not self.paused and (command := self.engine.next_command(urgent=False)):
@@ -111,7 +136,7 @@ class World:
                 return
             while self.engine.reports:
                 self.reports.append(report := self.engine.reports.popleft())
-                if isinstance(report, Failed | Fault) and report.error:
+                if isinstance(report, Failed | Fault) and _is_defect(report.error):
                     raise report.error
             validate(self.engine)
         raise AssertionError("the engine does not come to rest")
@@ -145,6 +170,8 @@ class World:
         self.engine.settle(command, self.interfere(command) or self.apply(command))
 
     def apply(self, command):
+        if isinstance(command, SetGroupStatus):
+            return self._set_group_status(command.group, command.status)
         pod = self.objects.get(("Pod", command.pod.name))
         if pod is None or pod["metadata"]["uid"] != command.pod.uid:
             return Result(Outcome.STALE)
@@ -167,6 +194,16 @@ class World:
                 self._terminate(pod)
                 if not self.victims_linger:
                     self._publish(self.objects.pop(("Pod", command.pod.name)), gone=True)
+        return Result(Outcome.DONE)
+
+    def _set_group_status(self, group, status):
+        manifest = self.objects.get(("PodGroup", group.name))
+        if manifest is None:
+            return Result(Outcome.STALE)
+        counts = {name: getattr(status, name) for name in ("running", "succeeded", "failed")}
+        started = rfc3339(status.started_at) if status.started_at < math.inf else None
+        manifest["status"] = {"phase": status.phase, "scheduleStartTime": started, **counts}
+        self._publish(manifest)
         return Result(Outcome.DONE)
 
     def _terminate(self, pod):

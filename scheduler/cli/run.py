@@ -41,13 +41,14 @@ def run(
 
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
+    from scheduler.framework.plugin import PluginError
     from scheduler.kube.credentials import CredentialsError, find_credentials
     from scheduler.service.endpoints import ListenError
     from scheduler.service.logs import configure_logs
     from scheduler.service.service import Service
 
     configure_logs(log_level, log_format)
-    with ending_on(ConfigError, CredentialsError, ListenError):
+    with ending_on(ConfigError, CredentialsError, ListenError, PluginError):
         loaded = load_config(config, scheduler_name=scheduler_name)
         credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
         for note in loaded.notes:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
+from scheduler.cluster.gang import Gang, summarise
 from scheduler.cluster.journal import Journal
 from scheduler.cluster.table import Ints, Mask, Rows, Table
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_group import POD_GROUPS
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -49,6 +51,11 @@ class Cluster:
         self.pods: Table[Pod] = Table()
         # Room that is spoken for: pending pods, each with the node that it waits for.
         self.nominees: Table[Pod] = Table()
+        # The pods of each PodGroup as the watch shows them, pending and finished ones too.
+        self.members: dict[str, dict[str, Pod]] = {}
+        self._member_by_uid: dict[str, Pod] = {}
+        self._gang_starts: dict[str, float] = {}
+        self._gangs: dict[str, Gang] = {}
         self._objects: defaultdict[Kind[Any], dict[str, Any]] = defaultdict(dict)
         self._derived: defaultdict[Kind[Any], dict[object, Any]] = defaultdict(dict)
 
@@ -66,6 +73,16 @@ class Cluster:
     def objects(self, kind: Kind[T]) -> dict[str, T]:
         """Objects of any other kind, by `namespace/name` or name."""
         return self._objects[kind]
+
+    def member(self, uid: str) -> Pod | None:
+        return self._member_by_uid.get(uid)
+
+    def gang(self, key: str) -> Gang | None:
+        if key not in self._gangs and (group := self._objects[POD_GROUPS].get(key)):
+            start = self._gang_starts.get(key, group.status.started_at)
+            members = self.members.get(key, {}).values()
+            self._gangs[key] = summarise(group, members, self.pods.get, start)
+        return self._gangs.get(key)
 
     def derived(self, kind: Kind[T], derive: Callable[[dict[str, T]], D]) -> D:
         """A function of all objects of a kind, such as an index. It is kept until one changes."""
@@ -86,6 +103,8 @@ class Cluster:
         objects = self._objects[kind]
         self.journal.record(self.put, kind, key, objects.get(key))
         self._derived[kind].clear()
+        if kind is POD_GROUPS:
+            self._gangs.pop(key, None)
         if value is None:
             objects.pop(key, None)
         else:
@@ -106,12 +125,14 @@ class Cluster:
         if old:
             load = self._load(old.node_name)
             del load.pods[uid]
+            self._gangs.pop(old.group, None)
             _add(load.requested, old.requests.amounts, -1)
             _add(load.scored, old.requests.scored_standing, -1)
             self._settle(old.node_name, load)
         if pod:
             load = self._load(pod.node_name)
             load.pods[uid] = pod
+            self._gangs.pop(pod.group, None)
             _add(load.requested, pod.requests.amounts, 1)
             _add(load.scored, pod.requests.scored_standing, 1)
             self._settle(pod.node_name, load)
@@ -126,6 +147,25 @@ class Cluster:
             self._settle(old.node_name, load)
         if pod:
             self._load(pod.node_name).nominees[uid] = pod
+
+    def put_member(self, uid: str, pod: Pod | None) -> None:
+        old = self._member_by_uid.pop(uid, None)
+        self.journal.record(self.put_member, uid, old)
+        if pod:
+            self._member_by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
+            self._gangs.pop(pod.group, None)
+        if old and not (pod and pod.group == old.group):
+            del self.members[old.group][uid]
+            self._gangs.pop(old.group, None)
+            if not self.members[old.group]:
+                del self.members[old.group]
+
+    def put_gang_start(self, key: str, time: float | None) -> None:
+        """What is known of a gang's start, in place of what its status says."""
+        self.journal.record(self.put_gang_start, key, self._gang_starts.pop(key, None))
+        self._gangs.pop(key, None)
+        if time is not None:
+            self._gang_starts[key] = time
 
     def _load(self, name: str) -> Load:
         load = self.loads.get(name)

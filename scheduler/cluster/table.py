@@ -160,6 +160,9 @@ class Table(Generic[T]):
         packed = np.frombuffer(bits[key].to_bytes(len(self.items) // 8 + 1, "little"), np.uint8)
         return np.unpackbits(packed, count=len(self.items), bitorder="little").view(np.bool_)
 
+    def rows(self, keys: Iterable[str]) -> "Rows[T]":
+        return Rows(self, np.fromiter(map(self.row, keys), np.int64))
+
     def all(self) -> "Rows[T]":
         """Every row, the vacant ones too: they read as 0 and meet no condition."""
         return Rows(self, slice(len(self.items)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from scheduler.framework.plugin import Args, Plugin
 from scheduler.framework.profile import ProfileConfig
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.preemption_toleration import PreemptionToleration
-from scheduler.plugins.registry import PLUGINS
 from scheduler.plugins.unsupported import Absent
 
 DEFAULT_SCHEDULER_NAME = "tenure"
@@ -130,6 +130,10 @@ def _profile(section: schema.Profile, path: str) -> ProfileConfig:
     # A file written for kube-scheduler tunes preemption under that name.
     if DefaultPreemption in args:
         args.setdefault(PreemptionToleration, args[DefaultPreemption])
+    # An arg that has no default must be given.
+    for plugin in chain(*points.values()):
+        if plugin not in args:
+            args[plugin] = _args(plugin, {}, f"{path}.pluginConfig[{plugin.__name__}].args")
     return ProfileConfig(section.scheduler_name or DEFAULT_SCHEDULER_NAME, points, weights, args)
 
 
@@ -163,5 +167,5 @@ def _profile_notes(section: schema.Profile, path: str) -> Iterator[str]:
         yield line(f"{path}.percentageOfNodesToScore", f"has no effect; {_ALL_SCORED}")
     yield from plugin_notes(section.plugins, f"{path}.plugins")
     for i, entry in enumerate(section.plugin_config):
-        if issubclass(PLUGINS[entry.name], Absent):
+        if issubclass(plugin_named(entry.name, path), Absent):
             yield absent_note(entry.name, f"{path}.pluginConfig[{i}]")

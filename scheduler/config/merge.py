@@ -6,8 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import fields
 
 from scheduler.config import schema
-from scheduler.config.errors import ConfigError, line, unknown
+from scheduler.config.errors import ConfigError, line, quoted, unknown
 from scheduler.framework.plugin import Plugin
+from scheduler.plugins import external
 from scheduler.plugins.registry import DEFAULTS, GUARD, PLUGINS, PREEMPTION
 from scheduler.plugins.unsupported import Absent
 
@@ -45,9 +46,14 @@ class _Edits(NamedTuple):
 def plugin_named(name: str, path: str) -> type[Plugin]:
     if name in _RETIRED:
         raise ConfigError(path, f'the plugin "{name}" was removed from Kubernetes; remove it here')
-    if name not in PLUGINS:
-        raise ConfigError(path, unknown("plugin", name, PLUGINS))
-    return PLUGINS[name]
+    if name in PLUGINS:
+        return PLUGINS[name]
+    if name not in external.installed_names():
+        raise ConfigError(path, unknown("plugin", name, [*PLUGINS, *external.installed_names()]))
+    try:
+        return external.installed(name)
+    except ValueError as error:
+        raise ConfigError(path, f"the plugin {quoted(name)} is unusable: {error}") from None
 
 
 def merge(plugins: schema.Plugins, path: str) -> tuple[Points, Weights]:
@@ -82,7 +88,7 @@ def merge(plugins: schema.Plugins, path: str) -> tuple[Points, Weights]:
 def plugin_notes(plugins: schema.Plugins, path: str) -> Iterator[str]:
     for point, lists in _lists(plugins):
         for i, entry in enumerate(lists.enabled):
-            if issubclass(PLUGINS[entry.name], Absent):
+            if issubclass(plugin_named(entry.name, path), Absent):
                 yield absent_note(entry.name, f"{path}.{point}.enabled[{i}]")
         for i, entry in enumerate(lists.disabled):
             if entry.name in _RETIRED:

@@ -133,7 +133,7 @@ class Doctor:
                 )
 
     async def _unserved_pods(self) -> Findings:
-        selector = f"spec.nodeName=,spec.schedulerName!=default-scheduler,{PODS.field_selector}"
+        selector = "spec.nodeName=,spec.schedulerName!=default-scheduler,status.phase=Pending"
         unheard: defaultdict[str, list[Pod]] = defaultdict(list)
         for raw in await items(self._client, PODS.path(), fieldSelector=selector):
             pod = PODS.decode(raw).value

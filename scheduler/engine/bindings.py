@@ -2,16 +2,15 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
-
-from msgspec.structs import replace
 
 from scheduler.engine.commands import Bind, Outcome, Result
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Failed, Scheduled
 from scheduler.engine.statuses import Statuses
-from scheduler.framework.preemption import makes_room
+from scheduler.framework.eviction import makes_room, on_node
 from scheduler.objects.pod import Pod
 
 # For this long a Binding that got no answer is taken to be possibly still on its way.
@@ -25,6 +24,8 @@ class _Binding:
     command: Bind
     decided_at: float
     version: int
+    # The UIDs of the pods that start with it, its own too.
+    together: tuple[str, ...]
     in_flight: bool = False
     done: bool = False
     errors: int = 0
@@ -36,26 +37,42 @@ class Bindings:
         self._ledger, self._statuses = ledger, statuses
         self._bindings: dict[str, _Binding] = {}
         self._due: OrderedDict[str, None] = OrderedDict()
+        # Told once of each pod, and whether it was bound.
+        self.on_end: Callable[[str, bool], None] = lambda uid, bound: None
 
-    def assume(self, pod: Pod, node_name: str, attempts: int) -> None:
-        ledger = self._ledger
-        ledger.queue.move(pod.uid, State.ASSUMED, attempts=attempts, rejection=None)
-        ledger.place(pod.uid, replace(pod, node_name=node_name))
-        ledger.nominate(pod, "")
-        self._statuses.forget(pod.uid)
-        self._bindings[pod.uid] = _Binding(Bind(pod, node_name), ledger.clock.now, ledger.version)
-        self._due[pod.uid] = None
+    def start(self, places: tuple[Pod, ...], decided_at: float | None = None) -> None:
+        """`decided_at` is given if that was in an earlier step."""
+        ledger, together = self._ledger, tuple(pod.uid for pod in places)
+        for pod in places:
+            ledger.queue.move(pod.uid, State.ASSUMED)
+            ledger.place(pod.uid, on_node(ledger.queue.entries[pod.uid].pod, pod.node_name))
+        version = ledger.version if decided_at is None else -1
+        for pod in places:
+            command = Bind(pod, pod.node_name)
+            self._bindings[pod.uid] = _Binding(
+                command, decided_at or ledger.clock.now, version, together
+            )
+            self._due[pod.uid] = None
+
+    def _unsent(self, uid: str) -> bool:
+        binding = self._bindings.get(uid)
+        return bool(binding and not (binding.in_flight or binding.done or self._in_doubt(binding)))
+
+    def _with_gang(self, uid: str) -> tuple[str, ...]:
+        """Its whole gang, unless a member may be bound already and needs the others."""
+        together = self._bindings[uid].together
+        return together if all(map(self._unsent, together)) else (uid,)
 
     def recall(self, uid: str) -> bool:
         """Send a pod back to the queue, if no Binding of it can have reached the server."""
-        binding = self._bindings.get(uid)
-        if not binding or binding.in_flight or binding.done or self._in_doubt(binding):
+        if not self._unsent(uid):
             return False
-        self._release(uid)
-        self._ledger.queue.move(uid, State.ACTIVE)
-        # Another leader may have taken victims for it meanwhile.
-        pod = self._ledger.queue.entries[uid].pod
-        self._ledger.nominate(pod, pod.nominated_node_name)
+        for each in self._with_gang(uid):
+            self._release(each)
+            self._ledger.queue.move(each, State.ACTIVE)
+            # Another leader may have taken victims for it meanwhile.
+            pod = self._ledger.queue.entries[each].pod
+            self._ledger.nominate(pod, pod.nominated_node_name)
         return True
 
     @property
@@ -66,16 +83,23 @@ class Bindings:
         return binding.in_doubt_until > self._ledger.clock.now
 
     def _release(self, uid: str) -> None:
-        self.forget(uid)
+        self._drop(uid, "")
         self._ledger.place(uid, None)
 
-    def forget(self, uid: str, bound_to: str = "") -> None:
+    def forget(self, uid: str, bound_to: str) -> None:
+        """The pod is no longer pending. If it was deleted, its gang no longer has its minimum."""
+        if bound_to or not self.recall(uid):
+            self._drop(uid, bound_to)
+
+    def _drop(self, uid: str, bound_to: str) -> None:
         if binding := self._bindings.pop(uid, None):
             self._due.pop(uid, None)
             self._ledger.clock.at(math.inf, self._resend, uid)
             # The watch can be quicker than the reply, and is all there is if the reply is lost.
             if bound_to == binding.command.node_name:
                 self._succeed(binding)
+            elif not binding.done:
+                self.on_end(uid, False)
 
     def _succeed(self, binding: _Binding) -> None:
         if not binding.done:
@@ -85,23 +109,30 @@ class Bindings:
             self._ledger.reports.append(
                 Scheduled(pod, node_name, entry.attempts, entry.queued_at, binding.decided_at)
             )
+            self.on_end(pod.uid, True)
 
     def next(self) -> Bind | None:
         while self._due:
             uid, _ = self._due.popitem(last=False)
             binding = self._bindings[uid]
-            if self._ledger.checked(self._still_fits, binding):
+            # Before its first Binding goes, a whole gang can still turn back.
+            first = uid == binding.together[0] and self._unsent(uid)
+            if self._ledger.checked(self._still_fit, self._with_gang(uid) if first else (uid,)):
                 binding.in_flight = True
                 return binding.command
             if not self.recall(uid):
+                binding.version = -1
                 self._ledger.clock.at(binding.in_doubt_until, self._resend, uid)
         return None
 
-    def _still_fits(self, binding: _Binding) -> bool:
-        if binding.version == self._ledger.version:
+    def _still_fit(self, uids: tuple[str, ...]) -> bool:
+        ledger = self._ledger
+        if self._bindings[uids[0]].version == ledger.version:
             return True
-        entry = self._ledger.queue.entries[binding.command.pod.uid]
-        return makes_room(entry.profile, entry.pod, binding.command.node_name, [entry.pod])
+        for uid in uids:
+            self._bindings[uid].version = ledger.version
+        places = [pod for uid in uids if (pod := ledger.cluster.pods.get(uid))]
+        return makes_room(ledger.queue.entries[uids[0]].profile, places, places)
 
     def settle(self, command: Bind, result: Result) -> None:
         pod, ledger = command.pod, self._ledger
@@ -113,8 +144,15 @@ class Bindings:
         if result.outcome is Outcome.DONE:
             self._succeed(binding)
         elif result.outcome is Outcome.REFUSED and not self._in_doubt(binding):
-            self._release(pod.uid)
-            self._statuses.back_off(pod, message)
+            undone = [self._bindings[uid].command.pod for uid in self._with_gang(pod.uid)]
+            for each in undone:
+                self._release(each.uid)
+            gang = ledger.cluster.gang(pod.group)
+            for each in undone:
+                if gang and gang.half_bound:
+                    # Nobody of its rank may take its room while it backs off.
+                    ledger.nominate(each, each.node_name)
+                self._statuses.back_off(each, message)
         else:
             # A conflict may be with an earlier try of this very Binding.
             if result.outcome in (Outcome.UNKNOWN, Outcome.STALE):

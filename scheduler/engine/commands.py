@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from scheduler.framework.extension import Reject
+from scheduler.framework.plugin import PluginError
+from scheduler.framework.stages import Stages
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_group import GroupStatus, PodGroup
 
 
 class Bind(Struct, frozen=True):
@@ -35,7 +39,12 @@ class DeleteVictim(Struct, frozen=True):
     dry_run: bool = False
 
 
-Command = Bind | SetStatus | MarkVictim | DeleteVictim
+class SetGroupStatus(Struct, frozen=True):
+    group: PodGroup
+    status: GroupStatus
+
+
+Command = Bind | SetStatus | MarkVictim | DeleteVictim | SetGroupStatus
 
 
 class Outcome(Enum):
@@ -54,3 +63,21 @@ class Result(NamedTuple):
     outcome: Outcome
     message: str = ""
     retry_after: float = 0.0
+    error: Exception | None = None
+
+
+class Call(Struct, frozen=True, eq=False):
+    """A plugin's method that may block."""
+
+    pod: Pod
+    plugin: Stages
+    method: str
+    args: tuple[object, ...]
+
+    def run(self) -> Result:
+        try:
+            verdict = self.plugin.call(self.method, *self.args)
+        except PluginError as error:
+            return Result(Outcome.REFUSED, error=error)
+        refused = isinstance(verdict, Reject)
+        return Result(Outcome.REFUSED, verdict.reason) if refused else Result(Outcome.DONE)

@@ -2,23 +2,40 @@
 
 Whoever drives it tells it the time (`advance`) and the cluster's objects (`observe`), lets it
 work (`step`), takes the writes that it wants (`next_command`) and says how each ended (`settle`).
+
+A gang's cycle takes many steps, with a trial open. What the engine is told meanwhile is put off
+until that cycle ends, so that it is still true that nothing changes in the middle of one.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler.engine.bindings import Bindings
-from scheduler.engine.commands import Bind, Command, Outcome, Result, SetStatus
-from scheduler.engine.entry import Entry, State
+from scheduler.engine.commands import (
+    Bind,
+    Call,
+    Command,
+    Outcome,
+    Result,
+    SetGroupStatus,
+    SetStatus,
+)
+from scheduler.engine.cycles import Cycles
+from scheduler.engine.entry import State
+from scheduler.engine.gangs import Gangs
+from scheduler.engine.host import Host, Inbox
+from scheduler.engine.launches import Launches
 from scheduler.engine.ledger import Backoff, Ledger
 from scheduler.engine.preemptions import Preemptions
-from scheduler.engine.reports import Fault, Rejected
+from scheduler.engine.reports import Fault
 from scheduler.engine.statuses import Statuses
-from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.plugin import Change
-from scheduler.framework.profile import ProfileConfig, kinds_read
+from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
+from scheduler.framework.stages import Stages
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
@@ -26,40 +43,57 @@ from scheduler.objects.pod import PODS, Pod
 
 class Engine:
     def __init__(self, profiles: Sequence[ProfileConfig], backoff: Backoff, now: float) -> None:
+        """Raises PluginError if a plugin cannot start."""
         ledger = self._ledger = Ledger(profiles, backoff, now)
         self.cluster, self.profiles = ledger.cluster, ledger.profiles
         self.clock, self.queue, self.reports = ledger.clock, ledger.queue, ledger.reports
-        self._statuses = Statuses(ledger)
-        self._bindings = Bindings(ledger, self._statuses)
-        self._preemptions = Preemptions(ledger, self._statuses)
-        self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
-        self._leading = True
         # The kinds of object that it must be told of.
         self.kinds = kinds_read(profiles)
+        self.inbox, self.gangs = Inbox(), Gangs(ledger)
+        statuses = self._statuses = Statuses(ledger)
+        self._bindings = Bindings(ledger, statuses)
+        self._launches = Launches(ledger, statuses, self._bindings)
+        self._preemptions = Preemptions(ledger, statuses)
+        self._cycles = Cycles(
+            ledger, statuses, self._bindings, self._launches, self._preemptions, self.gangs
+        )
+        self._cycle: Generator[None, None, None] | None = None
+        self._put_off: deque[tuple[Kind[Any] | None, Callable[[], None]]] = deque()
+        self._leading = True
+        self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
+        self._keeps_annotations = any(isinstance(each, Stages) for each in self._plugins)
+        for profile in self.profiles.values():
+            for plugin in profile.plugins.values():
+                if isinstance(plugin, Stages):
+                    plugin.attach(Host(profile, ledger, self._launches, self.inbox))
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
+        # Only where a cycle makes the answer wrong: a kind that is not installed is asked often.
+        if kind is PODS or any(each is kind for each, _ in self._put_off):
+            self.interrupt()
         if kind is PODS:
-            return {*self.cluster.pods.keys(), *self.queue.entries}
+            members = (uid for group in self.cluster.members.values() for uid in group)
+            return {*self.cluster.pods.keys(), *self.queue.entries, *members}
         return list(self.cluster.node_names() if kind is NODES else self.cluster.objects(kind))
 
     def stand_by(self) -> None:
         """Drop every plan: another replica decides now, and the pods' status will say what."""
+        self.interrupt()
         self._leading = False
+        self._preemptions.stop()
+        for uid in list(self.queue.entries):
+            self._cycles.recall(uid)
         for uid, entry in list(self.queue.entries.items()):
-            self._preemptions.forget(uid)
             self._statuses.forget(uid)
-            if entry.state is State.ASSUMED:
-                self._bindings.recall(uid)
-            elif entry.state is not State.GATED:
+            if entry.state not in (State.ASSUMED, State.GATED):
                 self.queue.move(uid, State.ACTIVE, rejection=None)
-        for entry in self.queue.entries.values():
-            if entry.state is not State.ASSUMED:
                 self._ledger.nominate(entry.pod, entry.pod.nominated_node_name)
 
     def lead(self) -> None:
         # Writes that were in flight when it last stood down have ended since.
         self.stand_by()
         self._leading = True
+        self.gangs.statuses.reset()
         for kind in self.kinds:
             nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
             for value in nodes if kind is NODES else self.cluster.objects(kind).values():
@@ -71,10 +105,19 @@ class Engine:
         return self._bindings.in_doubt
 
     def advance(self, now: float) -> None:
-        self.clock.advance(now)
+        if not self._cycle:
+            # First, so that an answer which came in time is not beaten by its time-out.
+            self.clock.now = now
+            self.inbox.serve()
+            self.clock.advance(now)
 
     def observe(self, kind: Kind[Any], key: str, value: Any) -> None:
         """Take in an object as the API server has it or, with None, that it has gone."""
+        if self._cycle:
+            self._put_off.append((kind, partial(self.observe, kind, key, value)))
+            return
+        if kind in (PODS, NODES) and value and value.annotations and not self._keeps_annotations:
+            value = replace(value, annotations=None)
         if kind is PODS:
             self._observe_pod(key, value)
             return
@@ -95,90 +138,111 @@ class Engine:
         self.reports.extend(dict.fromkeys(notices))
 
     def _observe_pod(self, uid: str, pod: Pod | None) -> None:
-        ledger = self._ledger
-        entry, old = self.queue.entries.get(uid), self.cluster.pods.get(uid)
-        profile = self.profiles.get(pod.spec.scheduler_name) if pod else None
-        if pod and profile and not pod.node_name and not pod.terminating:
-            self.queue.offer(pod, profile)
-            if entry is None or not (entry.rejection or old):
-                ledger.nominate(pod, pod.nominated_node_name)
-            elif nominee := self.cluster.nominees.get(uid):
-                # Once it has decided about a pod, the engine is ahead of the pod's status.
-                ledger.nominate(pod, nominee.node_name)
-            if old:
-                ledger.place(uid, replace(pod, node_name=old.node_name) if entry else None)
-            self._statuses.review(uid)
-            self._preemptions.proceed(uid)
-            return
-        placed = pod if pod and pod.node_name else None
-        if entry:
-            self._bindings.forget(uid, bound_to=placed.node_name if placed else "")
+        self.gangs.observe(uid, pod)
+        if pod and pod.phase in ("Succeeded", "Failed"):
+            # It holds no room, though it may have been bound unseen.
+            self._leave_queue(uid, pod.node_name)
+            self._ledger.place(uid, None)
+        elif pod and pod.node_name:
+            self._leave_queue(uid, pod.node_name)
+            self._ledger.place(uid, pod)
+        elif pod and not pod.terminating and pod.spec.scheduler_name in self.profiles:
+            self._observe_pending(pod, self.profiles[pod.spec.scheduler_name])
+        else:
+            self._leave_queue(uid, "")
+            self._ledger.place(uid, None)
+
+    def _observe_pending(self, pod: Pod, profile: Profile) -> None:
+        ledger, uid = self._ledger, pod.uid
+        entry = self.queue.entries.get(uid)
+        if entry and entry.pod.group != pod.group:
+            self._cycles.recall(uid)
+        self.queue.offer(pod, profile)
+        if placed := self.cluster.pods.get(uid):
+            moved = replace(pod, node_name=placed.node_name, scheduled_at=placed.scheduled_at)
+            ledger.place(uid, moved if entry else None)
+        elif entry is None or not entry.rejection:
+            ledger.nominate(pod, pod.nominated_node_name)
+        elif nominee := self.cluster.nominees.get(uid):
+            # Once it has decided about a pod, the engine is ahead of the pod's status.
+            ledger.nominate(pod, nominee.node_name)
+        self._statuses.review(uid)
+        self._preemptions.proceed(uid)
+        self._launches.changed(uid)
+
+    def _leave_queue(self, uid: str, bound_to: str) -> None:
+        if entry := self.queue.entries.get(uid):
+            self._launches.recall(uid)
+            self._bindings.forget(uid, bound_to)
             self._preemptions.forget(uid)
             self._statuses.forget(uid)
-            ledger.nominate(entry.pod, "")
+            self._ledger.nominate(entry.pod, "")
             self.queue.remove(uid)
-        ledger.place(uid, placed)
 
     @property
     def busy(self) -> bool:
         """Whether `step` has anything to do."""
-        return self.queue.busy
+        return bool(self._cycle or self.inbox.requests or self.gangs.stale or self.queue.busy)
+
+    @property
+    def in_cycle(self) -> bool:
+        return self._cycle is not None
 
     def step(self) -> bool:
-        """Do a small piece of work, and say whether it was a scheduling cycle."""
-        try:
-            entry = self.queue.step()
-        except Exception as error:
-            self.reports.append(Fault(error))
-            self.queue.wake_all()
+        """Do a small piece of work, and say whether it has ended a scheduling cycle."""
+        if self._cycle is None:
+            self._begin()
+        if self._cycle is None or next(self._cycle, True) is None:
             return False
-        if entry:
-            self._attempt(entry)
-        return entry is not None
+        self.interrupt()
+        return True
 
-    def _attempt(self, entry: Entry) -> None:
-        try:
-            plan = decide(entry.profile, entry.pod, self.clock.now, self._preemptions.passed_over)
-        except Exception as error:
-            # One pod that trips a fault must not stop the rest.
-            self._statuses.back_off(entry.pod, f"Internal error: {error!r}", error)
-            return
-        if isinstance(plan, Placement):
-            self._bindings.assume(entry.pod, plan.node_name, entry.attempts + 1)
+    def _begin(self) -> None:
+        if self.inbox.requests:
+            self.inbox.serve()
+        elif self.gangs.stale:
+            self.gangs.review()
         else:
-            self._reject(entry, plan)
+            try:
+                entry = self.queue.step()
+            except Exception as error:
+                self.reports.append(Fault(error))
+                self.queue.wake_all()
+            else:
+                self._cycle = self._cycles.run(entry) if entry else None
 
-    def _reject(self, entry: Entry, rejection: Rejection) -> None:
-        pod, eviction = entry.pod, rejection.eviction
-        node_name, victims = eviction or ("", ())
-        self._ledger.nominate(pod, node_name)
-        # A victim whose Binding was never sent has nothing to lose, and goes back to the queue.
-        if sum(self._bindings.recall(victim.uid) for victim in victims):
-            return
-        running = sum(not victim.terminating for victim in victims)
-        repeated = entry.rejection is not None and entry.rejection.message == rejection.message
-        self.reports.append(Rejected(pod, rejection, running, repeated))
-        attempt: dict[str, Any] = {"attempts": entry.attempts + 1, "rejection": rejection}
-        if eviction and running:
-            self.queue.move(pod.uid, State.PREEMPTING, **attempt)
-            # A copy, by which the answers to this preemption's writes are told from another's.
-            self._preemptions.start(replace(pod), eviction, rejection.message)
-        else:
-            self.queue.move(pod.uid, State.PARKED, rejection.retry_at, errors=0, **attempt)
-            self._statuses.set(pod.uid, "Unschedulable", rejection.message, node_name)
+    def interrupt(self) -> None:
+        """Undo the cycle in progress, if any, and catch up with what was put off."""
+        if self._cycle:
+            self._cycle.close()
+            self._cycle = None
+            while self._put_off:
+                self._put_off.popleft()[1]()
 
     def next_command(self, *, urgent: bool) -> Command | None:
         """The next write, checked as of now: a Binding or part of a preemption, else a status."""
+        if self._cycle:
+            return None
         if not urgent:
-            return self._statuses.next(urgent=False)
+            return self._statuses.next(urgent=False) or self.gangs.statuses.next()
         return self._bindings.next() or self._preemptions.next() or self._statuses.next(urgent=True)
 
-    def settle(self, command: Command, result: Result) -> None:
-        if isinstance(command, Bind):
+    def next_call(self) -> Call | None:
+        """A plugin's method to run off the engine's thread."""
+        return self._launches.calls.popleft() if self._launches.calls else None
+
+    def settle(self, command: Command | Call, result: Result) -> None:
+        if self._cycle:
+            self._put_off.append((None, partial(self.settle, command, result)))
+        elif isinstance(command, Bind):
             self._bindings.settle(command, result)
         elif isinstance(command, SetStatus):
             self._statuses.settle(command, result)
             if result.outcome is Outcome.REFUSED:
                 self._preemptions.nomination_refused(command.pod, result.message)
+        elif isinstance(command, SetGroupStatus):
+            self.gangs.statuses.settle(command, result)
+        elif isinstance(command, Call):
+            self._launches.settle(command, result)
         else:
             self._preemptions.settle(command, result)

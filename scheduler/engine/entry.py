@@ -15,19 +15,25 @@ class State(Enum):
     ACTIVE = auto()  # it waits for its turn
     PARKED = auto()  # it was rejected, and waits for a change or a time
     PREEMPTING = auto()  # its victims are being deleted
+    WAITING = auto()  # it holds its room through Reserve, Permit and pre-bind
     ASSUMED = auto()  # it holds its room until the watch shows it bound
     BACKOFF = auto()  # an error; it waits for a time
 
 
 # A pod enters as GATED or ACTIVE, and leaves from any state when it is bound or deleted.
+# A parked member moves with its gang when another has its turn.
 MOVES = {
     State.GATED: {State.ACTIVE},
-    State.ACTIVE: {State.ACTIVE, State.ASSUMED, State.PARKED, State.PREEMPTING, State.BACKOFF},
-    State.PARKED: {State.ACTIVE},
+    State.ACTIVE: set(State) - {State.ASSUMED},
+    State.PARKED: {State.ACTIVE, State.WAITING, State.BACKOFF},
     State.PREEMPTING: {State.ACTIVE, State.BACKOFF},
+    State.WAITING: {State.ASSUMED, State.ACTIVE, State.BACKOFF},
     State.ASSUMED: {State.ACTIVE, State.BACKOFF},
     State.BACKOFF: {State.ACTIVE},
 }
+
+
+Rank = tuple[int, bool, float, int]
 
 
 class Entry(Struct, frozen=True):
@@ -42,8 +48,11 @@ class Entry(Struct, frozen=True):
     # When it becomes ACTIVE, if nothing comes first.
     retry_at: float = math.inf
     rejection: Rejection | None = None
+    # A plugin turned it back after it was placed. It evicts nobody until it changes.
+    barred: bool = False
+    half_bound: bool = False
 
     @property
-    def rank(self) -> tuple[int, float, int]:
+    def rank(self) -> Rank:
         """A failed attempt does not cost a pod its place."""
-        return -self.pod.priority, self.pod.created_at, self.arrival
+        return -self.pod.priority, not self.half_bound, self.pod.created_at, self.arrival

@@ -33,7 +33,7 @@ class Ledger:
         self.reports: deque[Report] = deque()
         # A decision is checked again before it is written, unless this has stood still since.
         self.version = 0
-        self.on_change: Callable[[Change], None] = lambda change: None
+        self.listeners: list[Callable[[Change], None]] = []
 
     def checked(self, holds: Callable[..., bool], *args: object) -> bool:
         """A check that trips a fault has failed: one odd pod must not stop the rest."""
@@ -44,13 +44,15 @@ class Ledger:
             return False
 
     def changed(self, change: Change) -> None:
-        self.version += 1
-        self.on_change(change)
+        kind, old, new = change
+        self.version += kind is not PODS or _footprint(old) != _footprint(new)
+        for listener in self.listeners:
+            listener(change)
         self.queue.changed(change)
         if self.cluster.nominees and (load := self.cluster.loads.get(change.node_name)):
             for uid in load.nominees:
                 # A nominee's room may have come or gone. Its own nomination is no news to it.
-                if change.kind is not NOMINATIONS or uid != (change.old or change.new).uid:
+                if kind is not NOMINATIONS or uid != (old or new).uid:
                     self.queue.wake(uid)
 
     def place(self, uid: str, pod: Pod | None) -> None:
@@ -63,7 +65,7 @@ class Ledger:
         """Speak for room on a node or, with an empty name, give it up."""
         old = self.cluster.nominees.get(pod.uid)
         new = replace(pod, node_name=node_name) if node_name else None
-        if _claim(old) != _claim(new):
+        if _footprint(old) != _footprint(new):
             self.cluster.put_nominee(pod.uid, new)
             self._moved(Change(NOMINATIONS, old, new))
 
@@ -76,5 +78,13 @@ class Ledger:
             self.changed(change)
 
 
-def _claim(pod: Pod | None) -> object:
-    return pod and (pod.node_name, pod.spec, pod.requests, pod.labels)
+def _footprint(pod: Pod | None) -> object:
+    """What another pod's cycle can see of this one, but for its times."""
+    return pod and (
+        pod.node_name,
+        pod.spec,
+        pod.requests,
+        pod.labels,
+        pod.annotations,
+        pod.deleted_at,
+    )

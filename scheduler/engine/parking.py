@@ -62,7 +62,7 @@ class Parking:
     def put(self, uid: str, entry: Entry | None) -> None:
         old, new = self._spots.get(uid), None
         if entry and entry.rejection:
-            listeners = entry.rejection.plugins | entry.rejection.also_woken_by
+            listeners = entry.rejection.listeners
             new = _Spot(entry, old.ticket if old else self.ticket, listeners)
             self.ticket += 1
             self._listening.update(listeners)
@@ -86,7 +86,7 @@ class Parking:
         spots = spots.only(helped & spots.occupied() & (spots.ints(_ticket) < offer.ticket))
         if not spots.size:
             return None
-        for part in range(3):
+        for part in range(4):
             rank = spots.floats(_rank, part)
             spots = spots.only(rank == rank.min())
         return next(iter(spots)).entry.pod.uid

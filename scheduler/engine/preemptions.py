@@ -10,8 +10,9 @@ from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Preempted
 from scheduler.engine.statuses import Statuses
+from scheduler.framework.eviction import Eviction, still_holds
 from scheduler.framework.plugin import Change
-from scheduler.framework.preemption import Eviction, still_holds
+from scheduler.framework.profile import Profile
 from scheduler.objects.pod import PODS, Pod
 
 # How long a victim whose deletion was refused is left alone.
@@ -31,60 +32,87 @@ class Step(IntEnum):
 
 @dataclass(slots=True, eq=False)
 class _Preemption:
-    preemptor: Pod
+    profile: Profile
     eviction: Eviction
     message: str
     version: int
+    # The nodes of the preemptors that are still pending, and those of the victims, by UID.
+    members: dict[str, str]
+    victims: dict[str, str]
     step: Step = Step.START
     unanswered: set[str] = field(default_factory=set)
+    # It has begun to delete a gang, which is of no use to anybody in part.
+    committed: bool = False
+
+    @property
+    def preemptor(self) -> Pod:
+        """This very object is in its commands, which tells their answers from another's."""
+        return self.eviction.places[0]
 
 
 class Preemptions:
     def __init__(self, ledger: Ledger, statuses: Statuses) -> None:
         self._ledger, self._statuses = ledger, statuses
+        # By the UID of the first preemptor, and by that of each.
         self._running: dict[str, _Preemption] = {}
+        self._by_member: dict[str, _Preemption] = {}
         self._due: deque[tuple[_Preemption, str]] = deque()
         self.passed_over: dict[str, float] = {}
         # Deletions that got no answer, by victim. The watch may yet show that they worked.
         self._in_doubt: dict[str, DeleteVictim] = {}
-        ledger.on_change = self._changed
+        ledger.listeners.append(self._changed)
 
-    def start(self, preemptor: Pod, eviction: Eviction, message: str) -> None:
-        preemption = _Preemption(preemptor, eviction, message, self._ledger.version)
-        self._running[preemptor.uid] = preemption
+    def start(self, profile: Profile, eviction: Eviction, message: str) -> None:
+        members, victims = ({pod.uid: pod.node_name for pod in pods} for pods in eviction)
+        preemption = _Preemption(profile, eviction, message, self._ledger.version, members, victims)
+        self._running[preemption.preemptor.uid] = preemption
+        self._by_member |= dict.fromkeys(members, preemption)
         self._proceed(preemption)
 
-    def forget(self, uid: str) -> None:
-        if self._running.pop(uid, None):
-            self._ledger.clock.at(math.inf, self._give_up, uid)
+    def stop(self) -> None:
+        for preemption in list(self._running.values()):
+            self._end(preemption)
 
-    def _end(self, uid: str) -> None:
-        self.forget(uid)
-        self._ledger.queue.move(uid, State.ACTIVE)
+    def forget(self, uid: str) -> None:
+        """A preemptor is no longer pending."""
+        if preemption := self._by_member.pop(uid, None):
+            del preemption.members[uid]
+            if not preemption.committed:
+                self._end(preemption)
+
+    def _close(self, preemption: _Preemption) -> None:
+        del self._running[preemption.preemptor.uid]
+        self._ledger.clock.at(math.inf, self._give_up, preemption.preemptor.uid)
+        for uid in preemption.members:
+            del self._by_member[uid]
+
+    def _end(self, preemption: _Preemption) -> None:
+        self._close(preemption)
+        for uid in preemption.members:
+            self._ledger.queue.move(uid, State.ACTIVE)
 
     def _give_up(
         self, uid: str, cause: str = "the API server did not take it in time", at_least: float = 0
     ) -> None:
         preemption = self._running[uid]
-        self.forget(uid)
-        message = f"Preemption on node {preemption.eviction.node_name} failed: {cause}"
-        self._statuses.back_off(preemption.preemptor, message, at_least=at_least)
+        self._close(preemption)
+        for member, node_name in preemption.members.items():
+            pod = self._ledger.queue.entries[member].pod
+            message = f"Preemption on node {node_name} failed: {cause}"
+            self._statuses.back_off(pod, message, at_least=at_least)
 
     def nomination_refused(self, pod: Pod, cause: str) -> None:
-        preemption = self._running.get(pod.uid)
+        preemption = self._by_member.get(pod.uid)
         if preemption and preemption.step is Step.NOMINATE:
-            self._ledger.nominate(pod, "")
-            self._give_up(pod.uid, cause)
+            for member in preemption.eviction.places:
+                self._ledger.nominate(member, "")
+            self._give_up(preemption.preemptor.uid, cause)
 
-    def _remaining(self, preemption: _Preemption) -> dict[str, Pod]:
-        """Its victims, as they are now, that are still there and not terminating."""
-        node_name, victims = preemption.eviction
-        current = (self._ledger.cluster.pods.get(victim.uid) for victim in victims)
-        return {
-            pod.uid: pod
-            for pod in current
-            if pod and pod.node_name == node_name and not pod.terminating
-        }
+    def _running_victim(self, preemption: _Preemption, uid: str) -> Pod | None:
+        """As it is now, if it is still there and not terminating."""
+        pod = self._ledger.cluster.pods.get(uid)
+        there = pod and pod.node_name == preemption.victims[uid] and not pod.terminating
+        return pod if there else None
 
     def _changed(self, change: Change) -> None:
         kind, old, new = change
@@ -92,32 +120,34 @@ class Preemptions:
             return
         if deletion := self._in_doubt.pop(old.uid, None):
             self._deleted(deletion)
-        if self._running and (load := self._ledger.cluster.loads.get(old.node_name)):
-            for uid in load.nominees:
-                self.proceed(uid)
+        for preemption in [each for each in self._running.values() if old.uid in each.victims]:
+            self._proceed(preemption)
 
     def proceed(self, uid: str) -> None:
-        if preemption := self._running.get(uid):
+        if preemption := self._by_member.get(uid):
             self._proceed(preemption)
 
     def _proceed(self, preemption: _Preemption) -> None:
         """Go on to the next step for as long as the present one is complete."""
-        ledger, uid = self._ledger, preemption.preemptor.uid
-        node_name = preemption.eviction.node_name
+        ledger, members = self._ledger, preemption.members
         while not preemption.unanswered:
-            remaining = self._remaining(preemption)
-            if not remaining:
-                self._end(uid)
+            if not any(self._running_victim(preemption, uid) for uid in preemption.victims):
+                self._end(preemption)
                 return
-            nominated = ledger.queue.entries[uid].pod.nominated_node_name == node_name
+            entries = ledger.queue.entries
             if preemption.step is Step.OBSERVE or (
-                preemption.step is Step.NOMINATE and not nominated
+                preemption.step is Step.NOMINATE
+                and any(entries[uid].pod.nominated_node_name != members[uid] for uid in members)
             ):
                 return
             preemption.step = Step(preemption.step + 1)
-            ledger.clock.at(ledger.clock.now + PATIENCE, self._give_up, uid)
+            ledger.clock.at(ledger.clock.now + PATIENCE, self._give_up, preemption.preemptor.uid)
+            remaining = [uid for uid in preemption.victims if self._running_victim(preemption, uid)]
             if preemption.step is Step.NOMINATE:
-                self._statuses.set(uid, "Unschedulable", preemption.message, node_name, urgent=True)
+                for uid, node_name in members.items():
+                    self._statuses.set(
+                        uid, "Unschedulable", preemption.message, node_name, urgent=True
+                    )
             elif preemption.step in (Step.MARK, Step.DELETE) or (
                 preemption.step is Step.DRY_RUN and len(remaining) > 1
             ):
@@ -127,28 +157,35 @@ class Preemptions:
     def next(self) -> MarkVictim | DeleteVictim | None:
         while self._due:
             preemption, victim_uid = self._due.popleft()
-            preemptor = preemption.preemptor
+            preemptor, step = preemption.preemptor, preemption.step
             if self._running.get(preemptor.uid) is not preemption:
                 continue
-            victim = self._remaining(preemption).get(victim_uid)
+            victim = self._running_victim(preemption, victim_uid)
             if not self._ledger.checked(self._still_right, preemption):
-                self._end(preemptor.uid)
+                self._end(preemption)
             elif victim is None:
                 preemption.unanswered.discard(victim_uid)
                 self._proceed(preemption)
-            elif preemption.step is Step.MARK:
+            elif step is Step.MARK:
                 return MarkVictim(victim, preemptor)
             else:
-                return DeleteVictim(victim, preemptor, dry_run=preemption.step is Step.DRY_RUN)
+                if step is Step.DELETE and self._ledger.cluster.gang(victim.group):
+                    preemption.committed = True
+                return DeleteVictim(victim, preemptor, dry_run=step is Step.DRY_RUN)
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:
-        ledger = self._ledger
+        ledger, eviction = self._ledger, preemption.eviction
         if preemption.version == ledger.version or preemption.step is Step.DRY_RUN:
             return True
         preemption.version = ledger.version
-        entry = ledger.queue.entries[preemption.preemptor.uid]
-        return still_holds(entry.profile, entry.pod, preemption.eviction, ledger.clock.now)
+        return preemption.committed or (
+            all(
+                ledger.queue.entries[pod.uid].pod.requests == pod.requests
+                for pod in eviction.places
+            )
+            and still_holds(preemption.profile, eviction, ledger.clock.now, self.passed_over)
+        )
 
     def settle(self, command: MarkVictim | DeleteVictim, result: Result) -> None:
         ledger, victim, uid = self._ledger, command.pod, command.preemptor.uid
@@ -169,8 +206,16 @@ class Preemptions:
         if result.outcome in (Outcome.DONE, Outcome.STALE):
             preemption.unanswered.discard(victim.uid)
             self._proceed(preemption)
+        elif preemption.committed and result.outcome is not Outcome.REFUSED:
+            delay = max(result.retry_after, ledger.backoff.initial)
+            ledger.clock.at(now + delay, self._resend, f"{uid} {victim.uid}")
         else:
             self._give_up(uid, f"pod {victim.key}: {result.message}", result.retry_after)
+
+    def _resend(self, uids: str) -> None:
+        uid, victim_uid = uids.split(" ")
+        if (preemption := self._running.get(uid)) and victim_uid in preemption.unanswered:
+            self._due.append((preemption, victim_uid))
 
     def _deleted(self, deletion: DeleteVictim) -> None:
         self._doubt_ends(deletion.pod.uid)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from scheduler.engine.agenda import Agenda
 from scheduler.engine.clock import Clock
-from scheduler.engine.entry import MOVES, Entry, State
+from scheduler.engine.entry import MOVES, Entry, Rank, State
 from scheduler.engine.parking import Offer, Parking
-from scheduler.framework.plugin import Change
+from scheduler.framework.plugin import Change, PluginError
 from scheduler.framework.profile import Profile
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
@@ -24,6 +24,10 @@ _RENEWAL_GAP = 0.1
 _MOST_OFFERS = 2000
 
 
+def _content(pod: Pod) -> object:
+    return pod.spec, pod.requests, pod.labels, pod.annotations
+
+
 def _filtered(node: Node | None) -> object:
     return node and (node.labels, node.taints, node.unschedulable, node.allocatable)
 
@@ -33,7 +37,7 @@ class Queue:
         self.entries: dict[str, Entry] = {}
         self._clock = clock
         self._arrivals = count()
-        self._active: Agenda[str, tuple[int, float, int]] = Agenda()
+        self._active: Agenda[str, Rank] = Agenda()
         self._parking = Parking(profiles)
         self._offers: deque[Offer] = deque()
         # The offer that woke an active pod, to be made again after its turn.
@@ -43,17 +47,24 @@ class Queue:
     def offer(self, pod: Pod, profile: Profile) -> None:
         """Add a pending pod, or take in its new version."""
         old = self.entries.get(pod.uid)
-        admitted = all(gate.admits(pod) for gate in profile.gates)
+        try:
+            admitted = (old and old.state is not State.GATED) or profile.admits(pod)
+        except PluginError:
+            # The gates are asked again at its turn, where this fails the attempt.
+            admitted = True
         if old is None:
             state = State.ACTIVE if admitted else State.GATED
             self._put(pod.uid, Entry(pod, profile, state, next(self._arrivals), self._clock.now))
         elif old.state is State.GATED and admitted:
             self.move(pod.uid, State.ACTIVE, pod=pod, queued_at=self._clock.now)
         else:
-            self._put(pod.uid, replace(old, pod=pod))
-            was = old.pod
-            if (was.spec, was.requests, was.labels) != (pod.spec, pod.requests, pod.labels):
+            self.note(pod.uid, pod=pod)
+            if _content(old.pod) != _content(pod):
+                self.note(pod.uid, barred=False)
                 self.wake(pod.uid)
+
+    def note(self, uid: str, **fields: Any) -> None:
+        self._put(uid, replace(self.entries[uid], **fields))
 
     def remove(self, uid: str) -> None:
         self._put(uid, None)

@@ -38,10 +38,17 @@ class Preempted(Struct, frozen=True):
     ran_for: float
 
 
+class Waited(Struct, frozen=True):
+    """A pod's wait at Permit has ended."""
+
+    seconds: float
+    allowed: bool
+
+
 class Fault(Struct, frozen=True):
-    """A defect of tenure's own outside any attempt, which it has worked around."""
+    """An exception outside any attempt, which the engine has worked around."""
 
     error: Exception
 
 
-Report = Scheduled | Rejected | Failed | Preempted | Notice | Fault
+Report = Scheduled | Rejected | Failed | Preempted | Waited | Notice | Fault

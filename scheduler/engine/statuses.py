@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from scheduler.engine.commands import Outcome, Result, SetStatus
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
-from scheduler.engine.reports import Failed
+from scheduler.engine.reports import Failed, Rejected
+from scheduler.framework.cycle import Rejection
 from scheduler.objects.pod import Pod
 
 
@@ -45,16 +46,28 @@ class Statuses:
         self.review(uid)
 
     def back_off(
-        self, pod: Pod, message: str, error: Exception | None = None, at_least: float = 0
+        self,
+        pod: Pod,
+        message: str,
+        error: Exception | None = None,
+        at_least: float = 0,
+        *,
+        rejected: bool = False,
     ) -> None:
-        """End an attempt with an error: tell the pod, and try it again after a while."""
+        """End an attempt with an error, or a rejection that no event can lift, and try later."""
         ledger = self._ledger
         errors = ledger.queue.entries[pod.uid].errors + 1
         retry_at = ledger.clock.now + max(at_least, ledger.backoff.after(errors))
-        ledger.queue.move(pod.uid, State.BACKOFF, retry_at, errors=errors)
+        ledger.queue.move(
+            pod.uid, State.BACKOFF, retry_at, errors=errors, rejection=Rejection(message)
+        )
         nominee = ledger.cluster.nominees.get(pod.uid)
-        self.set(pod.uid, "SchedulerError", message, nominee.node_name if nominee else "")
-        ledger.reports.append(Failed(pod, message, error))
+        reason = "Unschedulable" if rejected else "SchedulerError"
+        self.set(pod.uid, reason, message, nominee.node_name if nominee else "")
+        report = (
+            Rejected(pod, Rejection(message), 0, False) if rejected else Failed(pod, message, error)
+        )
+        ledger.reports.append(report)
 
     def review(self, uid: str) -> None:
         if (status := self._statuses.get(uid)) and status.wanted:

@@ -1,12 +1,14 @@
 """Which evictions would break a PodDisruptionBudget."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import Pod
+from scheduler.objects.selectors import selects
 
 
 def places(rows: Ints) -> Ints:
@@ -18,13 +20,13 @@ def _labelled(pod: Pod) -> bool:
     return bool(pod.labels)
 
 
-def over_budget(cluster: Cluster, pods: Rows[Pod]) -> Mask:
-    """`pods` are sorted by node. Each node starts with whole budgets and spends them in order."""
+def over_budget(cluster: Cluster, pods: Rows[Pod], rows: Ints) -> Mask:
+    """`pods` are sorted by `rows`. Each node starts with whole budgets and spends them in order."""
     over = np.zeros(pods.size, np.bool_)
     budgets = cluster.objects(DISRUPTION_BUDGETS).values()
     if not budgets:
         return over
-    rows, namespaces = pods.ints(cluster.row_of), pods.values(columns.namespace)
+    namespaces = pods.values(columns.namespace)
     most_on_a_node = places(rows).max() + 1
     for budget in budgets:
         if not budget.selector or budget.disruptions_allowed >= most_on_a_node:
@@ -39,3 +41,15 @@ def over_budget(cluster: Cluster, pods: Rows[Pod]) -> Mask:
             spending = spending[~np.array(counted, np.bool_)]
         over[spending[places(rows[spending]) >= budget.disruptions_allowed]] = True
     return over
+
+
+def spend(cluster: Cluster, victims: tuple[Pod, ...]) -> None:
+    """Inside a trial: take these evictions off the budgets, as their controller would later."""
+    for key, budget in list(cluster.objects(DISRUPTION_BUDGETS).items()):
+        count = sum(
+            pod.namespace == budget.namespace and selects(budget.selector, pod.labels)
+            for pod in victims
+        )
+        if count:
+            left = replace(budget, disruptions_allowed=budget.disruptions_allowed - count)
+            cluster.put(DISRUPTION_BUDGETS, key, left)

@@ -7,18 +7,25 @@ from zlib import crc32
 
 import numpy as np
 
-from scheduler.cluster.table import Ints
+from scheduler.cluster.table import Ints, Mask
 from scheduler.cluster.view import View
 from scheduler.framework import messages
+from scheduler.framework.eviction import Eviction, on_node
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
-from scheduler.framework.preemption import OVERSTAY, Cause, Eviction, Search
+from scheduler.framework.preemption import Cause, Obstacle, Search
 from scheduler.framework.profile import Profile
+from scheduler.framework.victims import OVERSTAY
 from scheduler.objects.pod import Pod
 
 
 class Placement(NamedTuple):
-    node_name: str
+    # Each names its node.
+    places: tuple[Pod, ...]
+
+    @property
+    def node_name(self) -> str:
+        return self.places[0].node_name
 
 
 class Rejection(NamedTuple):
@@ -32,27 +39,57 @@ class Rejection(NamedTuple):
     # Only a toleration stands in its way.
     blocked: bool = False
     tried_preemption: bool = False
+    # Those for whom room is kept, each naming its node.
+    nominees: tuple[Pod, ...] = ()
+    of_gang: bool = False
+
+    @property
+    def listeners(self) -> frozenset[Plugin]:
+        return self.plugins | self.also_woken_by
+
+    def evicting(self, eviction: Eviction) -> "Rejection":
+        return self.saying(messages.waiting_for(eviction))._replace(
+            retry_at=min(victim.deleted_at for victim in eviction.victims) + OVERSTAY,
+            eviction=eviction,
+            nominees=eviction.places,
+        )
+
+    def held_up(self, obstacle: Obstacle, now: float) -> "Rejection":
+        return self.saying(messages.in_the_way(obstacle))._replace(
+            retry_at=obstacle.retry_at(now), blocked=obstacle.cause is Cause.PROTECTED
+        )
+
+    def saying(self, words: str) -> "Rejection":
+        return self._replace(message=f"{self.message} {words}")
 
 
 def decide(
-    profile: Profile, pod: Pod, now: float, passed_over: Mapping[str, float]
+    profile: Profile,
+    pod: Pod,
+    now: float,
+    passed_over: Mapping[str, float],
+    *,
+    barred: bool = False,
 ) -> Placement | Rejection:
-    """`passed_over` has, by UID, until when a pod is not to be chosen as a victim."""
+    """`passed_over` has, by UID, until when a pod is not to be chosen as a victim.
+
+    A pod that is `barred` may not preempt.
+    """
     cluster = profile.cluster
     if not cluster.node_count:
-        return Rejection("no nodes available to schedule pods")
+        return Rejection(messages.NO_NODES)
     try:
         filtering = Filtering(profile, pod)
     except UnschedulableError as error:
-        return Rejection(_unavailable(profile, str(error)), frozenset([error.plugin]))
+        return Rejection(unavailable(profile, str(error)), frozenset([error.plugin]))
     nominee = cluster.nominees.get(pod.uid)
     if nominee and filtering.feasible(View.of(cluster, nominee.node_name))[0]:
-        return Placement(nominee.node_name)
+        return Placement((on_node(pod, nominee.node_name),))
     nodes = View(cluster)
     feasible = filtering.feasible(nodes)
     if feasible.any():
-        return Placement(_best(profile, pod, nodes if feasible.all() else nodes.only(feasible)))
-    return _reject(profile, pod, filtering, now, passed_over)
+        return Placement((on_node(pod, best_node(profile, pod, nodes, feasible)),))
+    return _reject(profile, pod, filtering, now, passed_over, barred)
 
 
 def scores(profile: Profile, pod: Pod, nodes: View) -> dict[Plugin, Ints | int]:
@@ -64,7 +101,8 @@ def scores(profile: Profile, pod: Pod, nodes: View) -> dict[Plugin, Ints | int]:
     }
 
 
-def _best(profile: Profile, pod: Pod, nodes: View) -> str:
+def best_node(profile: Profile, pod: Pod, nodes: View, feasible: Mask) -> str:
+    nodes = nodes if feasible.all() else nodes.only(feasible)
     total = np.zeros(nodes.size, np.int64)
     if nodes.size > 1:
         for score in scores(profile, pod, nodes).values():
@@ -75,44 +113,41 @@ def _best(profile: Profile, pod: Pod, nodes: View) -> str:
     return nodes.table[best[crc32(pod.name.encode()) % len(best)]].name
 
 
-def _unavailable(profile: Profile, reasons: str, *words: str) -> str:
+def unavailable(profile: Profile, reasons: str, *words: str) -> str:
     counts = f"0/{profile.cluster.node_count} nodes are available: {reasons}."
     return " ".join(filter(None, (counts, *words)))
 
 
 def _reject(
-    profile: Profile, pod: Pod, filtering: Filtering, now: float, passed_over: Mapping[str, float]
+    profile: Profile,
+    pod: Pod,
+    filtering: Filtering,
+    now: float,
+    passed_over: Mapping[str, float],
+    barred: bool,
 ) -> Rejection:
     nodes = View(profile.cluster)
     diagnosis = filtering.diagnose(nodes)
     notes = [each.explain(pod, nodes.only(reached)) for each, reached in diagnosis.reached.items()]
-    rule = profile.eviction_rule
     rejection = Rejection(
-        _unavailable(profile, diagnosis.summary(), *notes),
+        unavailable(profile, diagnosis.summary(), *notes),
         frozenset(diagnosis.reached),
-        tried_preemption=rule is not None,
+        tried_preemption=profile.preemption is not None,
     )
-    if rule is None or not diagnosis.resolvable.any():
+    if profile.preemption is None or not diagnosis.resolvable.any():
         return rejection
-    if not pod.spec.may_preempt:
-        return rejection._replace(message=f"{rejection.message} {messages.NEVER_PREEMPTS}")
+    if barred or not pod.spec.may_preempt:
+        return rejection.saying(
+            messages.BARRED if pod.spec.may_preempt else messages.NEVER_PREEMPTS
+        )
 
-    search = Search(
-        profile, rule, pod, filtering, nodes.only(diagnosis.resolvable), now, passed_over
-    )
-    if search.lower.size:
-        rejection = rejection._replace(also_woken_by=frozenset([rule, *filtering.checks]))
-    if eviction := search.eviction():
-        return rejection._replace(
-            message=f"{rejection.message} {messages.waiting_for(eviction)}",
-            retry_at=min(victim.deleted_at for victim in eviction.victims) + OVERSTAY,
-            eviction=eviction,
-        )
-    if obstacle := search.obstacle():
-        return rejection._replace(
-            message=f"{rejection.message} {messages.in_the_way(obstacle)}",
-            # While its Binding is in flight, a pod's toleration has no certain start.
-            retry_at=now + 1 if obstacle.pod.scheduled_at == math.inf else obstacle.until,
-            blocked=obstacle.cause is Cause.PROTECTED,
-        )
-    return rejection._replace(message=f"{rejection.message} {messages.NO_VICTIMS}")
+    search = Search(profile, pod, filtering, nodes.only(diagnosis.resolvable), now, passed_over)
+    if search.lower.pods.size:
+        others = frozenset([*profile.eviction_rules, *filtering.checks])
+        rejection = rejection._replace(also_woken_by=others)
+    nominee = profile.cluster.nominees.get(pod.uid)
+    if eviction := (nominee and search.resumed(now, nominee.node_name)) or search.eviction(now):
+        return rejection.evicting(eviction)
+    if obstacle := search.obstacle(now):
+        return rejection.held_up(obstacle, now)
+    return rejection.saying(messages.NO_VICTIMS)

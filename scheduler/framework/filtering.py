@@ -32,8 +32,9 @@ class Diagnosis:
 class Filtering:
     """Valid while the cluster stays as it is. Making one may raise UnschedulableError."""
 
-    def __init__(self, profile: Profile, pod: Pod) -> None:
-        self.checks = {plugin: check for plugin in profile.filters if (check := plugin.filter(pod))}
+    def __init__(self, profile: Profile, pod: Pod, *, again: bool = False) -> None:
+        filters = (plugin for plugin in profile.filters if plugin.rechecks or not again)
+        self.checks = {plugin: check for plugin in filters if (check := plugin.filter(pod))}
         self._ahead: Rows[Pod] | None = None
         nominees = profile.cluster.nominees
         if len(nominees) > (pod.uid in nominees):

@@ -2,10 +2,14 @@
 
 import math
 
-from scheduler.framework.preemption import Cause, Eviction, Obstacle
+from scheduler.framework.eviction import Eviction
+from scheduler.framework.plugin import Preemption
+from scheduler.framework.preemption import Cause, Obstacle
 from scheduler.objects.meta import rfc3339
 
+NO_NODES = "no nodes available to schedule pods"
 NEVER_PREEMPTS = "It evicts nobody, since its preemptionPolicy is Never."
+BARRED = "It evicts nobody until it changes, since a plugin turned it back after placing it."
 NO_VICTIMS = "Evicting pods of lower priority would not make room."
 _MOST_NAMED = 5
 
@@ -13,18 +17,20 @@ _MOST_NAMED = 5
 def waiting_for(eviction: Eviction) -> str:
     names = sorted(victim.key for victim in eviction.victims)
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return (
-        f"Waiting for {', '.join(names[:_MOST_NAMED])}{more} to terminate "
-        f"on node {eviction.node_name}."
-    )
+    nodes = {victim.node_name for victim in eviction.victims}
+    where = f"node {nodes.pop()}" if len(nodes) == 1 else f"{len(nodes)} nodes"
+    return f"Waiting for {', '.join(names[:_MOST_NAMED])}{more} to terminate on {where}."
 
 
 def in_the_way(obstacle: Obstacle) -> str:
-    pod, until, cause = obstacle
+    pod, until, cause, rule = obstacle
     subject = f"Pod {pod.key} on node {pod.node_name}"
     if cause is Cause.STUCK:
         return f"{subject} should have terminated by {rfc3339(pod.deleted_at)}, but is still there."
     if cause is Cause.REFUSED:
         return f"{subject} is passed over until {rfc3339(until)}: its deletion was refused."
     span = f"until {rfc3339(until)}" if until < math.inf else "for as long as it runs"
-    return f"{subject} is protected by PriorityClass {pod.spec.priority_class_name} {span}."
+    protector = f"PriorityClass {pod.spec.priority_class_name}"
+    if rule and not isinstance(rule, Preemption):
+        protector = f"plugin {rule.name}"
+    return f"{subject} is protected by {protector} {span}."

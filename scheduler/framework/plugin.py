@@ -43,6 +43,14 @@ class UnschedulableError(Exception):
         self.plugin = plugin
 
 
+class PluginError(Exception):
+    """A plugin from another package raised, or returned what it may not."""
+
+    def __init__(self, plugin_name: str, method: str, cause: str) -> None:
+        super().__init__(f"Plugin {plugin_name} failed in {method}: {cause}")
+        self.plugin_name, self.method = plugin_name, method
+
+
 class Change(NamedTuple):
     """An object came (`old` is None), changed, or went (`new` is None)."""
 
@@ -114,6 +122,9 @@ class Gate(Plugin):
 
 
 class Filter(Plugin):
+    # Whether it is asked again about a node that it has passed, before a write.
+    rechecks: ClassVar[bool] = True
+
     @abstractmethod
     def filter(self, pod: Pod) -> Check | None:
         """The check for this pod, or None if it has none. May raise UnschedulableError."""
@@ -135,14 +146,30 @@ class PreemptionArgs(Args, frozen=True):
 
 
 class EvictionRule(Plugin):
-    """Turns preemption on, and says whom it may take."""
+    @abstractmethod
+    def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
+        """From when each pod may go, given since when it has run: a time, or -inf or inf."""
+
+
+class Preemption(EvictionRule):
+    """The rule that turns preemption on. Other rules only add to what it spares."""
 
     args_type = PreemptionArgs
     args: PreemptionArgs
 
+
+class GangRule(Plugin):
+    """Turns gangs on. Both properties are in seconds."""
+
+    @property
     @abstractmethod
-    def evictable_from(self, victims: Rows[Pod], preemptor: Pod, now: float) -> Floats:
-        """From when each pod of lower priority may go: a time, or -inf or inf."""
+    def timeout(self) -> float:
+        """For all members to pass Permit and pre-bind, unless their PodGroup says."""
+
+    @property
+    @abstractmethod
+    def backoff(self) -> float:
+        """After a gang did not fit."""
 
 
 def normalized(raw: Ints) -> Ints:

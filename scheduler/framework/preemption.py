@@ -7,30 +7,22 @@ nodes go in step: round k puts back the k-th pod of each, and is one pass of the
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.table import Floats, Ints, Mask, Rows
+from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.budgets import over_budget, places
+from scheduler.framework.eviction import Eviction, makes_room, on_node, trimmed
 from scheduler.framework.filtering import Filtering
-from scheduler.framework.plugin import EvictionRule, UnschedulableError
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
+from scheduler.framework.victims import Lower, importance, in_gangs, with_their_gangs
 from scheduler.objects.pod import Pod
-
-# A kubelet needs some time past the grace period to kill a pod and say so.
-OVERSTAY = 30.0
-
-
-class Eviction(NamedTuple):
-    """The pod fits on this node once these have gone. Some may be terminating already."""
-
-    node_name: str
-    victims: tuple[Pod, ...]
 
 
 class Cause(Enum):
@@ -45,6 +37,21 @@ class Obstacle(NamedTuple):
     pod: Pod
     until: float
     cause: Cause
+    # The rule that protects it, if one does.
+    rule: Plugin | None = None
+
+    def retry_at(self, now: float) -> float:
+        # While its Binding is in flight, a pod's toleration has no certain start.
+        return now + 1 if self.pod.scheduled_at == math.inf else self.until
+
+
+class _Victims(NamedTuple):
+    """Those of many nodes, sorted by node and then by importance."""
+
+    pods: Rows[Pod]
+    # The node for whose sake each goes. A gang's members can be elsewhere.
+    rows: Ints
+    over_budget: Mask
 
 
 def _started_at(pod: Pod) -> float:
@@ -55,74 +62,25 @@ def _leaving(pod: Pod) -> bool:
     return pod.terminating or pod.preempted
 
 
-def makes_room(profile: Profile, pod: Pod, node_name: str, gone: Iterable[Pod]) -> bool:
-    """Whether the pod fits on the node with these pods really taken out of the cluster."""
-    cluster = profile.cluster
-    if cluster.node(node_name) is None:
-        return False
-    with cluster.journal.trial():
-        for other in list(gone):
-            cluster.put_pod(other.uid, None)
-        try:
-            return bool(Filtering(profile, pod).feasible(View.of(cluster, node_name))[0])
-        except UnschedulableError:
-            return False
-
-
-def still_holds(profile: Profile, pod: Pod, eviction: Eviction, now: float) -> bool:
-    """Whether the victims that still run are allowed, enough, and every one of them needed."""
-    cluster, rule = profile.cluster, profile.eviction_rule
-    chosen = {victim.uid for victim in eviction.victims}
-    there = [other for other in cluster.pods_on(eviction.node_name) if other.uid in chosen]
-    if not rule or not there or not makes_room(profile, pod, eviction.node_name, there):
-        return False
-    victims = Rows(cluster.pods, np.array([cluster.pods.row(other.uid) for other in there]))
-    filtering, home = Filtering(profile, pod), View.of(cluster, eviction.node_name)
-    return not (
-        (rule.evictable_from(victims, pod, now) > now).any()
-        or filtering.feasible(View(cluster)).any()
-        or any(
-            filtering.feasible(home.without(victims.only(victims.numbers != spared)))[0]
-            for spared in victims.numbers
-            if not cluster.pods[spared].terminating
-        )
-    )
-
-
 class Search:
     """One pod's search for victims on `nodes`, where it does not fit as things stand."""
 
     def __init__(
         self,
         profile: Profile,
-        rule: EvictionRule,
         pod: Pod,
         filtering: Filtering,
         nodes: View,
         now: float,
         passed_over: Mapping[str, float],
     ) -> None:
+        assert profile.preemption is not None
         self._profile, self._cluster, self._pod = profile, profile.cluster, pod
-        self._filtering, self._nodes, self._now = filtering, nodes, now
-        self._passed_over = passed_over
-        self._wanted = max(
-            1,
-            nodes.size * rule.args.min_candidate_nodes_percentage // 100,
-            rule.args.min_candidate_nodes_absolute,
-        )
-        pods = self._cluster.pods.all()
-        self.lower = pods.only(pods.occupied() & (pods.ints(columns.priority) < pod.priority))
-        self.lower = self.lower.only(self._on(nodes, self.lower))
-        self._evictable_from = self._times(rule) if self.lower.size else np.zeros(0)
-
-    def _times(self, rule: EvictionRule) -> Floats:
-        times = rule.evictable_from(self.lower, self._pod, self._now)
-        pods = self._cluster.pods
-        for uid, until in self._passed_over.items():
-            if (pod := pods.get(uid)) and not pod.terminating:
-                times[(self.lower.numbers == pods.row(uid)) & (times < until)] = until
-        times[self.lower.floats(columns.deleted_at) + OVERSTAY <= self._now] = math.inf
-        return times
+        self._filtering, self._nodes, self._passed_over = filtering, nodes, passed_over
+        args = profile.preemption.args
+        share = nodes.size * args.min_candidate_nodes_percentage // 100
+        self._wanted = max(1, share, args.min_candidate_nodes_absolute)
+        self.lower = Lower(profile, pod, nodes.index, now, passed_over)
 
     def _on(self, nodes: View, pods: Rows[Pod]) -> Mask:
         chosen = np.zeros(len(self._cluster.nodes.items), np.bool_)
@@ -133,52 +91,61 @@ class Search:
         return nodes.only(self._filtering.feasible(nodes.without(gone)))
 
     def _evictable(self, at: float) -> Rows[Pod]:
-        return self.lower.only(self._evictable_from <= at)
+        return self.lower.pods.only(self.lower.evictable_from <= at)
 
-    def eviction(self) -> Eviction | None:
-        evictable = self._evictable(self._now)
-        if nominee := self._cluster.nominees.get(self._pod.uid):
-            # While the victims that it has taken can still make room, it takes no others.
-            home = self._nodes.only(self._nodes.numbers == self._cluster.row_of(nominee))
-            there = evictable.only(self._on(home, evictable))
-            for going in (there.floats(columns.deleted_at) < math.inf, there.flags(_leaving)):
-                if eviction := self._best(home, there.only(going)):
-                    return eviction
-        return self._best(self._nodes, evictable)
+    def resumed(self, at: float, node_name: str) -> Eviction | None:
+        """While the victims taken on its node can still make room, a pod takes no others."""
+        if self._cluster.node(node_name) is None:
+            return None
+        home = self._nodes.only(self._nodes.numbers == self._cluster.nodes.row(node_name))
+        there = self._evictable(at)
+        there = there.only(self._on(home, there))
+        terminating = there.only(there.floats(columns.deleted_at) < math.inf)
+        return self._best(home, terminating) or self._best(home, there.only(there.flags(_leaving)))
+
+    def eviction(self, at: float) -> Eviction | None:
+        return self._best(self._nodes, self._evictable(at))
 
     def _best(self, nodes: View, evictable: Rows[Pod]) -> Eviction | None:
         if not evictable.size:
             return None
         best: tuple[tuple[float, ...], Eviction] | None = None
         for batch in self._batches(self._with_room(nodes, evictable), evictable):
-            for cost, eviction in self._cheapest_first(*self._reprieve(batch, evictable)):
+            victims = self._with_gangs(self._reprieve(batch, evictable))
+            for cost, eviction in self._cheapest_first(victims):
                 if best and best[0] <= cost:
                     break
                 # Sums in columns are saturated, so the last word is with the exact ones.
-                if makes_room(self._profile, self._pod, *eviction):
+                if makes_room(self._profile, *eviction):
                     best = cost, eviction
                     break
             if best and not best[0][0]:
                 break
+        if best and any(victim.group for victim in best[1].victims):
+            return trimmed(self._profile, best[1])
         return best[1] if best else None
 
     def _batches(self, candidates: View, evictable: Rows[Pod]) -> Iterator[View]:
         """kube-scheduler weighs a random sample. These start with the likeliest nodes."""
-        lowest = np.full(len(self._cluster.nodes.items), self._pod.priority)
-        np.minimum.at(
-            lowest, evictable.ints(self._cluster.row_of), evictable.ints(columns.priority)
-        )
+        cluster = self._cluster
+        lowest = np.full(len(cluster.nodes.items), 2 * self._pod.priority)
+        price = 2 * importance(cluster, evictable) + in_gangs(cluster, evictable)
+        np.minimum.at(lowest, evictable.ints(cluster.row_of), price)
         order = np.argsort(lowest[candidates.index], kind="stable")
         for start in range(0, len(order), self._wanted):
             yield candidates.only(order[start : start + self._wanted])
 
-    def _reprieve(self, nodes: View, evictable: Rows[Pod]) -> tuple[Rows[Pod], Mask]:
-        """Each node's victims, sorted by node and importance, and which of them break a budget."""
-        pods = evictable.only(self._on(nodes, evictable))
-        priority, rows = pods.ints(columns.priority), pods.ints(self._cluster.row_of)
-        order = np.lexsort((pods.floats(_started_at), -priority, rows))
+    def _sorted(self, pods: Rows[Pod], rows: Ints) -> _Victims:
+        cluster = self._cluster
+        # Among equals a gang's member is spared first, since it may take the others with it.
+        keys = pods.floats(_started_at), ~in_gangs(cluster, pods), -importance(cluster, pods), rows
+        order = np.lexsort(keys)
         pods, rows = pods.only(order), rows[order]
-        violating = over_budget(self._cluster, pods)
+        return _Victims(pods, rows, over_budget(cluster, pods, rows))
+
+    def _reprieve(self, nodes: View, evictable: Rows[Pod]) -> _Victims:
+        pods = evictable.only(self._on(nodes, evictable))
+        pods, rows, violating = self._sorted(pods, pods.ints(self._cluster.row_of))
         turn: Ints = np.empty(pods.size, np.int64)
         turn[np.lexsort((~violating, rows))] = places(rows)
         gone = np.ones(pods.size, np.bool_)
@@ -186,41 +153,61 @@ class Search:
             back = turn == current
             roomy = self._with_room(nodes, pods.only(gone & ~back))
             gone &= ~(back & self._on(roomy, pods))
-        return pods.only(gone), violating[gone]
+        return _Victims(pods.only(gone), rows[gone], violating[gone])
 
-    def _cheapest_first(
-        self, victims: Rows[Pod], violating: Mask
-    ) -> Iterator[tuple[tuple[float, ...], Eviction]]:
-        priority = victims.ints(columns.priority)
-        first = np.flatnonzero(places(victims.ints(self._cluster.row_of)) == 0)
-        count = np.diff(first, append=victims.size)
+    def _with_gangs(self, victims: _Victims) -> _Victims:
+        cluster = self._cluster
+        ganged = np.unique(victims.rows[in_gangs(cluster, victims.pods)])
+        if not ganged.size:
+            return victims
+        parts = []
+        for row in np.unique(victims.rows):
+            here = victims.rows == row
+            part = _Victims(victims.pods.only(here), victims.rows[here], victims.over_budget[here])
+            if row in ganged and len(whole := with_their_gangs(cluster, part.pods)) > len(
+                part.rows
+            ):
+                pods = cluster.pods.rows(pod.uid for pod in whole)
+                part = self._sorted(pods, np.full(pods.size, row))
+            parts.append((part.pods.numbers, part.rows, part.over_budget))
+        numbers, rows, violating = map(np.concatenate, zip(*parts, strict=True))
+        return _Victims(Rows(cluster.pods, numbers), rows, violating)
+
+    def _cheapest_first(self, victims: _Victims) -> Iterator[tuple[tuple[float, ...], Eviction]]:
+        pods, rows, violating = victims
+        priority = importance(self._cluster, pods)
+        first = np.flatnonzero(places(rows) == 0)
+        count = np.diff(first, append=pods.size)
         costs = (
             np.add.reduceat(violating.astype(np.int64), first),
             priority[first],
             np.add.reduceat(priority + 2**31, first),
             count,
-            -victims.floats(_started_at)[first],
+            -pods.floats(_started_at)[first],
         )
         for node in np.lexsort(costs[::-1]):
-            chosen = tuple(victims.only(first[node] + np.arange(count[node])))
-            yield tuple(cost[node] for cost in costs), Eviction(chosen[0].node_name, chosen)
+            chosen = tuple(pods.only(first[node] + np.arange(count[node])))
+            place = on_node(self._pod, self._cluster.nodes[rows[first[node]]].name)
+            yield tuple(cost[node] for cost in costs), Eviction((place,), chosen)
 
-    def obstacle(self) -> Obstacle | None:
-        """For when there is no eviction: who prevents one, if anybody does."""
-        later = self._evictable_from > self._now
-        if not later.any() or not (nodes := self._with_room(self._nodes, self.lower)).size:
+    def obstacle(self, at: float) -> Obstacle | None:
+        """For when there is no eviction at that time: who prevents one, if anybody does."""
+        later = self.lower.evictable_from > at
+        if not later.any() or not (nodes := self._with_room(self._nodes, self.lower.pods)).size:
             return None
-        times = np.unique(self._evictable_from[later]).tolist()
+        times = np.unique(self.lower.evictable_from[later]).tolist()
 
         def with_room_at(time: float) -> View:
             return self._with_room(nodes, self._evictable(time))
 
         until = times[bisect_left(times, True, key=lambda time: with_room_at(time).size > 0)]
         first = with_room_at(until).only(np.array([0]))
-        victims, _ = self._reprieve(first, self._evictable(until))
-        waits = self._evictable_from[np.searchsorted(self.lower.numbers, victims.numbers)]
-        pod = victims.table[victims.numbers[waits.argmax()]]
+        victims = self._reprieve(first, self._evictable(until)).pods
+        pod = victims.table[victims.numbers[self.lower.times_of(victims).argmax()]]
         if pod.terminating:
             return Obstacle(pod, until, Cause.STUCK)
-        refused = self._passed_over.get(pod.uid) == until
-        return Obstacle(pod, until, Cause.REFUSED if refused else Cause.PROTECTED)
+        for other in with_their_gangs(self._cluster, [pod]):
+            if self._passed_over.get(other.uid) == until:
+                return Obstacle(other, until, Cause.REFUSED)
+        pod, rule = self.lower.protector(with_their_gangs(self._cluster, [pod]), pod)
+        return Obstacle(pod, until, Cause.PROTECTED, rule)

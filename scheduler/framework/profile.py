@@ -1,15 +1,25 @@
 """A profile: a scheduler name, and the plugins that decide for it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from scheduler.cluster.state import Cluster
-from scheduler.framework.plugin import Args, EvictionRule, Filter, Gate, Plugin, Scorer
+from scheduler.framework.plugin import (
+    Args,
+    EvictionRule,
+    Filter,
+    GangRule,
+    Gate,
+    Plugin,
+    Preemption,
+    Scorer,
+)
+from scheduler.framework.stages import Stages
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
-from scheduler.objects.pod import PODS
+from scheduler.objects.pod import PODS, Pod
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,7 @@ class ProfileConfig:
     # The plugins at each extension point ("preEnqueue", "filter", ...), in order.
     points: dict[str, tuple[type[Plugin], ...]]
     weights: dict[type[Plugin], int]
-    args: dict[type[Plugin], Args] = field(default_factory=dict)
+    args: dict[type[Plugin], Args]
 
 
 def kinds_read(profiles: Iterable[ProfileConfig]) -> list[Kind[Any]]:
@@ -33,7 +43,7 @@ class Profile:
         self.name = config.scheduler_name
         self.cluster = cluster
         self.plugins = {
-            kind: kind(config.args.get(kind) or kind.args_type(), cluster)
+            kind: kind(config.args[kind], cluster)
             for kind in dict.fromkeys(chain(*config.points.values()))
         }
 
@@ -45,5 +55,13 @@ class Profile:
         self.scorers = {
             each: config.weights[type(each)] for each in at("score") if isinstance(each, Scorer)
         }
-        rules = [each for each in at("postFilter") if isinstance(each, EvictionRule)]
-        self.eviction_rule = rules[0] if rules else None
+        self.eviction_rules = [each for each in at("postFilter") if isinstance(each, EvictionRule)]
+        self.preemption = next((x for x in at("postFilter") if isinstance(x, Preemption)), None)
+        self.coscheduling = next((x for x in at("permit") if isinstance(x, GangRule)), None)
+        self.stages = {
+            point: [each for each in at(point) if isinstance(each, Stages)]
+            for point in ("reserve", "permit", "preBind", "postBind")
+        }
+
+    def admits(self, pod: Pod) -> bool:
+        return all(gate.admits(pod) for gate in self.gates)

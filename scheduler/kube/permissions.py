@@ -1,11 +1,12 @@
 """What the scheduler must be allowed to do, and asking the API server whether it is."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from scheduler.kube.client import Client
 from scheduler.objects.meta import Fields, Kind
+from scheduler.objects.pod_group import POD_GROUPS
 
 
 class Permission(NamedTuple):
@@ -22,7 +23,7 @@ class Permission(NamedTuple):
         return words + f" in the namespace {self.namespace}" * bool(self.namespace)
 
 
-def needed(kinds: Iterable[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
+def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
     """`lease` is its namespace and name, if there is an election."""
     permissions = [
         Permission(verb, kind.api_version.rpartition("/")[0], kind.plural)
@@ -36,6 +37,8 @@ def needed(kinds: Iterable[Kind[Any]], lease: tuple[str, str] | None) -> list[Pe
         Permission("create", "events.k8s.io", "events"),
         Permission("patch", "events.k8s.io", "events"),
     ]
+    if POD_GROUPS in kinds:
+        permissions.append(Permission("patch", "scheduling.x-k8s.io", "podgroups/status"))
     if lease:
         permissions += [
             Permission("create", "coordination.k8s.io", "leases", lease[0]),

@@ -77,8 +77,6 @@ class Watch(Generic[T]):
         self._on_restart = on_restart
         self._timeout = timeout
         self._page_size = page_size
-        selector = f"fieldSelector={quote(kind.field_selector)}&" if kind.field_selector else ""
-        self._path = f"{kind.path()}?{selector}"
         # Where to resume. Empty when a list is needed.
         self._version = ""
 
@@ -105,6 +103,9 @@ class Watch(Generic[T]):
                 self._failed(ApiError(Reply(500, f"the reply is malformed: {error}")))
                 await asyncio.sleep(_MAX_BACKOFF)
             except ApiError as error:
+                if self.kind.optional and error.reply.status == 404:
+                    await self._await_installation()
+                    continue
                 # Trouble after a good run, or a version that went stale in a gap, is no pattern.
                 worked = self.fresh and time.monotonic() - started >= 1
                 if worked or (resuming and error.reply.status == 410):
@@ -114,6 +115,14 @@ class Watch(Generic[T]):
                 await asyncio.sleep(max(asked, backoff * random.uniform(0.5, 1)))
                 backoff = min(2 * backoff + 0.1, _MAX_BACKOFF)
 
+    async def _await_installation(self) -> None:
+        """Without its CRD there are none of the kind, which is as fresh a view as any."""
+        self._version = ""
+        for key in list(self._store.keys(self.kind)):
+            self._observe(key, None)
+        self._freshen()
+        await asyncio.sleep(_MAX_BACKOFF)
+
     async def _list(self) -> None:
         missing = set(self._store.keys(self.kind))
         async for page in pages(
@@ -121,7 +130,6 @@ class Watch(Generic[T]):
             self.kind.path(),
             size=self._page_size,
             patience=2 * self._timeout,
-            fieldSelector=self.kind.field_selector,
         ):
             for count, raw in enumerate(page.items or (), 1):
                 missing.discard(self._put(raw)[0])
@@ -136,7 +144,7 @@ class Watch(Generic[T]):
     async def _watch(self) -> None:
         """Returns when the server ends the watch in good order."""
         path = (
-            f"{self._path}watch=true&allowWatchBookmarks=true"
+            f"{self.kind.path()}?watch=true&allowWatchBookmarks=true"
             f"&timeoutSeconds={self._timeout}&resourceVersion={quote(self._version)}"
         )
         started, version = time.monotonic(), self._version
@@ -202,7 +210,11 @@ class Watch(Generic[T]):
             log.exception("cannot store an object", kind=self.kind.name, key=key)
 
     def _settled(self) -> None:
-        if self.problem and self._version:
+        if self._version:
+            self._freshen()
+
+    def _freshen(self) -> None:
+        if self.problem:
             self.problem, self.failing_since = "", math.inf
             self.on_fresh()
 

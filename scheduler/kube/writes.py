@@ -1,5 +1,6 @@
-"""The requests by which a scheduler changes pods."""
+"""The requests by which a scheduler changes pods and their groups."""
 
+import math
 import time
 
 from scheduler.engine.commands import (
@@ -9,15 +10,27 @@ from scheduler.engine.commands import (
     MarkVictim,
     Outcome,
     Result,
+    SetGroupStatus,
     SetStatus,
 )
 from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply
 from scheduler.objects.meta import rfc3339
+from scheduler.objects.pod_group import POD_GROUPS
 
 _STRATEGIC = "application/strategic-merge-patch+json"
 
 
 async def write(client: Client, command: Command, server_timeout: float) -> Result:
+    if isinstance(command, SetGroupStatus):
+        reply = await client.request(
+            "PATCH",
+            f"{POD_GROUPS.path(command.group.namespace)}/{command.group.name}/status",
+            _group_status(command),
+            content_type="application/merge-patch+json",
+            accept=METADATA_ONLY,
+            timeout=server_timeout,
+        )
+        return Result(_outcome(reply), reply.message, reply.retry_after)
     pod = command.pod
     # The server has made sure that both names are safe in a path.
     path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
@@ -76,6 +89,22 @@ def _mark(command: MarkVictim) -> dict[str, object]:
     }
     # A running pod's version keeps moving, so the UID guards against a namesake.
     return {"metadata": {"uid": command.pod.uid}, "status": {"conditions": [condition]}}
+
+
+def _group_status(command: SetGroupStatus) -> dict[str, object]:
+    status = command.status
+    return {
+        "metadata": {"uid": command.group.uid},
+        "status": {
+            "phase": status.phase,
+            "running": status.running,
+            "succeeded": status.succeeded,
+            "failed": status.failed,
+            "scheduleStartTime": rfc3339(status.started_at)
+            if status.started_at < math.inf
+            else None,
+        },
+    }
 
 
 def _outcome(reply: Reply) -> Outcome:

@@ -38,6 +38,12 @@ class ObjectMeta(Fields, frozen=True):
     owner_references: tuple[OwnerReference, ...] = ()
 
     @property
+    def notes(self) -> dict[str, str] | None:
+        """The annotations, without kubectl's copy of the whole object."""
+        self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        return self.annotations or None
+
+    @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
@@ -97,7 +103,8 @@ class Kind(Generic[T]):
     parse: Callable[[bytes | Raw], tuple[ObjectMeta, T]]
     salvage: Callable[[bytes | Raw, ObjectMeta, str], T] | None = None
     keyed_by_uid: bool = False
-    field_selector: str = ""
+    # Its CRD need not be installed.
+    optional: bool = False
 
     def path(self, namespace: str = "") -> str:
         root = "/apis/" if "/" in self.api_version else "/api/"

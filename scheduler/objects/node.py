@@ -22,6 +22,8 @@ class Node(Struct, frozen=True, gc=False):
     allocatable: dict[str, int] = {}
     images: tuple[Image, ...] = ()
     avoids: Avoids = Avoids()
+    # Kept only while a plugin from another package might read them.
+    annotations: dict[str, str] | None = None
 
     @property
     def reference(self) -> Reference:
@@ -62,6 +64,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Node]:
         },
         images=tuple(map(shared, fields.status.images)),
         avoids=avoids(meta.annotations.get(ANNOTATION, "")),
+        annotations=meta.notes,
     )
 
 

@@ -5,6 +5,7 @@ import math
 import msgspec
 from msgspec import Raw, Struct
 
+from scheduler.objects import pod_group
 from scheduler.objects.meta import (
     Condition,
     Fields,
@@ -20,6 +21,9 @@ from scheduler.objects.placement import Affinity, HostPort, Toleration, Topology
 from scheduler.objects.pod_fields import PodFields, PodSpec
 from scheduler.objects.requests import WHOLE_NODE, Requests, pod_requests
 from scheduler.objects.selectors import Selector, equalities
+
+# As `scheduled_at`: it holds room, but has not passed Permit and pre-bind.
+WAITING = -math.inf
 
 # Volume sources that limit where a pod can run.
 _PLACED_VOLUMES = frozenset(
@@ -63,7 +67,12 @@ class Pod(Struct, frozen=True, gc=False):
     spec: Spec
     requests: Requests
     labels: dict[str, str] = {}
+    # Kept only while a plugin from another package might read them.
+    annotations: dict[str, str] | None = None
     controller: OwnerReference | None = None
+    # The `namespace/name` of its PodGroup.
+    group: str = ""
+    phase: str = ""
     node_name: str = ""
     created_at: float = 0.0
     # Infinite until known, which sorts such a pod as the youngest.
@@ -132,6 +141,7 @@ _decode = msgspec.json.Decoder(PodFields).decode
 def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     fields = _decode(raw)
     meta, spec, status = fields.metadata, fields.spec, fields.status
+    group = meta.labels.get(pod_group.LABEL)
     pending = not spec.node_name
     scheduled = status.condition("PodScheduled")
     disruption = status.condition("DisruptionTarget")
@@ -145,6 +155,9 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         spec=shared(_spec(spec)),
         requests=pod_requests(spec, status),
         labels=shared_dict(meta.labels),
+        annotations=meta.notes,
+        group=shared(f"{meta.namespace}/{group}") if group else "",
+        phase=shared(status.phase),
         controller=next((shared(each) for each in meta.owner_references if each.controller), None),
         node_name=shared(spec.node_name),
         created_at=created_at,
@@ -165,30 +178,29 @@ class _BareSpec(Fields, frozen=True):
     scheduler_name: str = ""
 
 
+class _BareStatus(Fields, frozen=True):
+    phase: str = ""
+
+
 class _BarePod(Fields, frozen=True):
     spec: _BareSpec = _BareSpec()
+    status: _BareStatus = _BareStatus()
 
 
 def _salvage(raw: bytes | Raw, meta: ObjectMeta, error: str) -> Pod:
     """A pod of unknown size and rank fills its node and is nobody's victim."""
-    bare = msgspec.json.decode(raw, type=_BarePod).spec
+    bare = msgspec.json.decode(raw, type=_BarePod)
     return Pod(
         meta.uid,
         meta.namespace,
         meta.name,
-        Spec(bare.scheduler_name, priority=2**31, unsupported=(f"its manifest ({error})",)),
+        Spec(bare.spec.scheduler_name, priority=2**31, unsupported=(f"its manifest ({error})",)),
         WHOLE_NODE,
-        node_name=bare.node_name,
+        phase=bare.status.phase,
+        node_name=bare.spec.node_name,
         resource_version=meta.resource_version,
     )
 
 
-PODS = Kind(
-    "Pod",
-    "v1",
-    "pods",
-    _parse,
-    _salvage,
-    keyed_by_uid=True,
-    field_selector="status.phase!=Succeeded,status.phase!=Failed",
-)
+# Finished pods are watched too: a gang must tell one that succeeded from one that was deleted.
+PODS = Kind("Pod", "v1", "pods", _parse, _salvage, keyed_by_uid=True)

@@ -56,6 +56,7 @@ class PodSpec(Fields, frozen=True):
 
 
 class PodStatus(Fields, frozen=True):
+    phase: str = ""
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
     start_time: datetime | None = None

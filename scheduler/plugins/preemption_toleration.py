@@ -5,7 +5,7 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.table import Floats, Mask, Rows
-from scheduler.framework.plugin import Change, EvictionRule, Notice
+from scheduler.framework.plugin import Change, Notice, Preemption
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES, Policy
@@ -25,11 +25,7 @@ def _class_name(pod: Pod) -> str:
     return pod.spec.priority_class_name
 
 
-def _scheduled_at(pod: Pod) -> float:
-    return pod.scheduled_at
-
-
-class PreemptionToleration(EvictionRule):
+class PreemptionToleration(Preemption):
     """A pod is safe for a while from lesser preemptors, if its PriorityClass says so."""
 
     points = ("preEnqueue", "postFilter")
@@ -39,15 +35,11 @@ class PreemptionToleration(EvictionRule):
         found = self.cluster.objects(PRIORITY_CLASSES).get(class_name)
         return found.policy if found else None
 
-    def evictable_from(self, victims: Rows[Pod], preemptor: Pod, now: float) -> Floats:
+    def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
         seconds = victims.values(_class_name).map(
             lambda name: _tolerates_for(self._policy(name), preemptor.priority), np.float64
         )
-        scheduled_at = victims.floats(_scheduled_at)
-        # A Binding in flight has no time yet. The server's will be in whole seconds.
-        scheduled_at = np.where(scheduled_at == np.inf, math.floor(now), scheduled_at)
-        protected = (seconds > 0) & (victims.floats(columns.deleted_at) == np.inf)
-        return np.where(protected, scheduled_at + seconds, -np.inf)
+        return np.where(seconds > 0, since + seconds, -np.inf)
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
         kind, old, new = change

@@ -2,6 +2,7 @@
 
 from scheduler.framework.plugin import Plugin
 from scheduler.plugins import unsupported
+from scheduler.plugins.coscheduling import Coscheduling
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
 from scheduler.plugins.image_locality import ImageLocality
@@ -38,6 +39,7 @@ DEFAULTS: dict[type[Plugin], int] = {
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     NodePreferAvoidPods: 10000,
+    Coscheduling: 0,
     DefaultBinder: 0,
 }
 

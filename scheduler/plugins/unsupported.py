@@ -4,17 +4,12 @@ from scheduler.framework.plugin import Args, Filter, Plugin, UnschedulableError
 from scheduler.objects.pod import Pod
 from scheduler.plugins.node_resources.scoring import ShapePoint
 
-_POD_GROUP = "scheduling.x-k8s.io/pod-group"
-
 
 class Unsupported(Filter):
     points = ("filter",)
 
     def filter(self, pod: Pod) -> None:
-        fields = list(pod.spec.unsupported)
-        if _POD_GROUP in pod.labels:
-            fields.append(f"the label {_POD_GROUP}")
-        if fields:
+        if fields := pod.spec.unsupported:
             raise UnschedulableError(self, f"tenure does not support {', '.join(fields)}")
 
 

@@ -8,10 +8,14 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
+from functools import partial
+from threading import Thread
 from typing import Any
 
-from scheduler.engine.commands import Command, Outcome, Result
+from scheduler.engine.commands import Call, Command, Outcome, Result
 from scheduler.engine.engine import Engine
+from scheduler.engine.launches import LONGEST_WAIT
 from scheduler.kube.events import Recorder
 from scheduler.objects.meta import Kind
 from scheduler.service.metrics import Metrics
@@ -25,7 +29,16 @@ _LONGEST_SLEEP = 1.0
 _EVENT_PATIENCE = 20.0
 _EVENT_BACKLOG = 20_000
 
+_MOST_CALLS = 256
+
 _Lane = set[asyncio.Task[None]]
+
+
+def _from_thread(
+    loop: asyncio.AbstractEventLoop, function: Callable[..., None], *args: object
+) -> None:
+    with suppress(RuntimeError):  # The loop has closed.
+        loop.call_soon_threadsafe(function, *args)
 
 
 class Driver:
@@ -45,6 +58,8 @@ class Driver:
         self._urgent: _Lane = set()
         self._statuses: _Lane = set()
         self._events: _Lane = set()
+        self._calls: _Lane = set()
+        self._thought = 0.0
         self._work = asyncio.Event()
         self._dropped = 0
         self.unanswered_at = -math.inf
@@ -63,6 +78,7 @@ class Driver:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
+        self._engine.inbox.on_request = partial(_from_thread, loop, self._work.set)
         while True:
             self._work.clear()
             self._engine.advance(time.time())
@@ -71,6 +87,10 @@ class Driver:
             self._report(0)
             if allowed:
                 self._send_events()
+                while len(self._calls) < _MOST_CALLS and (call := self._engine.next_call()):
+                    self._start(self._calls, self._call(call))
+            else:
+                self._engine.interrupt()
             if unfinished:
                 await asyncio.sleep(0)
                 continue
@@ -90,9 +110,12 @@ class Driver:
                 started = time.perf_counter()
                 decided = engine.step()
                 now = time.perf_counter()
+                self._thought += now - started
                 if decided:
-                    self._metrics.algorithm_duration.observe(now - started)
-                    self._report(now - started)
+                    self._metrics.algorithm_duration.observe(self._thought)
+                    self._report(self._thought)
+                if not engine.in_cycle:
+                    self._thought = 0
             else:
                 break
         spare = max(1, self._concurrency - len(self._urgent))
@@ -136,8 +159,21 @@ class Driver:
         self.wake()
         self._engine.settle(command, result)
 
+    async def _call(self, call: Call) -> None:
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Queue[Result] = asyncio.Queue()
+        # A daemon, and no pool's: a call that hangs must not keep the process from ending.
+        Thread(
+            target=lambda: _from_thread(loop, answer.put_nowait, call.run()), daemon=True
+        ).start()
+        with suppress(TimeoutError):
+            result = await asyncio.wait_for(answer.get(), LONGEST_WAIT)
+            self.wake()
+            self._engine.settle(call, result)
+
     async def finish_writes(self) -> None:
         """After `run` was cancelled. Each write ends by its own time-out."""
+        self._engine.interrupt()
         if writes := self._urgent | self._statuses:
             await asyncio.wait(writes)
         self._report(0)

@@ -63,6 +63,12 @@ class Metrics:
         self.preemption_victims = histogram(
             "scheduler_preemption_victims", "Victims chosen in one preemption.", 1, 7
         )
+        self.permit_wait = histogram(
+            "scheduler_permit_wait_duration_seconds", "Time waited at Permit.", 0.001, 15, "result"
+        )
+        self.plugin_errors = counter(
+            "tenure_plugin_errors_total", "Calls of a plugin that failed.", "plugin", "method"
+        )
         self.api_requests = counter(
             "tenure_api_requests_total",
             "Requests to the API server. Code 0 is no answer.",
@@ -101,11 +107,35 @@ class _EngineGauges(Collector):
         yield sizes
         if self._leading():
             yield from self._queue()
+            yield from self._gangs()
             yield GaugeMetricFamily(
                 "tenure_invalid_toleration_policies",
                 "PriorityClasses whose toleration policy is invalid or protects against nobody.",
                 sum(bool(each.problems) for each in cluster.objects(PRIORITY_CLASSES).values()),
             )
+
+    def _gangs(self) -> Iterator[GaugeMetricFamily]:
+        now, gangs = time.time(), self._engine.gangs.unstarted.values()
+        waiting, half_bound, age, permits = families = [
+            GaugeMetricFamily(name, text, labels=["profile"])
+            for name, text in {
+                "tenure_waiting_gangs": "Gangs that have not reached their minimum.",
+                "tenure_half_bound_gangs": "Those of them that have members bound.",
+                "tenure_oldest_waiting_gang_age_seconds": "Age of the oldest of them.",
+                "tenure_waiting_pods": "Pods that hold room at Permit or pre-bind.",
+            }.items()
+        ]
+        entries = self._engine.queue.entries.values()
+        held = collections.Counter(
+            each.profile.name for each in entries if each.state is State.WAITING
+        )
+        for profile in self._engine.profiles:
+            own = [gang for gang in gangs if gang.profile == profile]
+            waiting.add_metric([profile], len(own))
+            half_bound.add_metric([profile], sum(gang.half_bound for gang in own))
+            age.add_metric([profile], max([0, *(now - gang.since for gang in own)]))
+            permits.add_metric([profile], held[profile])
+        yield from families
 
     def _queue(self) -> Iterator[GaugeMetricFamily]:
         now = time.time()

@@ -1,11 +1,12 @@
 """Turns the engine's reports into log lines, metrics and Events."""
 
 import time
+from typing import Any
 
 import structlog
 
-from scheduler.engine.reports import Failed, Fault, Preempted, Rejected, Report, Scheduled
-from scheduler.framework.plugin import Notice
+from scheduler.engine.reports import Failed, Fault, Preempted, Rejected, Report, Scheduled, Waited
+from scheduler.framework.plugin import Notice, PluginError
 from scheduler.kube.events import Recorder
 from scheduler.objects.pod import Pod
 from scheduler.service.metrics import Metrics
@@ -37,11 +38,14 @@ class Reporter:
                 if victims:
                     self._metrics.preemption_victims.observe(victims)
             case Failed(pod, message, error):
-                log.warning("attempt failed", pod=pod.key, message=message, exc_info=error)
+                log.warning("attempt failed", pod=pod.key, message=message, **self._blame(error))
                 self._attempt(pod, "error", took)
                 self._failed(pod, message)
             case Fault(error):
-                log.error("internal error", exc_info=error)
+                log.error("unexpected error", **self._blame(error))
+            case Waited(seconds, allowed):
+                result = "Success" if allowed else "Unschedulable"
+                self._metrics.permit_wait.labels(result).observe(seconds)
             case Preempted():
                 self._preempted(report)
             case Notice(regarding, reason, message):
@@ -54,6 +58,12 @@ class Reporter:
                     action="Scheduling",
                     note=message,
                 )
+
+    def _blame(self, error: Exception | None) -> dict[str, Any]:
+        if not isinstance(error, PluginError):
+            return {"exc_info": error}
+        self._metrics.plugin_errors.labels(error.plugin_name, error.method).inc()
+        return {"exc_info": error, "plugin": error.plugin_name}
 
     def _attempt(self, pod: Pod, result: str, took: float) -> None:
         self._metrics.attempts.labels(pod.spec.scheduler_name, result).inc()

@@ -93,12 +93,14 @@ class History:
                 return Result(outcome)
             self.world.apply(command)
             return Result(outcome)
+        if not isinstance(command, Bind | DeleteVictim):
+            return None
         subject = self.world.objects["Pod", command.pod.name]
         if isinstance(command, Bind):
             self.seen["bound"] += 1
             target = self.world.objects["Node", command.node_name]
             assert self.fits(subject, target, self.on(target)), "a node is overcommitted"
-        elif isinstance(command, DeleteVictim):
+        else:
             self.seen["evicted"] += 1
             assert self.evictable(subject, command.preemptor.priority), "a victim is protected"
         return None

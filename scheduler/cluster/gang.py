@@ -1,0 +1,61 @@
+"""Where a PodGroup stands, worked out from its members."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from scheduler.objects.pod import WAITING, Pod
+from scheduler.objects.pod_group import PodGroup
+
+
+class Gang(NamedTuple):
+    group: PodGroup
+    # The members that hold room and are not terminating, and the highest of their priorities.
+    placed: tuple[Pod, ...]
+    priority: float
+    # How many count towards the minimum: those placed and past Permit, and those that succeeded.
+    standing: int
+    # When it reached its minimum. Infinite until its Bindings have landed.
+    started_at: float
+
+    @property
+    def lacking(self) -> int:
+        """How many more must start together. None once it has run, though members are lost."""
+        return 0 if self.started_at < math.inf else max(0, self.group.min_member - self.standing)
+
+    @property
+    def half_bound(self) -> bool:
+        return self.lacking > 0 and any(pod.scheduled_at != WAITING for pod in self.placed)
+
+    @property
+    def surplus(self) -> int:
+        return max(0, self.standing - self.group.min_member)
+
+
+def summarise(
+    group: PodGroup,
+    members: Iterable[Pod],
+    holding_room: Callable[[str], Pod | None],
+    recorded_start: float,
+) -> Gang:
+    placed, times, going = [], [], False
+    for member in members:
+        if member.terminating:
+            going = True
+        elif member.phase == "Succeeded":
+            times.append(member.scheduled_at)
+        elif member.phase != "Failed" and (pod := holding_room(member.uid)):
+            placed.append(pod)
+    # Victims are all marked before the first is deleted. A replacement must not join the last.
+    if going and placed and all(pod.preempted for pod in placed):
+        times = []
+    else:
+        times += [pod.scheduled_at for pod in placed if pod.scheduled_at != WAITING]
+    reached = sorted(times)[group.min_member - 1] if len(times) >= group.min_member else math.inf
+    return Gang(
+        group,
+        tuple(placed),
+        max((pod.priority for pod in placed), default=-math.inf),
+        len(times),
+        min(reached, recorded_start) if times else math.inf,
+    )

@@ -1,0 +1,114 @@
+"""Runs scheduling cycles, and acts on what they decide."""
+
+import math
+from collections.abc import Generator
+
+from scheduler.engine.bindings import Bindings
+from scheduler.engine.entry import Entry, State
+from scheduler.engine.gangs import Gangs
+from scheduler.engine.launches import Launches
+from scheduler.engine.ledger import Ledger
+from scheduler.engine.preemptions import Preemptions
+from scheduler.engine.reports import Rejected
+from scheduler.engine.statuses import Statuses
+from scheduler.framework.cycle import Placement, Rejection, decide
+from scheduler.framework.eviction import on_node
+from scheduler.framework.gang_cycle import GangCycle
+from scheduler.framework.plugin import PluginError
+
+
+class Cycles:
+    def __init__(
+        self,
+        ledger: Ledger,
+        statuses: Statuses,
+        bindings: Bindings,
+        launches: Launches,
+        preemptions: Preemptions,
+        gangs: Gangs,
+    ) -> None:
+        self._ledger, self._statuses, self._bindings = ledger, statuses, bindings
+        self._launches, self._preemptions, self._gangs = launches, preemptions, gangs
+
+    def run(self, entry: Entry) -> Generator[None, None, None]:
+        """A pod's turn. It pauses only inside a gang's trial."""
+        ledger, profile, entries = self._ledger, entry.profile, [entry]
+        now, passed_over, timeout = ledger.clock.now, self._preemptions.passed_over, math.inf
+        plan: Placement | Rejection
+        try:
+            if not profile.admits(entry.pod):
+                ledger.queue.move(entry.pod.uid, State.GATED)
+                return
+            muster = self._gangs.muster(entry) if entry.pod.group else None
+            if muster is None:
+                plan = decide(profile, entry.pod, now, passed_over, barred=entry.barred)
+            elif muster.rejection:
+                plan = muster.rejection
+                entries = [each for each in muster.entries if _needs_telling(each, plan.message)]
+            elif muster.not_before > now:
+                for each in muster.entries:
+                    ledger.queue.move(each.pod.uid, State.BACKOFF, muster.not_before)
+                return
+            else:
+                assert muster.gang
+                assert profile.coscheduling
+                entries, pods = muster.entries, [each.pod for each in muster.entries]
+                timeout = muster.gang.group.timeout or profile.coscheduling.timeout
+                barred = any(each.barred for each in entries)
+                cycle = GangCycle(profile, muster.gang, pods, now, passed_over, barred=barred)
+                plan = yield from cycle.decide()
+                if isinstance(plan, Rejection):
+                    self._gangs.failed(entries, plan)
+        except Exception as error:
+            # One pod that trips a fault must not stop the rest.
+            message = str(error) if isinstance(error, PluginError) else f"Internal error: {error!r}"
+            for each in entries:
+                self._statuses.back_off(each.pod, message, error if each is entry else None)
+            return
+        if isinstance(plan, Rejection):
+            self._reject(entries, plan)
+            return
+        queued = ledger.queue.entries
+        places = tuple(on_node(queued[pod.uid].pod, pod.node_name) for pod in plan.places)
+        self._launches.start(profile, places, timeout)
+
+    def recall(self, uid: str) -> bool:
+        """Send a placed pod back to the queue, if no Binding of it can have reached the server."""
+        return self._launches.recall(uid) or self._bindings.recall(uid)
+
+    def _reject(self, entries: list[Entry], rejection: Rejection) -> None:
+        ledger, eviction = self._ledger, rejection.eviction
+        nominated = {pod.uid: pod.node_name for pod in rejection.nominees}
+        for entry in entries:
+            ledger.nominate(entry.pod, nominated.get(entry.pod.uid, ""))
+        victims = eviction.victims if eviction else ()
+        # Such a victim has nothing to lose. The cycle is then run again.
+        if sum(self.recall(victim.uid) for victim in victims):
+            return
+        running = sum(not victim.terminating for victim in victims)
+        for entry in entries:
+            uid, attempts = entry.pod.uid, entry.attempts + 1
+            repeated = entry.rejection is not None and entry.rejection.message == rejection.message
+            ledger.reports.append(
+                Rejected(entry.pod, rejection, running * (entry is entries[0]), repeated)
+            )
+            # Also if it is parked already: it has now seen every change so far.
+            ledger.queue.wake(uid)
+            if running and uid in nominated:
+                ledger.queue.move(uid, State.PREEMPTING, attempts=attempts, rejection=rejection)
+                continue
+            ledger.queue.move(
+                uid,
+                State.PARKED,
+                rejection.retry_at,
+                attempts=attempts,
+                rejection=rejection,
+                errors=0,
+            )
+            self._statuses.set(uid, "Unschedulable", rejection.message, nominated.get(uid, ""))
+        if eviction and running:
+            self._preemptions.start(entries[0].profile, eviction, rejection.message)
+
+
+def _needs_telling(entry: Entry, message: str) -> bool:
+    return entry.state is State.ACTIVE or not entry.rejection or entry.rejection.message != message

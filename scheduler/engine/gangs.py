@@ -1,0 +1,164 @@
+"""Keeps track of gangs: who is a member, since when each has run, and who must wait for whom."""
+
+import math
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.cluster.gang import Gang
+from scheduler.engine.entry import Entry, State
+from scheduler.engine.group_statuses import GroupStatuses
+from scheduler.engine.ledger import Ledger
+from scheduler.framework.cycle import Rejection, unavailable
+from scheduler.framework.plugin import Change
+from scheduler.objects.pod import PODS, WAITING, Pod
+from scheduler.objects.pod_group import LABEL, POD_GROUPS, GroupStatus
+
+# Up to this size a gang is cheap to try again, and to tell of each new member.
+SMALL = 64
+# A larger one waits this long for each member after a failure, some ten times what it cost.
+_REST_PER_MEMBER = 0.004
+
+
+class Muster(NamedTuple):
+    """The members that share a turn, with the gang if they can be tried, or else why not."""
+
+    entries: list[Entry]
+    gang: Gang | None = None
+    rejection: Rejection | None = None
+    not_before: float = -math.inf
+
+
+class Unstarted(NamedTuple):
+    profile: str
+    since: float
+    half_bound: bool
+
+
+def _stage(placed: Pod | None) -> bool | None:
+    return placed.scheduled_at == WAITING if placed else None
+
+
+class Gangs:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._cluster = ledger, ledger.cluster
+        self.statuses = GroupStatuses(ledger)
+        # The gangs that have pods in the queue and lack members.
+        self.unstarted: dict[str, Unstarted] = {}
+        # Those to look at before the next cycle, and whether to wake them then.
+        self.stale: dict[str, bool] = {}
+        self._not_before: dict[str, float] = {}
+        ledger.listeners.append(self._changed)
+
+    def observe(self, uid: str, pod: Pod | None) -> None:
+        """Take in a pod's new version, before the rest of the engine does."""
+        cluster, old = self._cluster, self._cluster.member(uid)
+        new = pod if pod and pod.group else None
+        if not (old or new):
+            return
+        leaves = old and (
+            not new or new.terminating or new.phase == "Failed" or new.group != old.group
+        )
+        if old and leaves and (gang := cluster.gang(old.group)):
+            # Its replacement must not move the time from which the gang has run.
+            cluster.put_gang_start(old.group, gang.started_at)
+        cluster.put_member(uid, new)
+        if old and leaves and (gang := cluster.gang(old.group)) and not gang.standing:
+            cluster.put_gang_start(old.group, math.inf)
+        for member in filter(None, (old, new)):
+            self.statuses.review(member.group)
+            if leaves or not old:
+                self._mark(member.group, wake=bool(leaves) or member.phase == "Succeeded")
+
+    def _changed(self, change: Change) -> None:
+        kind, old, new = change
+        if kind is POD_GROUPS:
+            key = (old or new).key
+            if not (old and new and old.uid == new.uid):
+                self._cluster.put_gang_start(key, None)
+                self.statuses.forget(key)
+            blank = GroupStatus()
+            if not (old and new and replace(old, status=blank) == replace(new, status=blank)):
+                self.statuses.review(key)
+                self._mark(key, wake=True)
+        elif kind is PODS and (key := (old or new).group) and _stage(old) != _stage(new):
+            self.statuses.review(key)
+            self._mark(key, wake=True)
+
+    def _mark(self, key: str, *, wake: bool) -> None:
+        if key in self._cluster.members:
+            self.stale[key] = wake or self.stale.get(key, False)
+        else:
+            for known in (self.stale, self.unstarted, self._not_before):
+                known.pop(key, None)
+
+    def _queued(self, key: str) -> list[Entry]:
+        entries = self._ledger.queue.entries
+        return [entries[uid] for uid in self._cluster.members.get(key, ()) if uid in entries]
+
+    def review(self) -> None:
+        key, wake = self.stale.popitem()
+        queue, gang, entries = self._ledger.queue, self._cluster.gang(key), self._queued(key)
+        half_bound = gang is not None and gang.half_bound
+        pending = [each for each in entries if each.state is not State.GATED]
+        if (pending or (entries and half_bound)) and (gang is None or gang.lacking):
+            since = min(each.pod.created_at for each in entries)
+            self.unstarted[key] = Unstarted(entries[0].profile.name, since, half_bound)
+        elif half_bound and gang and gang.placed[0].spec.scheduler_name in self._ledger.profiles:
+            first = gang.placed[0]
+            self.unstarted[key] = Unstarted(first.spec.scheduler_name, first.created_at, True)
+        else:
+            self.unstarted.pop(key, None)
+        for entry in entries:
+            if entry.half_bound != half_bound:
+                queue.note(entry.pod.uid, half_bound=half_bound)
+        parked = [each for each in entries if each.state is State.PARKED and wake]
+        if gang and gang.lacking:
+            # One is enough, since it brings the others along.
+            parked = parked[:1]
+        elif gang:
+            parked = [each for each in parked if each.rejection and each.rejection.of_gang]
+        for entry in parked:
+            queue.wake(entry.pod.uid)
+
+    def muster(self, entry: Entry) -> Muster | None:
+        """For a member whose turn it is. None if it is scheduled singly."""
+        profile, key = entry.profile, entry.pod.group
+
+        def told(entries: list[Entry], reason: str) -> Muster:
+            rejection = Rejection(unavailable(profile, reason), of_gang=True)
+            return Muster(entries, rejection=rejection)
+
+        if profile.coscheduling is None:
+            return told(
+                [entry], f"the label {LABEL} needs Coscheduling, which the profile disables"
+            )
+        gang = self._cluster.gang(key)
+        if gang is None:
+            return told([entry], f"PodGroup {key} does not exist")
+        if not gang.lacking:
+            return None
+        siblings = [each for each in self._queued(key) if each.profile is profile]
+        if any(each.state in (State.WAITING, State.PREEMPTING) for each in siblings):
+            return told([entry], f"PodGroup {key} is starting with other members first")
+        ready = [each for each in siblings if each.state in (State.ACTIVE, State.PARKED)]
+        resting = [each.retry_at for each in siblings if each.state is State.BACKOFF]
+        if len(ready) + len(resting) < gang.lacking:
+            wanted, there = gang.group.min_member, gang.standing + len(ready) + len(resting)
+            count = f"{there} of" if wanted <= SMALL else "fewer than"
+            return told(ready, f"PodGroup {key} has {count} {wanted} members")
+        not_before = self._not_before.get(key, -math.inf)
+        if len(ready) < gang.lacking:
+            not_before = max(not_before, *resting)
+        if not gang.standing:
+            # Whatever its status says, this is a new run.
+            self._cluster.put_gang_start(key, math.inf)
+        self._mark(key, wake=False)
+        return Muster(ready, gang, not_before=not_before)
+
+    def failed(self, entries: list[Entry], rejection: Rejection) -> None:
+        rule = entries[0].profile.coscheduling
+        rest = max(0, len(entries) - SMALL) * _REST_PER_MEMBER
+        if rule and not rejection.eviction:
+            rest = max(rest, rule.backoff)
+        self._not_before[entries[0].pod.group] = self._ledger.clock.now + rest

@@ -1,0 +1,93 @@
+"""Keeps the status of this scheduler's PodGroups current."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Collection
+
+from scheduler.cluster.gang import Gang
+from scheduler.engine.commands import Outcome, Result, SetGroupStatus
+from scheduler.engine.ledger import Ledger
+from scheduler.objects.pod import Pod
+from scheduler.objects.pod_group import GroupStatus
+
+# A large gang's members change by the thousand. Its status follows this much later for each.
+_DELAY_PER_MEMBER = 0.001
+_PROMPT_UP_TO = 64
+
+
+def _status(gang: Gang, members: Collection[Pod]) -> GroupStatus:
+    phases = Counter(pod.phase for pod in members if not pod.terminating)
+    running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
+    if gang.half_bound:
+        # Upstream's word for a group that runs in part.
+        phase = "Unknown"
+    elif succeeded >= gang.group.min_member:
+        phase = "Finished"
+    elif failed and succeeded + failed == phases.total():
+        phase = "Failed"
+    elif gang.lacking:
+        phase = "Pending"
+    else:
+        phase = "Running" if running + succeeded >= gang.group.min_member else "Scheduling"
+    return GroupStatus(phase, running, succeeded, failed, gang.started_at)
+
+
+class GroupStatuses:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._due: OrderedDict[str, None] = OrderedDict()
+        # Whoever then changes it, such as upstream's controller, is not fought with.
+        self._written: dict[str, GroupStatus] = {}
+        # Those with a write in flight or a timer set. They are looked at again afterwards.
+        self._busy: set[str] = set()
+
+    def review(self, key: str) -> None:
+        if key in self._busy or not (key in self._ledger.cluster.members or key in self._written):
+            self._due.pop(key, None)
+        elif (size := len(self._ledger.cluster.members.get(key, ()))) > _PROMPT_UP_TO:
+            self._later(key, size * _DELAY_PER_MEMBER)
+        else:
+            self._due[key] = None
+
+    def _later(self, key: str, delay: float) -> None:
+        self._busy.add(key)
+        self._ledger.clock.at(self._ledger.clock.now + delay, self._resume, key)
+
+    def _resume(self, key: str) -> None:
+        self._busy.discard(key)
+        if key in self._ledger.cluster.members or key in self._written:
+            self._due[key] = None
+
+    def forget(self, key: str) -> None:
+        self._written.pop(key, None)
+
+    def reset(self) -> None:
+        self._written.clear()
+        for key in self._ledger.cluster.members:
+            self.review(key)
+
+    def _ours(self, members: Collection[Pod]) -> bool:
+        profiles = (self._ledger.profiles.get(pod.spec.scheduler_name) for pod in members)
+        return any(profile and profile.coscheduling for profile in profiles)
+
+    def next(self) -> SetGroupStatus | None:
+        cluster = self._ledger.cluster
+        while self._due:
+            key, _ = self._due.popitem(last=False)
+            gang, members = cluster.gang(key), cluster.members.get(key, {}).values()
+            if key in self._busy or not gang or not (key in self._written or self._ours(members)):
+                continue
+            status = _status(gang, members)
+            if status != self._written.setdefault(key, gang.group.status):
+                self._busy.add(key)
+                return SetGroupStatus(gang.group, status)
+        return None
+
+    def settle(self, command: SetGroupStatus, result: Result) -> None:
+        key = command.group.key
+        if result.outcome is Outcome.DONE:
+            if key in self._written:
+                self._written[key] = command.status
+            self._busy.discard(key)
+            self.review(key)
+        else:
+            self._later(key, max(result.retry_after, self._ledger.backoff.longest))

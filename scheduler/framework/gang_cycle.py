@@ -1,0 +1,308 @@
+"""One scheduling cycle for a gang: a trial in which its members are placed one after the other.
+
+Packing is hard in general, so this is greedy, and tries a few arrangements. It is a generator that
+pauses after each member, since a large gang takes longer than the service may keep others waiting.
+The trial stays open meanwhile, so nothing else may touch the cluster.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.gang import Gang
+from scheduler.cluster.table import Mask
+from scheduler.cluster.topology import Topology
+from scheduler.cluster.view import View
+from scheduler.framework import messages
+from scheduler.framework.budgets import spend
+from scheduler.framework.cycle import Placement, Rejection, best_node, unavailable
+from scheduler.framework.eviction import Eviction, on_node, trimmed
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.plugin import Plugin, UnschedulableError
+from scheduler.framework.preemption import Obstacle, Search
+from scheduler.framework.profile import Profile
+from scheduler.objects.pod import Pod
+from scheduler.objects.quantity import format_amount
+
+# How many domains are tried for a gang whose members must share one.
+_MOST_DOMAINS = 16
+
+
+class _Arrangement(NamedTuple):
+    members: list[Pod]
+    # Fill the fullest node first, whatever the profile's scores say.
+    tight: bool = False
+    # The nodes that the members may use.
+    allowed: Mask | bool = True
+
+
+@dataclass
+class _Trial:
+    places: list[Pod] = field(default_factory=list)
+    victims: list[Pod] = field(default_factory=list)
+    left: list[Pod] = field(default_factory=list)
+    # The latest time for which a member would have to wait, and why.
+    obstacle: Obstacle | None = None
+    # Why those that are left do not fit, and whether an eviction could change that.
+    counts: str = ""
+    reasons: str = ""
+    plugins: set[Plugin] = field(default_factory=set)
+    resolvable: bool = True
+    complete: bool = False
+
+    @property
+    def nearness(self) -> tuple[bool, int, float]:
+        return self.complete, len(self.places), -self.obstacle.until if self.obstacle else 0
+
+
+def _shape(pod: Pod) -> object:
+    return pod.spec, tuple(pod.requests.amounts.items())
+
+
+class GangCycle:
+    def __init__(
+        self,
+        profile: Profile,
+        gang: Gang,
+        members: list[Pod],
+        now: float,
+        passed_over: Mapping[str, float],
+        *,
+        barred: bool = False,
+    ) -> None:
+        self._profile, self._cluster, self._gang = profile, profile.cluster, gang
+        self._now, self._passed_over = now, passed_over
+        everyone = (*members, *gang.placed)
+        # Why it may not preempt, if it may not.
+        self._meek = messages.BARRED if barred else ""
+        if not all(pod.spec.may_preempt for pod in members):
+            self._meek = messages.NEVER_PREEMPTS
+        lowest = min(pod.priority for pod in everyone)
+        self._members = [
+            pod if pod.priority == lowest else replace(pod, spec=replace(pod.spec, priority=lowest))
+            for pod in members
+        ]
+        nominees = (self._cluster.nominees.get(pod.uid) for pod in members)
+        # The filters that have something to say about a member.
+        self._concerned: set[Plugin] = set()
+        self._homes = {pod.uid: pod.node_name for pod in nominees if pod}
+
+    def decide(self) -> Generator[None, None, Placement | Rejection]:
+        if not self._cluster.node_count:
+            return Rejection(messages.NO_NODES, of_gang=True)
+        with self._cluster.journal.trial():
+            for uid in self._homes:
+                self._cluster.put_nominee(uid, None)
+            members = yield from self._hardest_first()
+            plain = yield from self._arrange(members, evicting=False)
+            if plain.complete:
+                return Placement(tuple(plain.places))
+            evicting = None
+            if self._profile.preemption and not self._meek and self._anybody_lower():
+                evicting = yield from self._arrange(members, evicting=True)
+                if evicting.complete and not evicting.victims:
+                    return Placement(tuple(evicting.places))
+            return self._reject(plain, evicting)
+
+    def _anybody_lower(self) -> bool:
+        pods = self._cluster.pods.all()
+        priority = self._members[0].priority
+        return bool((pods.occupied() & (pods.ints(columns.priority) < priority)).any())
+
+    def _hardest_first(self) -> Generator[None, None, list[Pod]]:
+        """So that a small member does not take the only room of a large one."""
+        shapes = {_shape(pod): pod for pod in self._members}
+        if len(shapes) == 1:
+            return sorted(self._members, key=lambda pod: pod.uid not in self._homes)
+        nodes, ease = View(self._cluster), {}
+        for shape, pod in shapes.items():
+            yield
+            try:
+                choices = int(Filtering(self._profile, pod).feasible(nodes).sum())
+            except UnschedulableError:
+                choices = 0
+            amounts = pod.requests.amounts
+            size = [-amounts.get(name, 0) for name in ("cpu", "memory")]
+            devices = sum(amount for name, amount in amounts.items() if "/" in name)
+            ease[shape] = (choices, -devices, *size)
+        return sorted(
+            self._members, key=lambda pod: (pod.uid not in self._homes, ease[_shape(pod)])
+        )
+
+    def _arrangements(self, members: list[Pod], tried: list[_Trial]) -> Iterator[_Arrangement]:
+        """`tried` has grown by one each time that this goes on."""
+        yield _Arrangement(members)
+        if not tried[0].places:
+            return
+        if len(set(map(_shape, members))) > 1:
+            yield _Arrangement(members, tight=True)
+            left = {pod.uid for pod in tried[0].left}
+            yield _Arrangement(sorted(members, key=lambda pod: pod.uid not in left), tight=True)
+            if len(members) > self._gang.lacking:
+                yield _Arrangement(members[::-1], tight=True)
+        wishes = [term for pod in members for term in pod.spec.affinity.pod_affinity.required]
+        if wishes:
+            # The first member picks the domain for all, and may have picked one that is too small.
+            domains = Topology(self._cluster, wishes[0].topology_key).domains.copy()
+            allowed, latest = np.ones(len(domains), np.bool_), tried[0]
+            while latest.places and len(tried) < _MOST_DOMAINS:
+                allowed = allowed & (domains != domains[self._cluster.row_of(latest.places[0])])
+                yield _Arrangement(members, allowed=allowed)
+                latest = tried[-1]
+
+    def _arrange(self, members: list[Pod], *, evicting: bool) -> Generator[None, None, _Trial]:
+        """The first arrangement that works now, or else the one that comes nearest."""
+        tried: list[_Trial] = []
+        for arrangement in self._arrangements(members, tried):
+            with self._cluster.journal.trial():
+                tried.append((yield from self._try(arrangement, evicting)))
+            if tried[-1].complete and not tried[-1].obstacle:
+                return tried[-1]
+        return max(tried, key=lambda each: each.nearness)
+
+    def _try(self, arrangement: _Arrangement, evicting: bool) -> Generator[None, None, _Trial]:
+        trial, wanted = _Trial(left=arrangement.members), self._gang.lacking
+        # A member that wants to be near another may fit once that one is placed.
+        while len(trial.places) < wanted:
+            waiting, trial.left, hopeless = trial.left, [], set()
+            for pod in waiting:
+                if len(trial.places) == wanted:
+                    break
+                yield
+                # One vain search for victims is enough for each shape.
+                if not self._place(
+                    pod, arrangement, trial, evicting and _shape(pod) not in hopeless
+                ):
+                    hopeless.add(_shape(pod))
+                    trial.left.append(pod)
+            drawn = any(
+                pod.spec.affinity.pod_affinity.required or pod.spec.spread for pod in trial.left
+            )
+            if len(trial.left) == len(waiting) or not drawn:
+                break
+        if len(trial.places) < wanted:
+            self._diagnose(trial)
+        else:
+            self._check_resources(trial)
+        return trial
+
+    def _place(self, pod: Pod, arrangement: _Arrangement, trial: _Trial, evicting: bool) -> bool:
+        cluster, nodes = self._cluster, View(self._cluster)
+        try:
+            filtering = Filtering(self._profile, pod)
+        except UnschedulableError:
+            return False
+        self._concerned.update(filtering.checks)
+        feasible = filtering.feasible(nodes) & arrangement.allowed
+        home = self._homes.get(pod.uid, "")
+        at_home = cluster.node(home) is not None and feasible[cluster.nodes.row(home)]
+        eviction = None
+        if evicting and not at_home and (home or not feasible.any()):
+            candidates = nodes.only(filtering.diagnose(nodes).resolvable & arrangement.allowed)
+            search = Search(self._profile, pod, filtering, candidates, self._now, self._passed_over)
+            eviction = search.resumed(self._now, home)
+            if not eviction and not feasible.any():
+                eviction = self._earliest(search, trial)
+        if eviction:
+            node_name = eviction.node_name
+            trial.victims += eviction.victims
+            spend(cluster, eviction.victims)
+            for victim in eviction.victims:
+                cluster.put_pod(victim.uid, None)
+        elif at_home:
+            node_name = home
+        elif not feasible.any():
+            return False
+        elif arrangement.tight:
+            node_name = self._fullest(pod, nodes.only(feasible))
+        else:
+            node_name = best_node(self._profile, pod, nodes, feasible)
+        trial.places.append(on_node(pod, node_name))
+        cluster.put_pod(pod.uid, trial.places[-1])
+        return True
+
+    def _earliest(self, search: Search, trial: _Trial) -> Eviction | None:
+        """Going on as if it were later finds the time at which the whole gang can start."""
+        at = trial.obstacle.until if trial.obstacle else self._now
+        if eviction := search.eviction(at):
+            return eviction
+        if (obstacle := search.obstacle(at)) is None:
+            return None
+        trial.obstacle = obstacle
+        return search.eviction(obstacle.until)
+
+    def _fullest(self, pod: Pod, nodes: View) -> str:
+        fits = [
+            (nodes.allocatable(name) - nodes.requested(name)) / amount
+            for name, amount in pod.requests.amounts.items()
+        ]
+        return nodes.table[nodes.numbers[np.min(fits, axis=0).argmin()]].name
+
+    def _diagnose(self, trial: _Trial) -> None:
+        for pod in {_shape(pod): pod for pod in reversed(trial.left)}.values():
+            try:
+                diagnosis = Filtering(self._profile, pod).diagnose(View(self._cluster))
+            except UnschedulableError as error:
+                trial.counts = trial.reasons = str(error)
+                trial.plugins.add(error.plugin)
+                trial.resolvable = False
+                continue
+            trial.plugins.update(diagnosis.reached)
+            trial.resolvable &= bool(diagnosis.resolvable.any())
+            found = diagnosis.reasons
+            near = [
+                reason for reason, nodes in found.items() if (nodes & diagnosis.resolvable).any()
+            ]
+            trial.counts, trial.reasons = diagnosis.summary(), ", ".join(sorted(near or found))
+
+    def _check_resources(self, trial: _Trial) -> None:
+        """`minResources` must be free across the cluster, were the gang's own pods not there."""
+        nodes, own = View(self._cluster), Counter[str]()
+        for pod in (*trial.places, *self._gang.placed):
+            own.update(pod.requests.amounts)
+        gaps = []
+        for name, wanted in self._gang.group.min_resources.items():
+            free = (nodes.allocatable(name) - nodes.requested(name)).clip(0).sum(dtype=np.float64)
+            if (gap := wanted - own[name] - int(free)) > 0:
+                gaps.append(f"{format_amount(name, gap)} {name}")
+        trial.complete = not gaps
+        if gaps:
+            trial.counts = trial.reasons = f"minResources lacks {' and '.join(gaps)}"
+            trial.plugins.update(filter(None, [self._profile.coscheduling]))
+
+    def _reject(self, plain: _Trial, evicting: _Trial | None) -> Rejection:
+        profile, group = self._profile, self._gang.group
+        shortfall = (
+            f"PodGroup {group.namespace}/{group.name}: "
+            f"{self._gang.standing + len(plain.places)} of {group.min_member} fit: {plain.reasons}."
+        )
+        others = [
+            *self._concerned,
+            *profile.eviction_rules,
+            *(evicting.plugins if evicting else ()),
+        ]
+        rejection = Rejection(
+            unavailable(profile, plain.counts, shortfall),
+            frozenset(plain.plugins),
+            frozenset(others),
+            tried_preemption=profile.preemption is not None,
+            # Its bound members are useless until the rest come, so room is saved up for those.
+            nominees=tuple(plain.places) if self._gang.half_bound and plain.resolvable else (),
+            of_gang=True,
+        )
+        if evicting is None:
+            return rejection.saying(self._meek) if self._meek and profile.preemption else rejection
+        if not evicting.complete:
+            # Greedy choices may do better once other pods are evictable.
+            until = evicting.obstacle.until if evicting.obstacle else math.inf
+            return rejection.saying(messages.NO_VICTIMS)._replace(retry_at=until)
+        if evicting.obstacle:
+            return rejection.held_up(evicting.obstacle, self._now)
+        eviction = Eviction(tuple(evicting.places), tuple(evicting.victims))
+        return rejection.evicting(trimmed(profile, eviction))

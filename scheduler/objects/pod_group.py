@@ -1,0 +1,74 @@
+"""A PodGroup of scheduler-plugins' API: pods that start together or not at all."""
+
+import math
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scheduler.objects.meta import Fields, Kind, ObjectMeta, seconds
+from scheduler.objects.quantity import amount, nanos
+
+LABEL = "scheduling.x-k8s.io/pod-group"
+
+
+class GroupStatus(Struct, frozen=True, gc=False):
+    phase: str = ""
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    # When it reached its minimum, kept in `scheduleStartTime`. Infinite until then.
+    started_at: float = math.inf
+
+
+class PodGroup(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    min_member: int = 1
+    min_resources: dict[str, int] = {}
+    # 0 if the group does not say.
+    timeout: int = 0
+    status: GroupStatus = GroupStatus()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class _Spec(Fields, frozen=True):
+    min_member: int = 1
+    min_resources: dict[str, str | int] = {}
+    schedule_timeout_seconds: int = 0
+
+
+class _Status(Fields, frozen=True):
+    phase: str = ""
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    schedule_start_time: datetime | None = None
+
+
+class _GroupFields(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, PodGroup]:
+    fields = msgspec.json.decode(raw, type=_GroupFields)
+    meta, spec, status = fields.metadata, fields.spec, fields.status
+    started_at = seconds(status.schedule_start_time) or math.inf
+    return meta, PodGroup(
+        meta.namespace,
+        meta.name,
+        meta.uid,
+        max(1, spec.min_member),
+        {name: amount(name, nanos(str(text))) for name, text in spec.min_resources.items()},
+        max(0, spec.schedule_timeout_seconds),
+        GroupStatus(status.phase, status.running, status.succeeded, status.failed, started_at),
+    )
+
+
+POD_GROUPS = Kind("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", _parse, optional=True)

@@ -1,0 +1,181 @@
+"""Finds the plugins of other packages, and fits each into the framework."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib.metadata import entry_points
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import Floats, Ints, Rows
+from scheduler.cluster.view import View
+from scheduler.framework import extension
+from scheduler.framework.extension import Host, Reject, Wait
+from scheduler.framework.plugin import (
+    MAX_SCORE,
+    Args,
+    Change,
+    Check,
+    EvictionRule,
+    Filter,
+    Gate,
+    Misfit,
+    PluginError,
+    Scorer,
+)
+from scheduler.framework.stages import Stages
+from scheduler.objects.node import NODES
+from scheduler.objects.pod import PODS, Pod
+
+GROUP = "tenure.plugins"
+# The method that puts a plugin at each of the configuration's extension points.
+_POINTS = {
+    "pre_enqueue": "preEnqueue",
+    "filter": "filter",
+    "exempt_until": "postFilter",
+    "score": "score",
+    "reserve": "reserve",
+    "unreserve": "reserve",
+    "permit": "permit",
+    "pre_bind": "preBind",
+    "post_bind": "postBind",
+}
+
+
+def _is_score(value: object) -> bool:
+    return isinstance(value, int | Integral) and 0 <= int(value) <= MAX_SCORE
+
+
+def _is_time(value: object) -> bool:
+    return value is None or (isinstance(value, Real) and not math.isnan(value))
+
+
+def _is_verdict(value: object) -> bool:
+    return value is None or (isinstance(value, Reject) and isinstance(value.reason, str))
+
+
+def _is_permit(value: object) -> bool:
+    waits = isinstance(value, Wait) and value.seconds is not None and _is_time(value.seconds)
+    return waits or _is_verdict(value)
+
+
+# What each method may return. A `return False` from a filter must not pass for consent.
+_RETURNS: dict[str, tuple[Callable[[object], bool], str]] = {
+    "pre_enqueue": (lambda value: isinstance(value, bool), "True or False"),
+    "filter": (_is_verdict, "None or Reject"),
+    "score": (_is_score, f"a whole number from 0 to {MAX_SCORE}"),
+    "exempt_until": (_is_time, "None or a Unix time"),
+    "reserve": (_is_verdict, "None or Reject"),
+    "permit": (_is_permit, "None, Wait or Reject"),
+    "pre_bind": (_is_verdict, "None or Reject"),
+}
+
+
+class External(Gate, Filter, Scorer, EvictionRule, Stages):
+    implementation: ClassVar[type[extension.Plugin]]
+    # Its filter may count what it has reserved, this very pod included.
+    rechecks = False
+
+    def attach(self, host: Host) -> None:
+        try:
+            self._plugin = self.implementation()
+        except Exception as error:
+            raise PluginError(self.name, "start", repr(error)) from error
+        self._plugin.args, self._plugin._host, self._plugin._name = self.args, host, self.name
+        self.call("start")
+
+    def call(self, method: str, *args: object) -> Any:
+        try:
+            value = getattr(self._plugin, method)(*args)
+        except (Exception, SystemExit) as error:
+            raise PluginError(self.name, method, repr(error)) from error
+        if (rule := _RETURNS.get(method)) and not rule[0](value):
+            raise PluginError(self.name, method, f"returned {value!r:.80}, not {rule[1]}")
+        return value
+
+    def admits(self, pod: Pod) -> bool:
+        return bool(self.call("pre_enqueue", extension.Pod(pod)))
+
+    def filter(self, pod: Pod) -> Check:
+        subject, cluster = extension.Pod(pod), self.cluster
+
+        @cache
+        def reason(row: int) -> str | None:
+            verdict = self.call("filter", subject, extension.Node(cluster, cluster.nodes[row].name))
+            return verdict and (verdict.reason or f"node(s) were rejected by {self.name}")
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            rejected: dict[str, list[int]] = {}
+            present = np.flatnonzero(nodes.flags(columns.present))
+            for place, row in zip(present.tolist(), nodes.numbers[present].tolist(), strict=True):
+                if found := reason(row):
+                    rejected.setdefault(found, []).append(place)
+            for found, places in rejected.items():
+                mask = np.zeros(nodes.size, np.bool_)
+                mask[places] = True
+                yield Misfit(found, mask, unresolvable=True)
+
+        return check
+
+    def score(self, pod: Pod, nodes: View) -> Ints:
+        subject = extension.Pod(pod)
+        views = (extension.Node(self.cluster, node.name) for node in nodes)
+        return np.array([self.call("score", subject, node) for node in views], np.int64)
+
+    def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
+        subject = extension.Pod(preemptor)
+        times = (self.call("exempt_until", extension.Pod(victim), subject) for victim in victims)
+        return np.array([-math.inf if time is None else time for time in times], np.float64)
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
+        kind, old, new = change
+        if not old or kind not in (NODES, PODS):
+            return False
+        if kind is NODES:
+            return "filter" in self.points
+        if not new or old.requests != new.requests:
+            return "filter" in self.points
+        seen = (old.labels, old.annotations, old.terminating)
+        return "postFilter" in self.points and seen != (
+            new.labels,
+            new.annotations,
+            new.terminating,
+        )
+
+
+def adapted(name: str, implementation: object) -> type[External]:
+    """Raises ValueError for what is not a plugin."""
+    if not (isinstance(implementation, type) and issubclass(implementation, extension.Plugin)):
+        raise ValueError(f"{implementation!r} is not a subclass of scheduler.plugin.Plugin")
+    if not issubclass(implementation.Args, Args):
+        raise ValueError("its Args is not a subclass of scheduler.plugin.Args")
+    points = dict.fromkeys(
+        point
+        for method, point in _POINTS.items()
+        if getattr(implementation, method) is not getattr(extension.Plugin, method)
+    )
+    if not points:
+        raise ValueError(f"it defines none of the methods {', '.join(_POINTS)}")
+    fields = {"points": tuple(points), "args_type": implementation.Args}
+    return type(name, (External,), fields | {"implementation": implementation})
+
+
+def installed_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+@cache
+def installed(name: str) -> type[External]:
+    """Imports it, which no plugin is until a configuration names it. Raises ValueError."""
+    first, *others = entry_points(group=GROUP, name=name)
+    if any(other.value != first.value for other in others):
+        raise ValueError(f"both {first.value} and {others[0].value} are installed under that name")
+    try:
+        return adapted(name, first.load())
+    except ValueError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{first.value} cannot be imported: {error!r}") from error

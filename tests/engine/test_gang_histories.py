@@ -1,0 +1,83 @@
+"""Random histories with gangs: each starts whole, goes whole, and misses no chance."""
+
+from collections import Counter
+
+import pytest
+
+from scheduler.engine.commands import Bind, DeleteVictim
+from scheduler.engine.entry import State
+from scheduler.framework.cycle import Rejection
+from scheduler.framework.gang_cycle import GangCycle
+from tests.builders import member, pod_group
+from tests.engine.test_histories import CLASSES, History
+
+
+class Ganged(History):
+    def __init__(self, seed):
+        super().__init__(seed, faults=False)
+        self.sizes = {}
+
+    def some_node(self, name, cpu):
+        return super().some_node(name, cpu + 2)
+
+    def add_gang(self, name):
+        dice = self.dice
+        minimum = self.sizes[f"default/{name}"] = dice.randint(2, 3)
+        alike = self.some_pod("")["spec"] | {"priorityClassName": dice.choice(list(CLASSES))}
+        self.world.add(pod_group(name, minimum))
+        for number in range(minimum + dice.randint(0, 1)):
+            self.world.add(member(name, number) | {"spec": alike})
+
+    def living(self):
+        return Counter(
+            f"default/{group}"
+            for each in self.all("Pod")
+            if (group := each["metadata"]["labels"].get("scheduling.x-k8s.io/pod-group"))
+            and "nodeName" in each["spec"]
+            and "deletionTimestamp" not in each["metadata"]
+        )
+
+    def evictable(self, victim, priority):
+        # A gang's toleration counts from its own start, which the plain model does not know.
+        ganged = "scheduling.x-k8s.io/pod-group" in victim["metadata"]["labels"]
+        return (
+            victim["spec"]["priority"] < priority if ganged else super().evictable(victim, priority)
+        )
+
+    def step(self, number):
+        before, seen = self.living(), len(self.world.commands)
+        self.happen(number) if number % 6 else self.add_gang(f"g{number}")
+        after, commands = self.living(), self.world.commands[seen:]
+        bound = {each.pod.group for each in commands if isinstance(each, Bind)} - {""}
+        hit = {each.pod.group for each in commands if isinstance(each, DeleteVictim)} - {""}
+        for key in hit | (bound - before.keys()):
+            assert after[key] == 0 or after[key] >= self.sizes[key], f"{key} runs in part"
+        self.seen.update(started=len(bound - before.keys()), hit=len(hit))
+
+    def check_nobody_is_left_asleep(self):
+        engine = self.world.engine
+        for key, members in engine.cluster.members.items():
+            entries = [engine.queue.entries[uid] for uid in members if uid in engine.queue.entries]
+            gang = engine.cluster.gang(key)
+            assert all(each.state is State.PARKED for each in entries)
+            if 0 < gang.lacking <= len(entries):
+                pods = [each.pod for each in entries]
+                cycle = GangCycle(entries[0].profile, gang, pods, self.world.now, {}).decide()
+                with pytest.raises(StopIteration) as end:
+                    [next(cycle) for _ in range(10**6)]
+                plan = end.value.value
+                assert isinstance(plan, Rejection), f"{key} is asleep"
+                assert not plan.eviction or entries[0].rejection.eviction, f"{key} could preempt"
+
+
+@pytest.mark.parametrize("first_seed", range(0, 30, 10))
+def test_gangs_start_whole_go_whole_and_do_not_sleep(first_seed):
+    seen = Counter()
+    for seed in range(first_seed, first_seed + 10):
+        print("seed", seed)
+        history = Ganged(seed)
+        for number in range(70):
+            history.step(number)
+            history.check_nobody_is_left_asleep()
+        seen += history.seen
+    assert min(seen["started"], seen["hit"]) >= 3
