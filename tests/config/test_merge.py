@@ -118,7 +118,7 @@ def our_lists(profile):
                 profile.weights[plugin] if point == "score" else 0,
             )
             for plugin in plugins
-            if plugin.__name__ not in ("Unsupported", "NodePreferAvoidPods")
+            if plugin.__name__ not in ("Unsupported", "NodePreferAvoidPods", "Coscheduling")
         ]
         for point, plugins in profile.points.items()
     }

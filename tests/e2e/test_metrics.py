@@ -52,13 +52,14 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
 
     families = text_string_to_metric_families(scheduler.get("/metrics").data.decode())
     assert {
-        family.name: (family.type, *sorted(family.samples[0].labels.keys() - {"le"}))
+        family.name: (family.type, *sorted({k for s in family.samples for k in s.labels} - {"le"}))
         for family in families
         if not family.name.startswith("process_")
     } == {
         "leader_election_master_status": ("gauge", "name"),
         "scheduler_cache_size": ("gauge", "type"),
         "scheduler_pending_pods": ("gauge", "queue"),
+        "scheduler_permit_wait_duration_seconds": ("histogram",),
         "scheduler_pod_scheduling_attempts": ("histogram",),
         "scheduler_pod_scheduling_sli_duration_seconds": ("histogram", "attempts"),
         "scheduler_preemption_attempts": ("counter",),
@@ -70,9 +71,14 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         "tenure_api_requests": ("counter", "code", "verb"),
         "tenure_build_info": ("gauge", "python", "version"),
         "tenure_events_dropped": ("counter",),
+        "tenure_half_bound_gangs": ("gauge", "profile"),
         "tenure_invalid_toleration_policies": ("gauge",),
         "tenure_oldest_pending_pod_age_seconds": ("gauge", "profile"),
+        "tenure_oldest_waiting_gang_age_seconds": ("gauge", "profile"),
+        "tenure_plugin_errors": ("counter",),
         "tenure_ready": ("gauge",),
         "tenure_toleration_blocked_pods": ("gauge", "profile"),
+        "tenure_waiting_gangs": ("gauge", "profile"),
+        "tenure_waiting_pods": ("gauge", "profile"),
         "tenure_watch_restarts": ("counter", "reason", "resource"),
     }

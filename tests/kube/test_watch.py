@@ -55,7 +55,7 @@ def test_it_lists_in_pages_and_then_follows_changes(mirror, api, proxy):
     api.delete("Pod", "a")
     api.patch("Pod", "b", {"status": {"phase": "Succeeded"}}, subresource="status")
 
-    pods.shows("c", "d")
+    pods.shows("b", "c", "d")
     assert [request.verb for request in proxy.requests] == ["GET", "GET", "WATCH"]
     assert (pods.restarts, pods.times_fresh) == ([], 1)
 
