@@ -1,6 +1,6 @@
 """A KubeSchedulerConfiguration, checked and with its defaults filled in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -11,11 +11,14 @@ from scheduler.config.decode import decode
 from scheduler.config.document import parse_documents, read_file
 from scheduler.config.errors import ConfigError, child, line, quoted
 from scheduler.config.leader_election import LeaderElection, leader_election
-from scheduler.config.merge import absent_note, merge, plugin_named, plugin_notes
+from scheduler.config.merge import Known, absent_note, merge, plugin_named, plugin_notes
+from scheduler.framework import extension
 from scheduler.framework.plugin import Args, Plugin
 from scheduler.framework.profile import ProfileConfig
 from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.external import adapted
 from scheduler.plugins.preemption_toleration import PreemptionToleration
+from scheduler.plugins.registry import PLUGINS
 from scheduler.plugins.unsupported import Absent
 
 DEFAULT_SCHEDULER_NAME = "tenure"
@@ -46,15 +49,21 @@ def load_config(path: Path | None = None, *, scheduler_name: str | None = None) 
 
 
 def parse_config(
-    document: Mapping[str, Any] | bytes, source: str, *, scheduler_name: str | None = None
+    document: Mapping[str, Any] | bytes,
+    source: str,
+    *,
+    scheduler_name: str | None = None,
+    plugins: Iterable[type[extension.Plugin]] = (),
 ) -> Config:
     """`source` names the document in errors and notes.
 
-    `scheduler_name` renames a sole profile, and selects among several.
+    `scheduler_name` renames a sole profile, and selects among several. The document may name
+    `plugins` by their class names, as if they were installed.
     """
+    known = PLUGINS | {each.__name__: adapted(each.__name__, each) for each in plugins}
     documents = parse_documents(document, source) if isinstance(document, bytes) else [document]
     try:
-        return _config(_configuration(documents), source, scheduler_name)
+        return _config(_configuration(documents), source, scheduler_name, known)
     except ConfigError as error:
         raise ConfigError(source, *error.args) from None
 
@@ -77,14 +86,16 @@ def _check_header(found: Mapping[str, Any], kind: str, path: str) -> None:
             raise ConfigError(child(path, field), f'{fault}; use "{expected}"')
 
 
-def _config(file: schema.Configuration, source: str, scheduler_name: str | None) -> Config:
+def _config(
+    file: schema.Configuration, source: str, scheduler_name: str | None, known: Known
+) -> Config:
     sections = file.profiles or (schema.Profile(),)
-    every = [_profile(section, f"profiles[{i}]") for i, section in enumerate(sections)]
+    every = [_profile(section, f"profiles[{i}]", known) for i, section in enumerate(sections)]
     served = _served(every, scheduler_name)
     profiles = tuple(served.values())
     notes = list(_notes(file))
     for i in served:
-        notes += _profile_notes(sections[i], f"profiles[{i}]")
+        notes += _profile_notes(sections[i], f"profiles[{i}]", known)
     client = file.client_connection
     capped = client.qps > 0
     return Config(
@@ -118,12 +129,12 @@ def _served(profiles: list[ProfileConfig], wanted: str | None) -> dict[int, Prof
     return {positions[wanted]: profiles[positions[wanted]]}
 
 
-def _profile(section: schema.Profile, path: str) -> ProfileConfig:
-    points, weights = merge(section.plugins, f"{path}.plugins")
+def _profile(section: schema.Profile, path: str, known: Known) -> ProfileConfig:
+    points, weights = merge(section.plugins, f"{path}.plugins", known)
     args: dict[type[Plugin], Args] = {}
     for i, entry in enumerate(section.plugin_config):
         where = f"{path}.pluginConfig[{i}]"
-        plugin = plugin_named(entry.name, where)
+        plugin = plugin_named(entry.name, where, known)
         if plugin in args:
             raise ConfigError(where, f"{entry.name} is listed twice")
         args[plugin] = _args(plugin, entry.args, f"{where}.args")
@@ -162,10 +173,10 @@ def _notes(file: schema.Configuration) -> Iterator[str]:
             yield line(path, f"has no effect; {reason}")
 
 
-def _profile_notes(section: schema.Profile, path: str) -> Iterator[str]:
+def _profile_notes(section: schema.Profile, path: str, known: Known) -> Iterator[str]:
     if section.percentage_of_nodes_to_score is not None:
         yield line(f"{path}.percentageOfNodesToScore", f"has no effect; {_ALL_SCORED}")
-    yield from plugin_notes(section.plugins, f"{path}.plugins")
+    yield from plugin_notes(section.plugins, f"{path}.plugins", known)
     for i, entry in enumerate(section.plugin_config):
-        if issubclass(plugin_named(entry.name, path), Absent):
+        if issubclass(plugin_named(entry.name, path, known), Absent):
             yield absent_note(entry.name, f"{path}.pluginConfig[{i}]")

@@ -1,6 +1,6 @@
 """A profile's plugin lists, laid over the defaults by kube-scheduler's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import fields
@@ -9,11 +9,13 @@ from scheduler.config import schema
 from scheduler.config.errors import ConfigError, line, quoted, unknown
 from scheduler.framework.plugin import Plugin
 from scheduler.plugins import external
-from scheduler.plugins.registry import DEFAULTS, GUARD, PLUGINS, PREEMPTION
+from scheduler.plugins.registry import DEFAULTS, GUARD, PREEMPTION
 from scheduler.plugins.unsupported import Absent
 
 Weights = dict[type[Plugin], int]
 Points = dict[str, tuple[type[Plugin], ...]]
+# The plugins that need not be looked for among the installed packages.
+Known = Mapping[str, type[Plugin]]
 
 # kube-scheduler had these once, and still starts on the many files that disable them.
 _RETIRED = (
@@ -43,22 +45,24 @@ class _Edits(NamedTuple):
         return {each: weight for each, weight in inherited.items() if each not in self.disabled}
 
 
-def plugin_named(name: str, path: str) -> type[Plugin]:
+def plugin_named(name: str, path: str, known: Known) -> type[Plugin]:
     if name in _RETIRED:
         raise ConfigError(path, f'the plugin "{name}" was removed from Kubernetes; remove it here')
-    if name in PLUGINS:
-        return PLUGINS[name]
+    if name in known:
+        return known[name]
     if name not in external.installed_names():
-        raise ConfigError(path, unknown("plugin", name, [*PLUGINS, *external.installed_names()]))
+        raise ConfigError(path, unknown("plugin", name, [*known, *external.installed_names()]))
     try:
         return external.installed(name)
     except ValueError as error:
         raise ConfigError(path, f"the plugin {quoted(name)} is unusable: {error}") from None
 
 
-def merge(plugins: schema.Plugins, path: str) -> tuple[Points, Weights]:
+def merge(plugins: schema.Plugins, path: str, known: Known) -> tuple[Points, Weights]:
     """The plugins at each point in order, and the weights of those at "score"."""
-    edits = {point: _edits(lists, point, f"{path}.{point}") for point, lists in _lists(plugins)}
+    edits = {
+        point: _edits(lists, point, f"{path}.{point}", known) for point, lists in _lists(plugins)
+    }
     multi = edits.pop("multiPoint")
     # An entry for a default that is kept takes its place. The others go last.
     everywhere = multi.kept(_defaults(multi, edits["postFilter"])) | multi.enabled
@@ -85,10 +89,10 @@ def merge(plugins: schema.Plugins, path: str) -> tuple[Points, Weights]:
     return points, {each: weight or 1 for each, weight in merged["score"].items()}
 
 
-def plugin_notes(plugins: schema.Plugins, path: str) -> Iterator[str]:
+def plugin_notes(plugins: schema.Plugins, path: str, known: Known) -> Iterator[str]:
     for point, lists in _lists(plugins):
         for i, entry in enumerate(lists.enabled):
-            if issubclass(plugin_named(entry.name, path), Absent):
+            if issubclass(plugin_named(entry.name, path, known), Absent):
                 yield absent_note(entry.name, f"{path}.{point}.enabled[{i}]")
         for i, entry in enumerate(lists.disabled):
             if entry.name in _RETIRED:
@@ -104,11 +108,11 @@ def _lists(plugins: schema.Plugins) -> Iterator[tuple[str, schema.PluginSet]]:
     return ((field.encode_name, getattr(plugins, field.name)) for field in fields(plugins))
 
 
-def _edits(lists: schema.PluginSet, point: str, path: str) -> _Edits:
+def _edits(lists: schema.PluginSet, point: str, path: str, known: Known) -> _Edits:
     enabled: Weights = {}
     for i, entry in enumerate(lists.enabled):
         where = f"{path}.enabled[{i}]"
-        plugin = plugin_named(entry.name, where)
+        plugin = plugin_named(entry.name, where, known)
         if plugin in enabled:
             raise ConfigError(where, f"{entry.name} is listed twice")
         if point not in ("multiPoint", *plugin.points):
@@ -116,7 +120,7 @@ def _edits(lists: schema.PluginSet, point: str, path: str) -> _Edits:
             raise ConfigError(where, cause)
         enabled[plugin] = entry.weight
     disabled = [
-        plugin_named(entry.name, f"{path}.disabled[{i}]")
+        plugin_named(entry.name, f"{path}.disabled[{i}]", known)
         for i, entry in enumerate(lists.disabled)
         if entry.name not in ("*", *_RETIRED)
     ]

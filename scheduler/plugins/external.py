@@ -81,15 +81,15 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
 
     def attach(self, host: Host) -> None:
         try:
-            self._plugin = self.implementation()
+            self.instance = self.implementation()
         except Exception as error:
             raise PluginError(self.name, "start", repr(error)) from error
-        self._plugin.args, self._plugin._host, self._plugin._name = self.args, host, self.name
+        self.instance.args, self.instance._host, self.instance._name = self.args, host, self.name
         self.call("start")
 
     def call(self, method: str, *args: object) -> Any:
         try:
-            value = getattr(self._plugin, method)(*args)
+            value = getattr(self.instance, method)(*args)
         except (Exception, SystemExit) as error:
             raise PluginError(self.name, method, repr(error)) from error
         if (rule := _RETURNS.get(method)) and not rule[0](value):

@@ -5,28 +5,8 @@ import pytest
 from scheduler.engine.commands import Bind, Outcome, Result
 from scheduler.engine.reports import Waited
 from scheduler.plugin import Plugin, Reject, Wait
-from scheduler.plugins import external
 from tests.builders import gang, member, node, pod, pod_group, priority_class
-from tests.world import World
-
-
-@pytest.fixture
-def plugged(monkeypatch):
-    """A world with these plugin classes enabled. `world.plugins` has their instances."""
-
-    def make(*classes):
-        instances = {}
-        for each in classes:
-            each.start = lambda self: instances.update({type(self).__name__: self})
-        adapted = {each.__name__: external.adapted(each.__name__, each) for each in classes}
-        monkeypatch.setattr(external, "installed_names", lambda: list(adapted))
-        monkeypatch.setattr(external, "installed", adapted.get)
-        enabled = [{"name": name} for name in adapted]
-        world = World({"profiles": [{"plugins": {"multiPoint": {"enabled": enabled}}}]})
-        world.plugins = instances
-        return world
-
-    return make
+from tests.world import plugged
 
 
 def waiter(name, seconds=60, calls=None):
@@ -54,7 +34,7 @@ def allow(world, plugin, name):
 
 
 @pytest.mark.parametrize("order", ["".join(each) for each in permutations("ABC")])
-def test_a_pod_is_bound_only_if_every_plugin_allows_it_whatever_the_order(plugged, order):
+def test_a_pod_is_bound_only_if_every_plugin_allows_it_whatever_the_order(order):
     for fates in product(["allow", "reject", "timeout"], repeat=3):
         calls = []
         # Each plugin's time is up just after its turn to answer.
@@ -93,7 +73,7 @@ def test_a_pod_is_bound_only_if_every_plugin_allows_it_whatever_the_order(plugge
             ]
 
 
-def test_a_waiting_pod_holds_its_room_and_blocks_nobody(plugged):
+def test_a_waiting_pod_holds_its_room_and_blocks_nobody():
     world = plugged(waiter("A"))
     world.add(
         node("n1", cpu=3),
@@ -110,7 +90,7 @@ def test_a_waiting_pod_holds_its_room_and_blocks_nobody(plugged):
 @pytest.mark.parametrize(
     "end", [lambda world: world.delete("p"), lambda world: world.engine.stand_by()]
 )
-def test_deletion_and_a_lost_lease_unreserve(plugged, end):
+def test_deletion_and_a_lost_lease_unreserve(end):
     calls = []
     world = plugged(waiter("A", calls=calls), waiter("B", calls=calls))
     world.add(node("n1"), pod("p"))
@@ -118,7 +98,7 @@ def test_deletion_and_a_lost_lease_unreserve(plugged, end):
     assert (calls[2:], waiting(world)) == (["unreserve B p", "unreserve A p"], {})
 
 
-def test_a_refused_binding_unreserves_and_one_that_works_is_told_of(plugged):
+def test_a_refused_binding_unreserves_and_one_that_works_is_told_of():
     calls = []
 
     class After(Plugin):
@@ -133,7 +113,7 @@ def test_a_refused_binding_unreserves_and_one_that_works_is_told_of(plugged):
     assert calls == ["reserve A p", "unreserve A p", "reserve A p", "bound to n1"]
 
 
-def test_a_waiting_victim_is_sent_back_whatever_its_toleration(plugged):
+def test_a_waiting_victim_is_sent_back_whatever_its_toleration():
     world = plugged(waiter("A"))
     world.add(priority_class("batch", 1, minimum=100, seconds=-1), node("n1", cpu=1))
     world.add(pod("low", cpu=1, priority_class="batch"))
@@ -142,7 +122,7 @@ def test_a_waiting_victim_is_sent_back_whatever_its_toleration(plugged):
 
 
 @pytest.mark.parametrize("method", ["permit", "pre_bind"])
-def test_a_pod_that_is_turned_back_evicts_nobody_more_until_it_changes(plugged, method):
+def test_a_pod_that_is_turned_back_evicts_nobody_more_until_it_changes(method):
     def refuse(self, pod, node):
         return Reject("no") if pod.name == "p" and not pod.annotations else None
 
@@ -157,7 +137,7 @@ def test_a_pod_that_is_turned_back_evicts_nobody_more_until_it_changes(plugged, 
     assert (world.evicted, world.node_of("p")) == (["first", "second"], "n1")
 
 
-def test_no_member_is_bound_until_all_have_passed_permit(plugged):
+def test_no_member_is_bound_until_all_have_passed_permit():
     world = plugged(waiter("A"))
     world.add(node("n1"), *gang("g", 2))
     world.add(member("g", 2, **FREE))
@@ -167,7 +147,7 @@ def test_no_member_is_bound_until_all_have_passed_permit(plugged):
     assert [world.node_of(f"g-{n}") for n in range(3)] == ["n1"] * 3
 
 
-def test_a_groups_time_out_unreserves_all_of_it(plugged):
+def test_a_groups_time_out_unreserves_all_of_it():
     calls = []
     world = plugged(waiter("A", calls=calls))
     world.add(
@@ -181,7 +161,7 @@ def test_a_groups_time_out_unreserves_all_of_it(plugged):
     assert world.message("g-0") == "Pod default/g-1 had not passed Permit after 5s."
 
 
-def test_one_members_failed_pre_bind_binds_nobody(plugged):
+def test_one_members_failed_pre_bind_binds_nobody():
     class Picky(Plugin):
         def pre_bind(self, pod, node):
             return Reject("no volume") if pod.name == "g-1" else None

@@ -1,0 +1,1 @@
+"""The engine on a virtual clock, with manifests in the place of a cluster."""
