@@ -80,6 +80,9 @@ rules:
   - {verbs: [list, watch], apiGroups: [apps], resources: [replicasets, statefulsets]}
   - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
+  # Granted whether or not the CRD is there, so that it can be installed at any time.
+  - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+  - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
   - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}

@@ -40,6 +40,20 @@ panels:
     queries:
       "{{code}}": sum by (code) (rate(tenure_api_requests_total{OURS}[$__rate_interval]))
 
+  - title: Gangs and Permit
+    queries:
+      gangs waiting: sum(tenure_waiting_gangs{OURS})
+      gangs half bound: sum(tenure_half_bound_gangs{OURS})
+      pods at Permit or pre-bind: sum(tenure_waiting_pods{OURS})
+  - title: Oldest waiting gang
+    unit: s
+    queries:
+      "{{profile}}": max by (profile) (tenure_oldest_waiting_gang_age_seconds{OURS})
+  - title: Plugin errors
+    unit: ops
+    queries:
+      "{{plugin}}": sum by (plugin) (rate(tenure_plugin_errors_total{OURS}[$__rate_interval]))
+
   - title: Cache
     queries:
       "{{type}}": max by (type) (scheduler_cache_size{OURS})

@@ -48,6 +48,10 @@ networkPolicy:
   enabled: false
   from: []
 
+# The API of gangs. Leave it off if the cluster has it already. It stays after an uninstall.
+podGroupCRD:
+  enabled: false
+
 # Refuses a PriorityClass whose toleration annotations are misspelt or do not parse.
 admissionPolicy:
   enabled: false

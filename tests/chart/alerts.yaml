@@ -62,6 +62,20 @@ TenureInvalidTolerationPolicy:
     - [tenure_invalid_toleration_policies, {instance: a}, 1x55 stale]
     - [tenure_invalid_toleration_policies, {instance: b}, _x56 1x4]
   labels: [{severity: warning}]
+TenureGangHalfBound:
+  quiet:
+    - [tenure_half_bound_gangs, {profile: gpu}, 0x55 1x4]
+    - [tenure_waiting_gangs, {profile: gpu}, 9x60]
+  firing: # Also across a change of leader.
+    - [tenure_half_bound_gangs, {profile: gpu, instance: a}, 1x55 stale]
+    - [tenure_half_bound_gangs, {profile: gpu, instance: b}, _x56 1x4]
+  labels: [{severity: warning, profile: gpu}]
+TenurePluginErrors:
+  quiet:
+    - [tenure_plugin_errors_total, {plugin: Approval, method: permit}, 1x55 9x4]
+  firing:
+    - [tenure_plugin_errors_total, {plugin: Approval, method: permit}, 1+1x60]
+  labels: [{severity: warning, plugin: Approval}]
 TenurePodPendingLong:
   quiet:
     - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 0+60x60]

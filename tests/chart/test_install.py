@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.builders import node, pod
-from tests.rig import Proxy, eventually
+from tests.builders import gang, node, pod, pod_group
+from tests.rig import ApiError, Proxy, eventually, never
 from tests.rig.chart import CHART, HelmError, helm, render
 
 OPTIONS = ("admissionPolicy", "examplePriorityClasses", "grafanaDashboard", "networkPolicy")
@@ -13,7 +13,9 @@ EVERYTHING = {option: {"enabled": True} for option in OPTIONS}
 RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
 OURS = "app.kubernetes.io/name=tenure,app.kubernetes.io/instance=tenure"
 VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete", "WATCH": "watch"}
-PATH = re.compile(r"/(?:api|apis/([^/]+))/v1(?:/namespaces/[^/]+)?/(\w+)(/[^/]+)?(/\w+)?")
+PATH = re.compile(
+    r"/(?:api|apis/([^/]+))/v1(?:alpha1)?(?:/namespaces/[^/]+)?/(\w+)(/[^/]+)?(/\w+)?"
+)
 
 
 def two_pods(api):
@@ -71,10 +73,25 @@ def test_releases_share_a_cluster_but_not_a_scheduler_name_or_a_lease(install):
         install("fourth", "one", schedulerName="fourth", config=election)
 
 
+def test_the_crd_checks_groups_and_keeps_them_through_an_uninstall(api, control_plane, install):
+    install(podGroupCRD={"enabled": True}, replicaCount=0)
+    eventually(lambda: "PodGroup" in api.discover())
+    amounts = {"cpu": "1500m", "memory": "1.5Gi", "ephemeral-storage": "1e9", "nvidia.com/gpu": 8}
+    group = pod_group("g", 2, minResources=amounts, scheduleTimeoutSeconds=0)
+    assert api.create(group)["spec"] == group["spec"]
+    with pytest.raises(ApiError, match=r"spec\.minResources\.memory"):
+        api.patch("PodGroup", "g", {"spec": {"minResources": {"memory": "1 GB"}}})
+
+    helm("uninstall", "tenure", "--namespace=tenure", plane=control_plane)
+    never(lambda: not api.get("PodGroup", "g"), 1)
+    install(podGroupCRD={"enabled": True}, replicaCount=0)
+
+
 def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
     api, control_plane, kubelets, install, tenure
 ):
-    install(examplePriorityClasses={"enabled": True}, replicaCount=0)
+    install(examplePriorityClasses={"enabled": True}, podGroupCRD={"enabled": True}, replicaCount=0)
+    eventually(lambda: "PodGroup" in api.discover())
     config = api.get("ConfigMap", "tenure", "tenure")["data"]["config.yaml"]
     token = control_plane.kubectl("create", "token", "tenure", "--namespace=tenure").strip()
     roles = [api.list(kind, None, labelSelector=OURS)[0] for kind in ("ClusterRole", "Role")]
@@ -97,6 +114,8 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         assert "is protected by" in eventually(lambda: api.events("normal"))[0]["note"]
         api.create(pod("urgent", cpu=1, priority_class="tenure-urgent"))
         assert eventually(lambda: api.node_of("urgent")) == "n1"
+        api.create(*gang("g", 2))
+        eventually(lambda: api.get("PodGroup", "g").get("status"))
         assert scheduler.stop() == 0
 
     assert api.get("Lease", "tenure", "tenure")

@@ -100,12 +100,15 @@ def test_prometheus_scrapes_two_replicas_and_has_data_for_every_query(
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     # A quiet alert returns nothing, so ask for the metrics that it reads.
     queries += [name for rule in rules.values() for name in re.findall(r"(\w+)\{", rule["expr"])]
+    # This one has no series until a plugin fails.
+    assert b"# TYPE tenure_plugin_errors_total " in leader.get("/metrics").data
+    queries = [each for each in queries if "tenure_plugin_errors_total" not in each]
 
     def all_have_data():
         assert [e for e in queries if not query(e.replace("$__rate_interval", "1m"))] == []
         return True
 
-    assert len(panels) == 12
+    assert len(panels) == 15
     eventually(all_have_data, 60)
     eventually(lambda: query("sum(scheduler_pending_pods)") == ["1"])
     assert [query(each["expr"]) for each in panels[0]["targets"]] == [["1"], ["2"]]

@@ -45,6 +45,10 @@ def render(*args, **values):
     return kinds
 
 
+def pod_group_crd():
+    return render(podGroupCRD={"enabled": True})["CustomResourceDefinition"][0]
+
+
 class Installation:
     """What the chart gives its pods: a token and a config. It has no pods of its own.
 

@@ -68,6 +68,20 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A PriorityClass has a toleration policy that is invalid or protects against nobody.
+        - alert: TenureGangHalfBound
+          expr: |
+            max by (namespace, service, profile) (tenure_half_bound_gangs{ {{- $ours -}} }) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A gang holds nodes with too few members to run.
+        - alert: TenurePluginErrors
+          expr: |
+            sum by (namespace, service, plugin) (rate(tenure_plugin_errors_total{ {{- $ours -}} }[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Calls of a plugin keep failing.
         - alert: TenurePodPendingLong
           expr: |
             max by (namespace, service, profile) (tenure_oldest_pending_pod_age_seconds{ {{- $ours -}} }) > 6 * 3600

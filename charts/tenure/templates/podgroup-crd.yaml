@@ -1,0 +1,68 @@
+{{- if .Values.podGroupCRD.enabled -}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.scheduling.x-k8s.io
+  labels:
+    {{- include "tenure.labels" . | nindent 4 }}
+  annotations:
+    # Deleting it would delete every PodGroup in the cluster.
+    helm.sh/resource-policy: keep
+spec:
+  group: scheduling.x-k8s.io
+  scope: Namespaced
+  names: {kind: PodGroup, plural: podgroups, singular: podgroup, shortNames: [pg, pgs]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: MinMember, type: integer, jsonPath: .spec.minMember}
+        - {name: Running, type: integer, jsonPath: .status.running}
+        - {name: Succeeded, type: integer, jsonPath: .status.succeeded}
+        - {name: Failed, type: integer, jsonPath: .status.failed}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            Pods that start together or not at all. A pod in the same namespace joins with the
+            label scheduling.x-k8s.io/pod-group.
+          properties:
+            spec:
+              type: object
+              properties:
+                minMember:
+                  description: How many members must fit before any is bound.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                minResources:
+                  description: What must be free across the cluster before any member is bound.
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    pattern: '^[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
+                scheduleTimeoutSeconds:
+                  description: How long placed members may hold their room before they are bound.
+                  type: integer
+                  format: int32
+            status:
+              type: object
+              properties:
+                phase:
+                  description: Pending, Scheduling, Running, Finished, Failed, or Unknown if half bound.
+                  type: string
+                running: {type: integer, format: int32}
+                succeeded: {type: integer, format: int32}
+                failed: {type: integer, format: int32}
+                scheduleStartTime:
+                  description: When the group reached its minimum. Its toleration runs from then.
+                  type: string
+                  format: date-time
+                occupiedBy:
+                  description: The owner, as scheduler-plugins' controller records it.
+                  type: string
+{{- end }}
