@@ -222,3 +222,14 @@ def test_what_happens_during_a_gangs_trial_is_taken_in_after_it(world):
     world.lagging = False
     world.run()
     assert nodes_of(world, "g", 3) == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("workloadRef", {"name": "w", "podGroup": "g"}), ("schedulingGroup", {"podGroupName": "g"})],
+)
+def test_a_pod_in_one_of_kubernetes_own_gangs_is_not_placed_alone(world, field, value):
+    world.add(node("n1"), pod("p", **{field: value}))
+    world.advance(3600)
+    assert world.node_of("p") is None
+    assert world.message("p") == f"0/1 nodes are available: tenure does not support spec.{field}."
