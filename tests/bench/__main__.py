@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import asdict
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,36 +12,50 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench.report import table
+from tests.bench import gang
+from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run
 from tests.bench.workloads import WORKLOADS
 from tests.rig.binaries import VERSION
 
+NAMES = [*WORKLOADS, "gang"]
+
 console = Console(highlight=False)
 
 
-def measure(workload, schedulers, runs, scale, profile):
-    figures = {scheduler: [] for scheduler in schedulers}
+def contenders(workload, only, scale, profile):
+    """What is compared: by name, a function that measures once."""
+    if workload == "gang":
+        return {name: partial(gang.run, name, scale) for name in gang.BACKLOGS}
+    return {
+        name: partial(run, WORKLOADS[workload], name, scale, profile if name == "tenure" else None)
+        for name in ([only] if only else SCHEDULERS)
+    }
+
+
+def measure(workload, contenders, runs):
+    figures = {name: [] for name in contenders}
     # Drawing takes CPU from what is measured, so draw seldom.
     with Progress(console=console, transient=True, refresh_per_second=1) as progress:
-        for number, scheduler in product(range(1, runs + 1), schedulers):
-            title = f"{workload}, run {number} of {runs}, {scheduler}"
+        for number, name in product(range(1, runs + 1), contenders):
+            title = f"{workload}, run {number} of {runs}, {name}"
             task = progress.add_task(title)
 
             def report(stage, done, total, task=task, title=title):
                 progress.update(task, description=f"{title}: {stage}", completed=done, total=total)
 
-            profile_file = profile if scheduler == "tenure" else None
-            result = run(WORKLOADS[workload], scheduler, scale, profile_file, report)
-            figures[scheduler].append(asdict(result))
+            result = asdict(contenders[name](report))
+            figures[name].append(result)
             progress.remove_task(task)
-            console.print(f"{title}: {result.pods_per_second:.0f} pods/s", style="dim")
+            field, value = next(iter(result.items()))
+            label, form = ROWS[field]
+            console.print(f"{title}: {label} {value:{form}}", style="dim")
     return figures
 
 
 def main(
     workloads: Annotated[
-        list[str] | None, typer.Argument(help=f"Any of {', '.join(WORKLOADS)}; by default all.")
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(NAMES)}; by default all.")
     ] = None,
     runs: Annotated[int, typer.Option(min=1, help="Runs of each scheduler.")] = 3,
     scale: Annotated[float, typer.Option(min=0.01, help="A factor on all counts.")] = 1,
@@ -53,12 +68,15 @@ def main(
     ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Save every figure.")] = None,
 ):
-    """Measure tenure against kube-scheduler, each run on a fresh control plane."""
-    if unknown := set(workloads or ()) - WORKLOADS.keys():
-        raise typer.BadParameter(f"no workload {min(unknown)}; there are: {', '.join(WORKLOADS)}")
+    """Measure tenure against kube-scheduler, each run on a fresh control plane.
+
+    `gang` measures tenure against itself, and ignores --only and --profile.
+    """
+    if unknown := set(workloads or ()) - set(NAMES):
+        raise typer.BadParameter(f"no workload {min(unknown)}; there are: {', '.join(NAMES)}")
     results, cores = {}, len(os.sched_getaffinity(0))
-    for name in workloads or WORKLOADS:
-        results[name] = measure(name, [only] if only else SCHEDULERS, runs, scale, profile)
+    for name in workloads or NAMES:
+        results[name] = measure(name, contenders(name, only, scale, profile), runs)
         console.print("", table(name if scale == 1 else f"{name} at scale {scale}", results[name]))
         if json_file:
             document = {"kubernetes": VERSION, "cores": cores, "scale": scale, "workloads": results}

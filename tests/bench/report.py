@@ -11,16 +11,20 @@ ROWS = {
     "seconds_to_first_binding": ("first Binding, s", ".1f"),
     "cpu_ms_per_pod": ("CPU per pod, ms", ".2f"),
     "peak_mib": ("peak memory, MiB", ".0f"),
+    "seconds_deciding": ("deciding, s", ".2f"),
+    "seconds_until_all_bound": ("start until all are bound, s", ".1f"),
+    "longest_lease_gap": ("longest gap between Lease renewals, s", ".2f"),
 }
 
 
 def table(title, runs):
-    """`runs` holds each scheduler's figures, run by run, tenure's first."""
+    """`runs` holds each contender's figures, run by run. A ratio is the first over the second."""
     result = Table("", title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     compared = len(runs) == 2
     for heading in [*runs, "ratio"] if compared else runs:
         result.add_column(heading, justify="right")
-    for field, (label, form) in ROWS.items():
+    for field in next(iter(runs.values()))[0]:
+        label, form = ROWS[field]
         columns = [[run[field] for run in figures] for figures in runs.values()]
         cells = [_median_and_range(column, form) for column in columns]
         if compared:

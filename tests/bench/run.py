@@ -49,8 +49,8 @@ def run(workload, scheduler_name, scale, profile, report):
             SCHEDULERS[scheduler_name](plane, config) as scheduler,
             _profiled(scheduler, profile) if profile else nullcontext(),
         ):
-            _wait(scheduler, bindings, goal, lambda done: report("binding", done, goal))
-            _wait(scheduler, events, goal, lambda done: report("writing Events", done, goal))
+            wait(scheduler, bindings, goal, lambda done: report("binding", done, goal))
+            wait(scheduler, events, goal, lambda done: report("writing Events", done, goal))
             cpu_seconds, peak_mib = _usage(scheduler.pid)
 
     first, bound = bindings.times[0], bindings.times[goal - 1]
@@ -64,7 +64,7 @@ def run(workload, scheduler_name, scale, profile, report):
     )
 
 
-def _wait(scheduler, tally, goal, report):
+def wait(scheduler, tally, goal, report):
     while (done := len(tally.times)) < goal:
         report(done)
         scheduler.wait_until(lambda: len(tally.times) > done, STALL_SECONDS)
