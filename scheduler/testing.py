@@ -41,8 +41,9 @@ class Cluster:
             self._simulation = Simulation(parse_config(document, "", plugins=plugins))
 
     def apply(self, *manifests: Mapping[str, Any]) -> None:
-        """Create or update the objects. The scheduler sees all of them before it decides."""
-        for manifest in map(_completed, manifests):
+        """Create or replace the objects. The scheduler sees all of them before it decides."""
+        classes_first = sorted(manifests, key=lambda each: each["kind"] != "PriorityClass")
+        for manifest in map(_completed, classes_first):
             kind = self._simulation.kinds.get(manifest["kind"])
             if kind and (error := kind.decode(json.dumps(manifest).encode()).error):
                 raise ValueError(error)
@@ -108,6 +109,7 @@ def _plain_errors() -> Iterator[None]:
 def _completed(given: Mapping[str, Any]) -> Manifest:
     """A copy, with what the API server and a kubelet would fill in."""
     manifest: Manifest = json.loads(json.dumps(given), object_hook=_with_quantities)
+    manifest["metadata"] = {"labels": {}, "annotations": {}} | manifest["metadata"]
     if manifest["kind"] in ("Pod", "PodGroup", "PodDisruptionBudget"):
         manifest["metadata"].setdefault("namespace", "default")
     if manifest["kind"] == "Pod":

@@ -226,6 +226,9 @@ class Launches:
     def _release(self, launch: _Launch) -> None:
         ledger = self._ledger
         self._close(launch)
+        if launch.calls:
+            # A call that has not begun must not come after `unreserve`.
+            self.calls = deque(call for call in self.calls if call.pod.uid not in launch.calls)
         for uid, names in launch.waits.items():
             del self.waiting[uid]
             ledger.reports.append(Waited(ledger.clock.now - launch.began, False))

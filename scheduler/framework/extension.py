@@ -135,14 +135,15 @@ class Plugin:
     # The type of the plugin's entry in `pluginConfig`.
     Args: ClassVar[type[plugin.Args]] = plugin.Args
     args: Any
-    _host: Host
-    _name: str
+    # Named so as not to clash with a subclass's own attributes.
+    _tenure_host: Host
+    _tenure_name: str
 
     def start(self) -> None:
         """Called once, on every replica, when `args` is set."""
 
     def pre_enqueue(self, pod: Pod) -> bool:
-        """Whether the pod may be tried yet. Asked again when it changes, and after `retry`."""
+        """Whether the pod may be tried yet. If not, asked when it changes, and after `retry`."""
         return True
 
     def filter(self, pod: Pod, node: Node) -> Reject | None:
@@ -182,24 +183,24 @@ class Plugin:
     @property
     def now(self) -> float:
         """The scheduler's Unix time, which in a test is virtual."""
-        return self._host.now()
+        return self._tenure_host.now()
 
     @final
     def waiting_pods(self) -> list[WaitingPod]:
         """The pods of this profile that wait at Permit, for whichever plugins."""
-        return self._host.waiting_pods()
+        return self._tenure_host.waiting_pods()
 
     @final
     def allow(self, pod: Pod) -> None:
         """End a pod's wait for this plugin. It is bound when no other plugin's is left."""
-        self._host.answer(pod.uid, self._name, None)
+        self._tenure_host.answer(pod.uid, self._tenure_name, None)
 
     @final
     def reject(self, pod: Pod, reason: str) -> None:
         """Send a waiting pod back to the queue."""
-        self._host.answer(pod.uid, self._name, Reject(reason))
+        self._tenure_host.answer(pod.uid, self._tenure_name, Reject(reason))
 
     @final
     def retry(self) -> None:
         """Something outside the cluster has changed: try the pods that this plugin held up."""
-        self._host.retry(self._name)
+        self._tenure_host.retry(self._tenure_name)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.metadata import entry_points
-from numbers import Integral, Real
+from inspect import getmembers, iscoroutinefunction
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,14 +44,19 @@ _POINTS = {
     "pre_bind": "preBind",
     "post_bind": "postBind",
 }
+# The year 9999. No message could name a later time.
+_LATEST = 253_370_764_800
 
 
-def _is_score(value: object) -> bool:
-    return isinstance(value, int | Integral) and 0 <= int(value) <= MAX_SCORE
+def _is_score(value: Any) -> bool:
+    whole = type(value) is int or isinstance(value, np.integer)
+    return whole and bool(0 <= value <= MAX_SCORE)
 
 
 def _is_time(value: object) -> bool:
-    return value is None or (isinstance(value, Real) and not math.isnan(value))
+    # True, meant as an exemption, would be a time in 1970.
+    number = isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+    return value is None or number
 
 
 def _is_verdict(value: object) -> bool:
@@ -84,7 +90,8 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
             self.instance = self.implementation()
         except Exception as error:
             raise PluginError(self.name, "start", repr(error)) from error
-        self.instance.args, self.instance._host, self.instance._name = self.args, host, self.name
+        self.instance.args = self.args
+        self.instance._tenure_host, self.instance._tenure_name = host, self.name
         self.call("start")
 
     def call(self, method: str, *args: object) -> Any:
@@ -128,7 +135,8 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
     def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
         subject = extension.Pod(preemptor)
         times = (self.call("exempt_until", extension.Pod(victim), subject) for victim in victims)
-        return np.array([-math.inf if time is None else time for time in times], np.float64)
+        until = np.array([-math.inf if time is None else time for time in times], np.float64)
+        return np.where(until > _LATEST, math.inf, until)
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change
@@ -150,8 +158,11 @@ def adapted(name: str, implementation: object) -> type[External]:
     """Raises ValueError for what is not a plugin."""
     if not (isinstance(implementation, type) and issubclass(implementation, extension.Plugin)):
         raise ValueError(f"{implementation!r} is not a subclass of scheduler.plugin.Plugin")
-    if not issubclass(implementation.Args, Args):
+    if not (isinstance(implementation.Args, type) and issubclass(implementation.Args, Args)):
         raise ValueError("its Args is not a subclass of scheduler.plugin.Args")
+    for method, _ in getmembers(implementation, iscoroutinefunction):
+        if hasattr(extension.Plugin, method):
+            raise ValueError(f"its {method} is async; use a plain def")
     points = dict.fromkeys(
         point
         for method, point in _POINTS.items()
@@ -170,12 +181,12 @@ def installed_names() -> list[str]:
 @cache
 def installed(name: str) -> type[External]:
     """Imports it, which no plugin is until a configuration names it. Raises ValueError."""
-    first, *others = entry_points(group=GROUP, name=name)
-    if any(other.value != first.value for other in others):
-        raise ValueError(f"both {first.value} and {others[0].value} are installed under that name")
+    found = sorted(entry_points(group=GROUP, name=name), key=lambda each: each.value)
+    first, last = found[0], found[-1]
+    if first.value != last.value:
+        raise ValueError(f"both {first.value} and {last.value} are installed under that name")
     try:
-        return adapted(name, first.load())
-    except ValueError:
-        raise
-    except Exception as error:
+        implementation = first.load()
+    except (Exception, SystemExit) as error:
         raise ValueError(f"{first.value} cannot be imported: {error!r}") from error
+    return adapted(name, implementation)
