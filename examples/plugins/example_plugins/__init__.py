@@ -1,0 +1,1 @@
+"""Two plugins for tenure, to copy from."""
