@@ -10,13 +10,15 @@ from scheduler.objects.pod_group import PodGroup
 
 class Gang(NamedTuple):
     group: PodGroup
-    # The members that hold room and are not terminating, and the highest of their priorities.
+    # The members that are past Permit and not terminating, and the highest of their priorities.
     placed: tuple[Pod, ...]
     priority: float
-    # How many count towards the minimum: those placed and past Permit, and those that succeeded.
+    # How many count towards the minimum: those placed, and those that succeeded.
     standing: int
     # When it reached its minimum. Infinite until its Bindings have landed.
     started_at: float
+    # A preemption has marked all of it, and deleted only some.
+    doomed: bool
 
     @property
     def lacking(self) -> int:
@@ -25,7 +27,7 @@ class Gang(NamedTuple):
 
     @property
     def half_bound(self) -> bool:
-        return self.lacking > 0 and any(pod.scheduled_at != WAITING for pod in self.placed)
+        return self.lacking > 0 and bool(self.placed)
 
     @property
     def surplus(self) -> int:
@@ -38,19 +40,21 @@ def summarise(
     holding_room: Callable[[str], Pod | None],
     recorded_start: float,
 ) -> Gang:
-    placed, times, going = [], [], False
+    placed, times = [], []
     for member in members:
-        if member.terminating:
-            going = True
-        elif member.phase == "Succeeded":
+        if member.terminating or member.phase == "Failed":
+            continue
+        if member.phase == "Succeeded":
             times.append(member.scheduled_at)
-        elif member.phase != "Failed" and (pod := holding_room(member.uid)):
+        elif (pod := holding_room(member.uid)) and pod.scheduled_at != WAITING:
             placed.append(pod)
-    # Victims are all marked before the first is deleted. A replacement must not join the last.
-    if going and placed and all(pod.preempted for pod in placed):
+    times += [pod.scheduled_at for pod in placed]
+    doomed = 0 < len(placed) <= len(times) < group.min_member and all(
+        pod.preempted for pod in placed
+    )
+    if doomed:
+        # A replacement must not join those that are about to go.
         times = []
-    else:
-        times += [pod.scheduled_at for pod in placed if pod.scheduled_at != WAITING]
     reached = sorted(times)[group.min_member - 1] if len(times) >= group.min_member else math.inf
     return Gang(
         group,
@@ -58,4 +62,5 @@ def summarise(
         max((pod.priority for pod in placed), default=-math.inf),
         len(times),
         min(reached, recorded_start) if times else math.inf,
+        doomed,
     )

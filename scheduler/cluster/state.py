@@ -153,7 +153,8 @@ class Cluster:
         self.journal.record(self.put_member, uid, old)
         if pod:
             self._member_by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
-            self._gangs.pop(pod.group, None)
+            if pod.node_name or pod.terminating:
+                self._gangs.pop(pod.group, None)
         if old and not (pod and pod.group == old.group):
             del self.members[old.group][uid]
             self._gangs.pop(old.group, None)

@@ -63,6 +63,11 @@ class Bindings:
         together = self._bindings[uid].together
         return together if all(map(self._unsent, together)) else (uid,)
 
+    def recall_whole(self, uid: str) -> bool:
+        """As `recall`, unless that would leave its gang bound in part."""
+        whole = self._unsent(uid) and self._with_gang(uid) == self._bindings[uid].together
+        return whole and self.recall(uid)
+
     def recall(self, uid: str) -> bool:
         """Send a pod back to the queue, if no Binding of it can have reached the server."""
         if not self._unsent(uid):
@@ -120,9 +125,14 @@ class Bindings:
             if self._ledger.checked(self._still_fit, self._with_gang(uid) if first else (uid,)):
                 binding.in_flight = True
                 return binding.command
+            recalled = [self._bindings[each].command.pod for each in self._with_gang(uid)]
             if not self.recall(uid):
                 binding.version = -1
                 self._ledger.clock.at(binding.in_doubt_until, self._resend, uid)
+            elif any(self._ledger.queue.entries[uid].profile.stages.values()):
+                # Were the check ever at odds with the cycle, plugins would be called non-stop.
+                for pod in recalled:
+                    self._statuses.back_off(pod, "Its room went while it waited.", rejected=True)
         return None
 
     def _still_fit(self, uids: tuple[str, ...]) -> bool:

@@ -41,7 +41,7 @@ class Cycles:
                 return
             muster = self._gangs.muster(entry) if entry.pod.group else None
             if muster is None:
-                plan = decide(profile, entry.pod, now, passed_over, barred=entry.barred)
+                plan = decide(profile, entry.pod, now, passed_over, barred=bool(entry.barred_by))
             elif muster.rejection:
                 plan = muster.rejection
                 entries = [each for each in muster.entries if _needs_telling(each, plan.message)]
@@ -54,7 +54,7 @@ class Cycles:
                 assert profile.coscheduling
                 entries, pods = muster.entries, [each.pod for each in muster.entries]
                 timeout = muster.gang.group.timeout or profile.coscheduling.timeout
-                barred = any(each.barred for each in entries)
+                barred = any(each.barred_by for each in entries)
                 cycle = GangCycle(profile, muster.gang, pods, now, passed_over, barred=barred)
                 plan = yield from cycle.decide()
                 if isinstance(plan, Rejection):
@@ -68,9 +68,13 @@ class Cycles:
         if isinstance(plan, Rejection):
             self._reject(entries, plan)
             return
+        nominated = any(each.pod.uid in ledger.cluster.nominees for each in entries)
+        for each in entries:
+            # The trial has lifted them all, those of spare members too.
+            ledger.nominate(each.pod, "")
         queued = ledger.queue.entries
         places = tuple(on_node(queued[pod.uid].pod, pod.node_name) for pod in plan.places)
-        self._launches.start(profile, places, timeout)
+        self._launches.start(profile, places, timeout, nominated=nominated)
 
     def recall(self, uid: str) -> bool:
         """Send a placed pod back to the queue, if no Binding of it can have reached the server."""
@@ -83,7 +87,7 @@ class Cycles:
             ledger.nominate(entry.pod, nominated.get(entry.pod.uid, ""))
         victims = eviction.victims if eviction else ()
         # Such a victim has nothing to lose. The cycle is then run again.
-        if sum(self.recall(victim.uid) for victim in victims):
+        if sum(self._launches.recall(x.uid) or self._bindings.recall_whole(x.uid) for x in victims):
             return
         running = sum(not victim.terminating for victim in victims)
         for entry in entries:

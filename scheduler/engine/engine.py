@@ -93,7 +93,7 @@ class Engine:
         # Writes that were in flight when it last stood down have ended since.
         self.stand_by()
         self._leading = True
-        self.gangs.statuses.reset()
+        self.gangs.reset()
         for kind in self.kinds:
             nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
             for value in nodes if kind is NODES else self.cluster.objects(kind).values():
@@ -201,7 +201,8 @@ class Engine:
         if self.inbox.requests:
             self.inbox.serve()
         elif self.gangs.stale:
-            self.gangs.review()
+            if doomed := self.gangs.review():
+                self._preemptions.finish(doomed)
         else:
             try:
                 entry = self.queue.step()
@@ -217,7 +218,7 @@ class Engine:
             self._cycle.close()
             self._cycle = None
             while self._put_off:
-                self._put_off.popleft()[1]()
+                self._ledger.checked(self._put_off.popleft()[1])
 
     def next_command(self, *, urgent: bool) -> Command | None:
         """The next write, checked as of now: a Binding or part of a preemption, else a status."""
@@ -229,7 +230,7 @@ class Engine:
 
     def next_call(self) -> Call | None:
         """A plugin's method to run off the engine's thread."""
-        return self._launches.calls.popleft() if self._launches.calls else None
+        return self._launches.next_call()
 
     def settle(self, command: Command | Call, result: Result) -> None:
         if self._cycle:

@@ -48,8 +48,8 @@ class Entry(Struct, frozen=True):
     # When it becomes ACTIVE, if nothing comes first.
     retry_at: float = math.inf
     rejection: Rejection | None = None
-    # A plugin turned it back after it was placed. It evicts nobody until it changes.
-    barred: bool = False
+    # The plugins that turned it back after it was placed. It evicts nobody until it changes.
+    barred_by: tuple[str, ...] = ()
     half_bound: bool = False
 
     @property

@@ -16,8 +16,11 @@ from scheduler.objects.pod_group import LABEL, POD_GROUPS, GroupStatus
 
 # Up to this size a gang is cheap to try again, and to tell of each new member.
 SMALL = 64
-# A larger one waits this long for each member after a failure, some ten times what it cost.
-_REST_PER_MEMBER = 0.004
+
+
+def rest_for(members: int) -> float:
+    """The seconds between two trials of a gang, so that a large one leaves time for others."""
+    return max(0, members - SMALL) * 0.004
 
 
 class Muster(NamedTuple):
@@ -96,9 +99,29 @@ class Gangs:
         entries = self._ledger.queue.entries
         return [entries[uid] for uid in self._cluster.members.get(key, ()) if uid in entries]
 
-    def review(self) -> None:
+    def reset(self) -> None:
+        self.statuses.reset()
+        for key in self._cluster.members:
+            self._remind(key)
+
+    def _remind(self, key: str) -> None:
+        self._mark(key, wake=False)
+
+    def review(self) -> Gang | None:
+        """Look at one gang that has changed, and return it if its eviction must be finished."""
         key, wake = self.stale.popitem()
-        queue, gang, entries = self._ledger.queue, self._cluster.gang(key), self._queued(key)
+        gang, clock = self._cluster.gang(key), self._ledger.clock
+        if wake or key not in self.unstarted or (gang and gang.standing):
+            self._update(key, gang, wake)
+        if not (
+            gang and gang.doomed and gang.placed[0].spec.scheduler_name in self._ledger.profiles
+        ):
+            return None
+        clock.at(clock.now + self._ledger.backoff.longest, self._remind, key)
+        return gang
+
+    def _update(self, key: str, gang: Gang | None, wake: bool) -> None:
+        queue, entries = self._ledger.queue, self._queued(key)
         half_bound = gang is not None and gang.half_bound
         pending = [each for each in entries if each.state is not State.GATED]
         if (pending or (entries and half_bound)) and (gang is None or gang.lacking):
@@ -138,13 +161,16 @@ class Gangs:
             return told([entry], f"PodGroup {key} does not exist")
         if not gang.lacking:
             return None
+        wanted = gang.group.min_member
+        if wanted > max(SMALL, len(self._cluster.members[key])):
+            return told([entry], f"PodGroup {key} has fewer than {wanted} members")
         siblings = [each for each in self._queued(key) if each.profile is profile]
         if any(each.state in (State.WAITING, State.PREEMPTING) for each in siblings):
             return told([entry], f"PodGroup {key} is starting with other members first")
         ready = [each for each in siblings if each.state in (State.ACTIVE, State.PARKED)]
         resting = [each.retry_at for each in siblings if each.state is State.BACKOFF]
         if len(ready) + len(resting) < gang.lacking:
-            wanted, there = gang.group.min_member, gang.standing + len(ready) + len(resting)
+            there = gang.standing + len(ready) + len(resting)
             count = f"{there} of" if wanted <= SMALL else "fewer than"
             return told(ready, f"PodGroup {key} has {count} {wanted} members")
         not_before = self._not_before.get(key, -math.inf)
@@ -158,7 +184,7 @@ class Gangs:
 
     def failed(self, entries: list[Entry], rejection: Rejection) -> None:
         rule = entries[0].profile.coscheduling
-        rest = max(0, len(entries) - SMALL) * _REST_PER_MEMBER
+        rest = rest_for(len(entries))
         if rule and not rejection.eviction:
             rest = max(rest, rule.backoff)
         self._not_before[entries[0].pod.group] = self._ledger.clock.now + rest

@@ -37,8 +37,12 @@ class Host:
         found = self._launches.waiting.copy().values()
         return [waiting for profile, waiting in found if profile is self._profile]
 
-    def answer(self, uid: str, plugin_name: str, verdict: Reject | None) -> None:
-        self._inbox.post(partial(self._launches.answer, self._profile, uid, plugin_name, verdict))
+    def answer(
+        self, uid: str, attempt: int | None, plugin_name: str, verdict: Reject | None
+    ) -> None:
+        self._inbox.post(
+            partial(self._launches.answer, self._profile, uid, attempt, plugin_name, verdict)
+        )
 
     def retry(self, plugin_name: str) -> None:
         self._inbox.post(partial(self._retry, plugin_name))
@@ -50,6 +54,7 @@ class Host:
                 continue
             queue.offer(entry.pod, entry.profile)
             heard = entry.rejection.listeners if entry.rejection else ()
-            if entry.barred or any(plugin.name == plugin_name for plugin in heard):
-                queue.note(uid, barred=False)
+            if plugin_name in entry.barred_by:
+                queue.note(uid, barred_by=())
+            if plugin_name in (*entry.barred_by, *(plugin.name for plugin in heard)):
                 queue.wake(uid)

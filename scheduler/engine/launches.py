@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -30,6 +30,8 @@ class _Launch:
     profile: Profile
     places: dict[str, Pod]
     began: float
+    # Victims may have been taken for it.
+    nominated: bool
     # By UID: the Permit plugins that have yet to allow, each with its time limit.
     waits: dict[str, dict[str, float]] = field(default_factory=dict)
     # By UID: the pre-bind call in progress. None until Permit is over.
@@ -41,9 +43,10 @@ class _Launch:
 
 
 class _StoppedError(Exception):
-    def __init__(self, uids: Iterable[str], message: str) -> None:
+    def __init__(self, culprits: dict[str, tuple[str, ...]], message: str) -> None:
         super().__init__(message)
-        self.uids = list(uids)
+        # By UID, the plugins that turned a pod back.
+        self.culprits = culprits
 
 
 class Launches:
@@ -57,17 +60,18 @@ class Launches:
         self.waiting: dict[str, tuple[Profile, WaitingPod]] = {}
         bindings.on_end = self._ended
 
-    def start(self, profile: Profile, places: tuple[Pod, ...], timeout: float) -> None:
+    def start(
+        self, profile: Profile, places: tuple[Pod, ...], timeout: float, *, nominated: bool
+    ) -> None:
         ledger = self._ledger
         for pod in places:
             attempts = ledger.queue.entries[pod.uid].attempts + 1
             ledger.queue.move(pod.uid, State.WAITING, attempts=attempts, rejection=None)
-            ledger.nominate(pod, "")
             self._statuses.forget(pod.uid)
         if not any(profile.stages.values()):
             self._bindings.start(places)
             return
-        launch = _Launch(profile, {pod.uid: pod for pod in places}, ledger.clock.now)
+        launch = _Launch(profile, {pod.uid: pod for pod in places}, ledger.clock.now, nominated)
         for pod in places:
             self._launches[pod.uid] = launch
             ledger.place(pod.uid, replace(pod, scheduled_at=WAITING))
@@ -77,17 +81,17 @@ class Launches:
     def _guarded(self, launch: _Launch, work: Callable[[], None]) -> None:
         try:
             work()
-        except _StoppedError as stop:
-            self._fail(launch, stop.uids, str(stop))
-        except PluginError as error:
-            self._fail(launch, launch.places, str(error), error)
+        except (_StoppedError, PluginError) as error:
+            self._fail(launch, error)
         else:
             self._proceed(launch)
 
     def _views(self, pod: Pod) -> tuple[extension.Pod, extension.Node]:
         entry = self._ledger.queue.entries.get(pod.uid)
         current = entry.pod if entry else pod
-        return extension.Pod(current), extension.Node(self._ledger.cluster, pod.node_name)
+        return extension.Pod(current, entry.attempts if entry else None), extension.Node(
+            self._ledger.cluster, pod.node_name
+        )
 
     def _reserve_and_permit(self, launch: _Launch) -> None:
         profile, clock = launch.profile, self._ledger.clock
@@ -131,13 +135,21 @@ class Launches:
 
         self._guarded(launch, tell)
 
-    def answer(self, profile: Profile, uid: str, plugin_name: str, verdict: Reject | None) -> None:
+    def answer(
+        self,
+        profile: Profile,
+        uid: str,
+        attempt: int | None,
+        plugin_name: str,
+        verdict: Reject | None,
+    ) -> None:
         launch = self._launches.get(uid)
         if launch is None or launch.profile is not profile or launch.calls is not None:
             return
+        if attempt not in (None, self._ledger.queue.entries[uid].attempts):
+            return
         if verdict:
-            stop = _rejected(launch.places[uid], "Permit", plugin_name, verdict.reason)
-            self._fail(launch, [uid], str(stop))
+            self._fail(launch, _rejected(launch.places[uid], "Permit", plugin_name, verdict.reason))
         elif plugin_name in launch.waits.get(uid, ()):
             self._ledger.clock.at(math.inf, self._time_out, f"{uid} {plugin_name}")
             del launch.waits[uid][plugin_name]
@@ -151,15 +163,17 @@ class Launches:
         uid, plugin_name = key.split(" ", 1)
         launch = self._launches[uid]
         reason = f"timeout after waiting {launch.waits[uid][plugin_name]:g}s"
-        self._fail(launch, [uid], str(_rejected(launch.places[uid], "Permit", plugin_name, reason)))
+        self._fail(launch, _rejected(launch.places[uid], "Permit", plugin_name, reason))
 
     def _expire(self, uid: str) -> None:
         launch = self._launches[uid]
-        late = launch.waits or launch.calls or launch.places
+        late = {each: tuple(names) for each, names in launch.waits.items()}
+        late |= {each: (call.plugin.name,) for each, call in (launch.calls or {}).items()}
         stage = "Permit" if launch.waits else "pre-bind"
         seconds = self._ledger.clock.now - launch.began
         first = launch.places[next(iter(late))]
-        self._fail(launch, late, f"Pod {first.key} had not passed {stage} after {seconds:.0f}s.")
+        message = f"Pod {first.key} had not passed {stage} after {seconds:.0f}s."
+        self._fail(launch, _StoppedError(late, message))
 
     def _proceed(self, launch: _Launch) -> None:
         if launch.waits:
@@ -183,17 +197,29 @@ class Launches:
         else:
             launch.calls.pop(uid, None)
 
+    def _awaiting(self, call: Call) -> _Launch | None:
+        launch = self._launches.get(call.pod.uid)
+        return (
+            launch if launch and launch.calls and launch.calls.get(call.pod.uid) is call else None
+        )
+
+    def next_call(self) -> Call | None:
+        while self.calls:
+            call = self.calls.popleft()
+            # A pre-bind that ran after its unreserve would never be undone.
+            if call.method != "pre_bind" or self._awaiting(call):
+                return call
+        return None
+
     def settle(self, call: Call, result: Result) -> None:
-        uid = call.pod.uid
-        launch = self._launches.get(uid)
-        if launch is None or not launch.calls or launch.calls.get(uid) is not call:
+        uid, launch = call.pod.uid, self._awaiting(call)
+        if launch is None:
             if result.error:
                 self._ledger.reports.append(Fault(result.error))
         elif result.error:
-            self._fail(launch, [uid], str(result.error), result.error)
+            self._fail(launch, result.error)
         elif result.outcome is Outcome.REFUSED:
-            stop = _rejected(call.pod, "pre-bind", call.plugin.name, result.message)
-            self._fail(launch, [uid], str(stop))
+            self._fail(launch, _rejected(call.pod, "pre-bind", call.plugin.name, result.message))
         else:
             self._pre_bind(launch, uid, launch.profile.stages["preBind"].index(call.plugin) + 1)
             self._proceed(launch)
@@ -207,16 +233,17 @@ class Launches:
                 self._ledger.queue.move(each, State.ACTIVE)
         return launch is not None
 
-    def _fail(
-        self, launch: _Launch, culprits: Iterable[str], message: str, error: Exception | None = None
-    ) -> None:
-        # Room that a culprit took by force would only be given up again.
-        for uid in list(culprits):
-            self._ledger.queue.note(uid, barred=True)
+    def _fail(self, launch: _Launch, error: Exception) -> None:
+        """It must not go on evicting, so it either keeps the room that it made or is barred."""
         self._release(launch)
+        rejected = isinstance(error, _StoppedError)
+        for uid, names in error.culprits.items() if isinstance(error, _StoppedError) else ():
+            self._ledger.queue.note(uid, barred_by=names)
         for pod in launch.places.values():
-            first = pod.uid == launch.leader
-            self._statuses.back_off(pod, message, error if first else None, rejected=not error)
+            if launch.nominated and not rejected:
+                self._ledger.nominate(pod, pod.node_name)
+            blamed = error if pod.uid == launch.leader and not rejected else None
+            self._statuses.back_off(pod, str(error), blamed, rejected=rejected)
 
     def _close(self, launch: _Launch) -> None:
         self._ledger.clock.at(math.inf, self._expire, launch.leader)
@@ -257,4 +284,4 @@ class Launches:
 
 def _rejected(pod: Pod, stage: str, plugin_name: str, reason: str) -> _StoppedError:
     text = f"{plugin_name} rejected pod {pod.key} at {stage} on node {pod.node_name}: {reason}"
-    return _StoppedError([pod.uid], text)
+    return _StoppedError({pod.uid: (plugin_name,)}, text)

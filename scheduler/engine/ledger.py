@@ -35,10 +35,10 @@ class Ledger:
         self.version = 0
         self.listeners: list[Callable[[Change], None]] = []
 
-    def checked(self, holds: Callable[..., bool], *args: object) -> bool:
-        """A check that trips a fault has failed: one odd pod must not stop the rest."""
+    def checked(self, holds: Callable[..., object], *args: object) -> bool:
+        """A call that trips a fault counts as false: one odd pod must not stop the rest."""
         try:
-            return holds(*args)
+            return bool(holds(*args))
         except Exception as error:
             self.reports.append(Fault(error))
             return False

@@ -5,8 +5,12 @@ from collections import deque
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
+from msgspec.structs import replace
+
+from scheduler.cluster.gang import Gang
 from scheduler.engine.commands import DeleteVictim, MarkVictim, Outcome, Result
 from scheduler.engine.entry import State
+from scheduler.engine.gangs import rest_for
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Preempted
 from scheduler.engine.statuses import Statuses
@@ -43,6 +47,8 @@ class _Preemption:
     unanswered: set[str] = field(default_factory=set)
     # It has begun to delete a gang, which is of no use to anybody in part.
     committed: bool = False
+    # A large gang is dear to check, so within one step a check stands until this time.
+    checked: tuple[Step, float] = (Step.START, 0.0)
 
     @property
     def preemptor(self) -> Pod:
@@ -68,6 +74,21 @@ class Preemptions:
         self._running[preemption.preemptor.uid] = preemption
         self._by_member |= dict.fromkeys(members, preemption)
         self._proceed(preemption)
+
+    def finish(self, gang: Gang) -> None:
+        """Delete the rest of a gang whose eviction was cut short, whoever began it."""
+        victims = {pod.uid: pod.node_name for pod in gang.placed if pod.uid not in self.passed_over}
+        if victims and all(
+            each.victims.keys().isdisjoint(victims) for each in self._running.values()
+        ):
+            # The first victim stands in for the preemptor, which is not known.
+            eviction = Eviction((replace(gang.placed[0]),), gang.placed)
+            profile = self._ledger.profiles[gang.placed[0].spec.scheduler_name]
+            preemption = _Preemption(
+                profile, eviction, "", -1, {}, victims, Step.MARK, committed=True
+            )
+            self._running[preemption.preemptor.uid] = preemption
+            self._proceed(preemption)
 
     def stop(self) -> None:
         for preemption in list(self._running.values()):
@@ -121,6 +142,8 @@ class Preemptions:
         if deletion := self._in_doubt.pop(old.uid, None):
             self._deleted(deletion)
         for preemption in [each for each in self._running.values() if old.uid in each.victims]:
+            # That a victim goes is no reason to think again.
+            preemption.version += preemption.version == self._ledger.version - 1
             self._proceed(preemption)
 
     def proceed(self, uid: str) -> None:
@@ -178,7 +201,11 @@ class Preemptions:
         ledger, eviction = self._ledger, preemption.eviction
         if preemption.version == ledger.version or preemption.step is Step.DRY_RUN:
             return True
+        if preemption.checked[0] is preemption.step and ledger.clock.now < preemption.checked[1]:
+            return True
         preemption.version = ledger.version
+        rest = rest_for(len(eviction.places))
+        preemption.checked = preemption.step, ledger.clock.now + rest
         return preemption.committed or (
             all(
                 ledger.queue.entries[pod.uid].pod.requests == pod.requests

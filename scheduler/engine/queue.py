@@ -60,7 +60,7 @@ class Queue:
         else:
             self.note(pod.uid, pod=pod)
             if _content(old.pod) != _content(pod):
-                self.note(pod.uid, barred=False)
+                self.note(pod.uid, barred_by=())
                 self.wake(pod.uid)
 
     def note(self, uid: str, **fields: Any) -> None:

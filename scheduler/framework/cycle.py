@@ -142,8 +142,8 @@ def _reject(
         )
 
     search = Search(profile, pod, filtering, nodes.only(diagnosis.resolvable), now, passed_over)
-    if search.lower.pods.size:
-        others = frozenset([*profile.eviction_rules, *filtering.checks])
+    if search.lower.pods.size or profile.cluster.members:
+        others = frozenset([*profile.victim_rules, *filtering.checks])
         rejection = rejection._replace(also_woken_by=others)
     nominee = profile.cluster.nominees.get(pod.uid)
     if eviction := (nominee and search.resumed(now, nominee.node_name)) or search.eviction(now):

@@ -54,7 +54,9 @@ def makes_room(profile: Profile, places: Iterable[Pod], gone: Iterable[Pod]) -> 
 def trimmed(profile: Profile, eviction: Eviction) -> Eviction:
     """Without the victims that others have made needless, such as a gang that goes whole."""
     cluster, spared = profile.cluster, set()
-    single = [pod for pod in eviction.victims if len(with_their_gangs(cluster, [pod])) == 1]
+    single = [
+        pod for pod in eviction.victims if not (gang := cluster.gang(pod.group)) or gang.surplus
+    ]
     neighbours: dict[str, list[Pod]] = {}
     with cluster.journal.trial():
         for pod in eviction.victims:

@@ -17,10 +17,11 @@ from scheduler.objects import node, pod
 class Pod:
     """A pod, read-only."""
 
-    __slots__ = ("_pod",)
+    __slots__ = ("_attempt", "_pod")
 
-    def __init__(self, inner: pod.Pod) -> None:
-        self._pod = inner
+    def __init__(self, inner: pod.Pod, attempt: int | None = None) -> None:
+        # By the attempt, a late answer about one node is kept from passing for another.
+        self._pod, self._attempt = inner, attempt
 
     def __repr__(self) -> str:
         return f"<Pod {self._pod.key}>"
@@ -121,7 +122,9 @@ class Host(Protocol):
 
     def now(self) -> float: ...
     def waiting_pods(self) -> list[WaitingPod]: ...
-    def answer(self, uid: str, plugin_name: str, verdict: Reject | None) -> None: ...
+    def answer(
+        self, uid: str, attempt: int | None, plugin_name: str, verdict: Reject | None
+    ) -> None: ...
     def retry(self, plugin_name: str) -> None: ...
 
 
@@ -193,12 +196,12 @@ class Plugin:
     @final
     def allow(self, pod: Pod) -> None:
         """End a pod's wait for this plugin. It is bound when no other plugin's is left."""
-        self._tenure_host.answer(pod.uid, self._tenure_name, None)
+        self._tenure_host.answer(pod.uid, pod._attempt, self._tenure_name, None)
 
     @final
     def reject(self, pod: Pod, reason: str) -> None:
         """Send a waiting pod back to the queue."""
-        self._tenure_host.answer(pod.uid, self._tenure_name, Reject(reason))
+        self._tenure_host.answer(pod.uid, pod._attempt, self._tenure_name, Reject(reason))
 
     @final
     def retry(self) -> None:

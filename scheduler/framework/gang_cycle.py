@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler.cluster import columns
 from scheduler.cluster.gang import Gang
 from scheduler.cluster.table import Mask
 from scheduler.cluster.topology import Topology
@@ -27,6 +26,7 @@ from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
 from scheduler.framework.preemption import Obstacle, Search
 from scheduler.framework.profile import Profile
+from scheduler.framework.victims import outranked
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 
@@ -55,6 +55,10 @@ class _Trial:
     plugins: set[Plugin] = field(default_factory=set)
     resolvable: bool = True
     complete: bool = False
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        return max(pod.priority for pod in self.victims), len(self.victims)
 
     @property
     def nearness(self) -> tuple[bool, int, float]:
@@ -108,12 +112,31 @@ class GangCycle:
                 evicting = yield from self._arrange(members, evicting=True)
                 if evicting.complete and not evicting.victims:
                     return Placement(tuple(evicting.places))
+                if evicting.complete and not evicting.obstacle:
+                    evicting = yield from self._with_fewer_victims(members, evicting)
             return self._reject(plain, evicting)
 
     def _anybody_lower(self) -> bool:
-        pods = self._cluster.pods.all()
-        priority = self._members[0].priority
-        return bool((pods.occupied() & (pods.ints(columns.priority) < priority)).any())
+        return bool(outranked(self._cluster, self._cluster.pods.all(), self._members[0]).any())
+
+    def _with_fewer_victims(
+        self, members: list[Pod], best: _Trial
+    ) -> Generator[None, None, _Trial]:
+        """A gang that goes whole for a later member may leave room for the earlier ones too."""
+        cluster = self._cluster
+        for key, count in Counter(pod.group for pod in best.victims if pod.group).most_common(3):
+            gang = cluster.gang(key)
+            if not gang or not 1 < len(gang.placed) <= count < len(best.victims):
+                continue
+            with cluster.journal.trial():
+                spend(cluster, gang.placed)
+                for pod in gang.placed:
+                    cluster.put_pod(pod.uid, None)
+                other = yield from self._arrange(members, evicting=True)
+            other.victims += gang.placed
+            if other.complete and not other.obstacle and other.cost < best.cost:
+                best = other
+        return best
 
     def _hardest_first(self) -> Generator[None, None, list[Pod]]:
         """So that a small member does not take the only room of a large one."""
@@ -254,12 +277,26 @@ class GangCycle:
                 trial.resolvable = False
                 continue
             trial.plugins.update(diagnosis.reached)
-            trial.resolvable &= bool(diagnosis.resolvable.any())
+            trial.resolvable &= self._could_ever_fit(pod, trial, diagnosis.resolvable)
             found = diagnosis.reasons
             near = [
                 reason for reason, nodes in found.items() if (nodes & diagnosis.resolvable).any()
             ]
             trial.counts, trial.reasons = diagnosis.summary(), ", ".join(sorted(near or found))
+
+    def _could_ever_fit(self, pod: Pod, trial: _Trial, usable: Mask) -> bool:
+        """Whether these nodes, were they empty, could hold the members that are like this one."""
+        nodes = View(self._cluster).only(usable)
+        each = [nodes.allocatable(name) // amount for name, amount in pod.requests.amounts.items()]
+        alike = [
+            other for other in (*self._gang.placed, *trial.places) if _shape(other) == _shape(pod)
+        ]
+        there = sum(usable[self._cluster.row_of(other)] for other in alike)
+        lacking = min(
+            self._gang.lacking - len(trial.places),
+            sum(_shape(x) == _shape(pod) for x in trial.left),
+        )
+        return bool(np.min(each, axis=0).sum() >= there + lacking)
 
     def _check_resources(self, trial: _Trial) -> None:
         """`minResources` must be free across the cluster, were the gang's own pods not there."""
@@ -284,7 +321,7 @@ class GangCycle:
         )
         others = [
             *self._concerned,
-            *profile.eviction_rules,
+            *profile.victim_rules,
             *(evicting.plugins if evicting else ()),
         ]
         rejection = Rejection(

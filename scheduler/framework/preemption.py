@@ -128,7 +128,7 @@ class Search:
     def _batches(self, candidates: View, evictable: Rows[Pod]) -> Iterator[View]:
         """kube-scheduler weighs a random sample. These start with the likeliest nodes."""
         cluster = self._cluster
-        lowest = np.full(len(cluster.nodes.items), 2 * self._pod.priority)
+        lowest = np.full(len(cluster.nodes.items), 2 * self._pod.priority + 2)
         price = 2 * importance(cluster, evictable) + in_gangs(cluster, evictable)
         np.minimum.at(lowest, evictable.ints(cluster.row_of), price)
         order = np.argsort(lowest[candidates.index], kind="stable")

@@ -58,6 +58,8 @@ class Profile:
         self.eviction_rules = [each for each in at("postFilter") if isinstance(each, EvictionRule)]
         self.preemption = next((x for x in at("postFilter") if isinstance(x, Preemption)), None)
         self.coscheduling = next((x for x in at("permit") if isinstance(x, GangRule)), None)
+        # Those that have a say in who can be a victim.
+        self.victim_rules = [*self.eviction_rules, *filter(None, [self.coscheduling])]
         self.stages = {
             point: [each for each in at(point) if isinstance(each, Stages)]
             for point in ("reserve", "permit", "preBind", "postBind")

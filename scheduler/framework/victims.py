@@ -15,10 +15,13 @@ from scheduler.objects.pod import WAITING, Pod
 
 # A kubelet needs some time past the grace period to kill a pod and say so.
 OVERSTAY = 30.0
+# A thousand years. Anything longer would soon pass the last date there is.
+_FOR_EVER = 1000 * 365 * 86400
 
 
 def _group(pod: Pod) -> str:
-    return "" if pod.terminating else pod.group
+    """A member that is going anyway, or has not started, takes nobody with it."""
+    return "" if pod.terminating or pod.scheduled_at == WAITING else pod.group
 
 
 def _scheduled_at(pod: Pod) -> float:
@@ -40,6 +43,23 @@ def importance(cluster: Cluster, pods: Rows[Pod]) -> Ints:
         lambda key: gang.priority if (gang := cluster.gang(key)) else -math.inf, np.float64
     )
     return np.maximum(own, highest).astype(np.int64)  # type: ignore[no-any-return]
+
+
+def outranked(
+    cluster: Cluster, pods: Rows[Pod], preemptor: Pod, priority: Ints | None = None
+) -> Mask:
+    priority = pods.ints(columns.priority) if priority is None else priority
+    lower = pods.occupied() & (priority < preemptor.priority)
+    own = cluster.gang(preemptor.group)
+    if own and own.half_bound and any(pod.scheduled_at < math.inf for pod in own.placed):
+        # Two half-bound gangs could wait for each other's room for ever, so one gives way.
+        yielding = pods.values(_group).where(
+            lambda key: (
+                key > preemptor.group and bool((gang := cluster.gang(key)) and gang.half_bound)
+            )
+        )
+        lower |= yielding & (priority == preemptor.priority)
+    return lower
 
 
 def with_their_gangs(cluster: Cluster, victims: Iterable[Pod]) -> list[Pod]:
@@ -64,8 +84,7 @@ class Lower:
     ) -> None:
         cluster = profile.cluster
         pods = cluster.pods.all()
-        lower = pods.occupied() & (pods.ints(columns.priority) < preemptor.priority)
-        pods = pods.only(lower)
+        pods = pods.only(outranked(cluster, pods, preemptor))
         self.pods, self.evictable_from = pods, np.zeros(0)
         self._verdicts: dict[EvictionRule, Floats] = {}
         if not pods.size:
@@ -73,7 +92,7 @@ class Lower:
         wanted = np.zeros(len(cluster.nodes.items), np.bool_)
         wanted[node_rows] = True
         kept = wanted[pods.ints(cluster.row_of)] | in_gangs(cluster, pods)
-        kept &= importance(cluster, pods) < preemptor.priority
+        kept &= outranked(cluster, pods, preemptor, importance(cluster, pods))
         if preemptor.group:
             kept &= ~pods.values(_group).among([preemptor.group])
         pods = self.pods = pods.only(kept)
@@ -84,6 +103,7 @@ class Lower:
         for rule in profile.eviction_rules:
             verdict = self._verdicts[rule] = np.full(pods.size, -math.inf)
             verdict[guarded] = rule.evictable_from(pods.only(guarded), since[guarded], preemptor)
+            verdict[verdict > now + _FOR_EVER] = math.inf
             times = np.maximum(times, verdict)
         for uid, until in passed_over.items():
             if (pod := cluster.pods.get(uid)) and not pod.terminating:
@@ -122,7 +142,7 @@ def _since(cluster: Cluster, pods: Rows[Pod], now: float) -> Floats:
     since = pods.floats(_scheduled_at)
     if cluster.members:
         shared = pods.values(_group).map(gang_start, np.float64)
-        since = np.where(np.isnan(shared) | (since == WAITING), since, shared)
+        since = np.where(np.isnan(shared), since, shared)
     # A Binding in flight has no time yet. The server's will be in whole seconds.
     since = np.where(since == math.inf, math.floor(now), since)
     return np.where(pods.floats(columns.deleted_at) < math.inf, WAITING, since)

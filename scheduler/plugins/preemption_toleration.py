@@ -10,15 +10,12 @@ from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES, Policy
 
-# A thousand years. Anything longer is for ever, and would soon pass the last date there is.
-_LONGEST = 1000 * 365 * 86400
-
 
 def _tolerates_for(policy: Policy | None, preemptor_priority: int) -> float:
     """For how many seconds a pod under this policy withstands such a preemptor."""
     if policy is None or preemptor_priority >= policy.minimum_preemptable_priority:
         return 0
-    return policy.seconds if 0 <= policy.seconds <= _LONGEST else math.inf
+    return policy.seconds if policy.seconds >= 0 else math.inf
 
 
 def _class_name(pod: Pod) -> str:

@@ -97,6 +97,9 @@ class Reporter:
 
     def _preempted(self, report: Preempted) -> None:
         victim, preemptor = report.victim, report.preemptor
+        cause = f"by pod {preemptor.key} (priority {preemptor.priority})"
+        if victim.group and victim.group == preemptor.group:
+            cause = "with the rest of its gang"
         log.info("preempted pod", pod=victim.key, node=victim.node_name, preemptor=preemptor.key)
         self._recorder.record(
             victim.reference,
@@ -105,7 +108,7 @@ class Reporter:
             type="Normal",
             reason="Preempted",
             action="Preempting",
-            note=f"Preempted by pod {preemptor.key} (priority {preemptor.priority}) on node "
+            note=f"Preempted {cause} on node "
             f"{victim.node_name}. This pod has priority {victim.priority} and ran for "
             f"{_duration(report.ran_for)}.",
         )

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.engine.commands import DeleteVictim, Outcome, Result
+from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result
 from tests.builders import disruption_budget, gang, member, node, pod, pod_group, priority_class
 
 
@@ -114,6 +114,7 @@ def test_a_gang_that_is_partly_deleted_goes_though_the_preemptor_has_gone(runnin
     running.add(member("g", 3, cpu=1, priority_class="batch"))
     errors = [Result(Outcome.DEFERRED)]
     running.interfere, running.paused = lambda command: errors and errors.pop(), False
+    running.run()
     running.advance(1)
 
     assert sorted(running.evicted) == ["g-0", "g-1", "g-2"]
@@ -151,3 +152,51 @@ def test_a_half_bound_gang_has_no_toleration_and_a_finishing_one_keeps_it(world)
 def test_a_member_never_evicts_its_own_gang(running):
     running.add(member("g", 3, cpu=1, priority=10))
     assert running.evicted == []
+
+
+@pytest.mark.parametrize("linger", [False, True])
+def test_a_successor_finishes_the_eviction_of_a_gang(running, linger):
+    def die_after_one_deletion(command):
+        running.paused = isinstance(command, DeleteVictim) and not command.dry_run
+
+    running.interfere, running.victims_linger = die_after_one_deletion, linger
+    running.add(pod("p", cpu=1, priority=10))
+    running.interfere, running.paused = lambda command: None, False
+    running.restart()
+    assert sorted(running.evicted) == ["g-0", "g-1", "g-2"]
+
+
+def test_a_gang_with_one_binding_still_to_send_goes_whole(world):
+    world.interfere = lambda each: (
+        isinstance(each, Bind) and each.pod.name == "g-1" and Result(Outcome.DEFERRED)
+    )
+    world.add(node("n1", cpu=3), pod_group("g", 2), member("g", 0, cpu=2), member("g", 1, cpu=1))
+    world.interfere = lambda command: None
+    world.add(pod("p", cpu=1, priority=10))
+    assert sorted(world.evicted) == ["g-0", "g-1"]
+
+
+@pytest.mark.parametrize("gone", [("g-0",), ("g", "PodGroup")])
+def test_a_preemptor_wakes_when_a_gang_loses_its_rank_elsewhere(world, gone):
+    world.add(node("cpu", cpu=8), node("gpu", cpu=1, gpu=1), pod_group("g", 2))
+    world.add(member("g", 0, cpu=2, priority=100), member("g", 1, gpu=1))
+    world.add(pod("p", gpu=1, priority=50))
+    world.delete(*gone)
+    assert world.evicted == ["g-1"]
+
+
+def test_a_gang_that_goes_whole_spares_those_taken_before_it(running):
+    running.add(node("own", cpu=1), pod("solo", cpu=1))
+    running.add(*gang("big", 2, cpu=1, priority=10))
+    assert sorted(running.evicted) == ["g-0", "g-1", "g-2"]
+
+
+def test_of_two_half_bound_gangs_that_need_each_others_room_one_gives_way(world):
+    bound = [member(name, n, gpu=1, node="n1") for name in "ab" for n in range(2)]
+    world.add(node("n1", gpu=4), pod_group("a", 3), pod_group("b", 3), *bound)
+    world.add(member("b", 2, gpu=1), member("a", 2, gpu=1))
+    assert (sorted(world.evicted), world.node_of("a-2"), world.node_of("b-2")) == (
+        ["b-0", "b-1"],
+        "n1",
+        None,
+    )

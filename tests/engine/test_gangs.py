@@ -233,3 +233,10 @@ def test_a_pod_in_one_of_kubernetes_own_gangs_is_not_placed_alone(world, field, 
     world.advance(3600)
     assert world.node_of("p") is None
     assert world.message("p") == f"0/1 nodes are available: tenure does not support spec.{field}."
+
+
+def test_a_half_bound_gang_that_can_never_fit_saves_no_room(world):
+    world.add(*(node(f"n{n}", cpu=2) for n in range(3)), pod_group("g", 4))
+    world.add(member("g", 0, cpu=2, node="n0"), *(member("g", n, cpu=2) for n in (1, 2, 3)))
+    world.add(pod("p", cpu=1))
+    assert world.node_of("p")

@@ -173,3 +173,64 @@ def test_one_members_failed_pre_bind_binds_nobody():
     assert (
         world.message("g-0") == "Picky rejected pod default/g-1 at pre-bind on node n1: no volume"
     )
+
+
+def test_a_late_answer_does_not_pass_a_later_attempt():
+    world = plugged(waiter("A", 5))
+    world.add(node("n1"), pod("p"))
+    earlier = waiting(world)["p"].pod
+    world.advance(6)
+    world.plugins["A"].allow(earlier)
+    world.run()
+    assert (list(waiting(world)), world.node_of("p")) == (["p"], None)
+
+
+def test_an_exception_costs_a_preemptor_one_attempt_and_not_its_room():
+    blips = [OSError()]
+
+    class Flaky(Plugin):
+        def pre_bind(self, pod, node):
+            if pod.name == "p" and blips:
+                raise blips.pop()
+
+    world = plugged(Flaky)
+    world.add(node("n1", cpu=1), pod("first", cpu=1))
+    world.add(pod("p", cpu=1, priority=10))
+    world.add(pod("second", cpu=1))
+    world.advance(1)
+    assert (world.evicted, world.node_of("p")) == (["first"], "n1")
+
+
+def test_no_pre_bind_runs_after_its_gang_was_unreserved():
+    calls = []
+
+    class Picky(Plugin):
+        def pre_bind(self, pod, node):
+            calls.append(pod.name)
+            return Reject("no")
+
+    plugged(Picky).add(node("n1"), *gang("g", 3))
+    assert calls == ["g-0"]
+
+
+def test_a_waiting_member_of_a_running_gang_is_sent_back_alone():
+    world = plugged(waiter("A"))
+    world.add(priority_class("batch", 1, minimum=100, seconds=-1), node("n1", cpu=3))
+    world.add(*gang("g", 2, cpu=1, priority_class="batch", **FREE))
+    world.add(member("g", 2, cpu=1, priority_class="batch"))
+    world.add(pod("p", cpu=1, priority=10, **FREE))
+    assert (world.evicted, world.node_of("p")) == ([], "n1")
+
+
+def test_a_spare_members_nomination_does_not_turn_its_gang_back():
+    world = plugged(waiter("A"))
+    world.victims_linger = True
+    world.add(node("n1"), pod("low", cpu=4, node="n1"), pod_group("g", 3))
+    world.add(*(member("g", n, cpu=cpu, priority=9, **FREE) for n, cpu in enumerate([1, 1, 2])))
+    world.paused = world.lagging = True
+    world.change(pod_group("g", 2))
+    world.delete("low")
+    world.add(pod("high", cpu=1, priority=99, node="n1"))
+    world.paused = world.lagging = False
+    world.run()
+    assert sum(bool(world.node_of(f"g-{n}")) for n in range(3)) == 2
