@@ -206,6 +206,9 @@ class Rows(Generic[T]):
     def flags(self, read: Callable[..., bool], *args: Hashable) -> Mask:
         return self.table.column(read, args, np.bool_).array[self.index]
 
+    def objects(self, read: Callable[[T], Any]) -> NDArray[np.object_]:
+        return self.table.column(read, (), np.object_).array[self.index]
+
     def occupied(self) -> Mask:
         return self.flags(_occupied)
 

@@ -36,8 +36,7 @@ class Cycles:
         now, passed_over, timeout = ledger.clock.now, self._preemptions.passed_over, math.inf
         plan: Placement | Rejection
         try:
-            if not profile.admits(entry.pod):
-                ledger.queue.move(entry.pod.uid, State.GATED)
+            if self._gate([entry]):
                 return
             muster = self._gangs.muster(entry) if entry.pod.group else None
             if muster is None:
@@ -48,6 +47,8 @@ class Cycles:
             elif muster.not_before > now:
                 for each in muster.entries:
                     ledger.queue.move(each.pod.uid, State.BACKOFF, muster.not_before)
+                return
+            elif self._gate([each for each in muster.entries if each is not entry]):
                 return
             else:
                 assert muster.gang
@@ -75,6 +76,14 @@ class Cycles:
         queued = ledger.queue.entries
         places = tuple(on_node(queued[pod.uid].pod, pod.node_name) for pod in plan.places)
         self._launches.start(profile, places, timeout, nominated=nominated)
+
+    def _gate(self, entries: list[Entry]) -> bool:
+        """Set aside the pods that a gate keeps out, and say whether there were any."""
+        gated = [each.pod.uid for each in entries if not each.profile.admits(each.pod)]
+        for uid in gated:
+            self._ledger.queue.wake(uid)
+            self._ledger.queue.move(uid, State.GATED)
+        return bool(gated)
 
     def recall(self, uid: str) -> bool:
         """Send a placed pod back to the queue, if no Binding of it can have reached the server."""

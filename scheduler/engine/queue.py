@@ -11,8 +11,9 @@ from scheduler.engine.agenda import Agenda
 from scheduler.engine.clock import Clock
 from scheduler.engine.entry import MOVES, Entry, Rank, State
 from scheduler.engine.parking import Offer, Parking
-from scheduler.framework.plugin import Change, PluginError
+from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
+from scheduler.framework.stages import Stages
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
 
@@ -47,11 +48,8 @@ class Queue:
     def offer(self, pod: Pod, profile: Profile) -> None:
         """Add a pending pod, or take in its new version."""
         old = self.entries.get(pod.uid)
-        try:
-            admitted = (old and old.state is not State.GATED) or profile.admits(pod)
-        except PluginError:
-            # The gates are asked again at its turn, where this fails the attempt.
-            admitted = True
+        # Other packages' gates are asked at its turn, where one that raises can fail the attempt.
+        admitted = all(gate.admits(pod) for gate in profile.gates if not isinstance(gate, Stages))
         if old is None:
             state = State.ACTIVE if admitted else State.GATED
             self._put(pod.uid, Entry(pod, profile, state, next(self._arrivals), self._clock.now))

@@ -26,6 +26,13 @@ class Pod:
     def __repr__(self) -> str:
         return f"<Pod {self._pod.key}>"
 
+    def __eq__(self, other: object) -> bool:
+        """All versions of one pod are equal."""
+        return isinstance(other, Pod) and other.uid == self.uid
+
+    def __hash__(self) -> int:
+        return hash(self.uid)
+
     @property
     def name(self) -> str:
         return self._pod.name

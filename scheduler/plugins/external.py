@@ -28,7 +28,7 @@ from scheduler.framework.plugin import (
     Scorer,
 )
 from scheduler.framework.stages import Stages
-from scheduler.objects.node import NODES
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 
 GROUP = "tenure.plugins"
@@ -44,8 +44,6 @@ _POINTS = {
     "pre_bind": "preBind",
     "post_bind": "postBind",
 }
-# The year 9999. No message could name a later time.
-_LATEST = 253_370_764_800
 
 
 def _is_score(value: Any) -> bool:
@@ -106,20 +104,23 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
     def admits(self, pod: Pod) -> bool:
         return bool(self.call("pre_enqueue", extension.Pod(pod)))
 
-    def filter(self, pod: Pod) -> Check:
-        subject, cluster = extension.Pod(pod), self.cluster
+    def _view(self, node: Node) -> extension.Node:
+        return extension.Node(self.cluster, node.name)
 
-        @cache
-        def reason(row: int) -> str | None:
-            verdict = self.call("filter", subject, extension.Node(cluster, cluster.nodes[row].name))
-            return verdict and (verdict.reason or f"node(s) were rejected by {self.name}")
+    def filter(self, pod: Pod) -> Check:
+        subject = extension.Pod(pod)
+        verdicts: dict[extension.Node, Reject | None] = {}
 
         def check(nodes: View) -> Iterator[Misfit]:
             rejected: dict[str, list[int]] = {}
             present = np.flatnonzero(nodes.flags(columns.present))
-            for place, row in zip(present.tolist(), nodes.numbers[present].tolist(), strict=True):
-                if found := reason(row):
-                    rejected.setdefault(found, []).append(place)
+            views = nodes.objects(self._view)[present].tolist()
+            for place, node in zip(present.tolist(), views, strict=True):
+                if node not in verdicts:
+                    verdicts[node] = self.call("filter", subject, node)
+                if verdict := verdicts[node]:
+                    reason = verdict.reason or f"node(s) were rejected by {self.name}"
+                    rejected.setdefault(reason, []).append(place)
             for found, places in rejected.items():
                 mask = np.zeros(nodes.size, np.bool_)
                 mask[places] = True
@@ -129,14 +130,13 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
 
     def score(self, pod: Pod, nodes: View) -> Ints:
         subject = extension.Pod(pod)
-        views = (extension.Node(self.cluster, node.name) for node in nodes)
+        views = nodes.objects(self._view).tolist()
         return np.array([self.call("score", subject, node) for node in views], np.int64)
 
     def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
         subject = extension.Pod(preemptor)
         times = (self.call("exempt_until", extension.Pod(victim), subject) for victim in victims)
-        until = np.array([-math.inf if time is None else time for time in times], np.float64)
-        return np.where(until > _LATEST, math.inf, until)
+        return np.array([-math.inf if time is None else time for time in times], np.float64)
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change

@@ -234,3 +234,26 @@ def test_a_spare_members_nomination_does_not_turn_its_gang_back():
     world.paused = world.lagging = False
     world.run()
     assert sum(bool(world.node_of(f"g-{n}")) for n in range(3)) == 2
+
+
+def test_another_plugins_retry_does_not_set_a_pod_evicting_again():
+    refuser = type(
+        "A", (Plugin,), {"permit": lambda self, pod, node: Reject("no") if pod.priority else None}
+    )
+    world = plugged(refuser, type("B", (Plugin,), {"filter": lambda self, pod, node: None}))
+    world.add(node("n1", cpu=1), pod("first", cpu=1))
+    world.add(pod("p", cpu=1, priority=10))
+    world.add(pod("second", cpu=1))
+    world.plugins["B"].retry()
+    world.advance(60)
+    assert world.evicted == ["first"]
+
+
+def test_a_member_that_a_plugin_keeps_out_makes_no_quorum():
+    world = plugged(
+        type("A", (Plugin,), {"pre_enqueue": lambda self, pod: "free" in pod.annotations})
+    )
+    world.add(node("n1"), pod_group("g", 2), member("g", 0, **FREE), member("g", 1))
+    assert world.message("g-0").endswith("has 1 of 2 members.")
+    world.change(member("g", 1, **FREE))
+    assert (world.node_of("g-0"), world.node_of("g-1")) == ("n1", "n1")

@@ -38,7 +38,6 @@ def test_the_points_are_called_in_order():
     assert calls == [
         "start ()",
         "pre_enqueue (<Pod default/p>,)",
-        "pre_enqueue (<Pod default/p>,)",
         "filter (<Pod default/p>, <Node n1>)",
         "filter (<Pod default/p>, <Node n2>)",
         "score (<Pod default/p>, <Node n1>)",
