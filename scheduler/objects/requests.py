@@ -17,7 +17,7 @@ _ASSUMED = {"cpu": nanos("100m"), "memory": nanos("200Mi")}
 class Requests(Struct, frozen=True, gc=False):
     # Only amounts above zero, with the pod's own slot as "pods".
     amounts: dict[str, int]
-    # CPU and memory as NodeResourcesFit scores them, for a pod that arrives and one that stands.
+    # The amounts as NodeResourcesFit scores them, for a pod that arrives and one that stands.
     scored_arriving: dict[str, int]
     scored_standing: dict[str, int]
 
@@ -69,7 +69,7 @@ def _total(
     pod_level: _Quantities,
     overhead: _Quantities,
 ) -> Requests:
-    def total(assumed: dict[str, int]) -> dict[str, int]:
+    def total(assumed: dict[str, int], pod_level: _Quantities = pod_level) -> dict[str, int]:
         steady: Counter[str] = Counter()
         peak: Counter[str] = Counter()
         for is_sidecar, quantities in init_containers:
@@ -95,6 +95,8 @@ def _total(
     )
     arriving = standing = total(_ASSUMED) if lacking else plain
     if pod_level:
+        # kube-scheduler 1.34 scores an arriving pod by its containers alone.
+        arriving = total(_ASSUMED, pod_level=())
         standing = total({name: value for name, value in _ASSUMED.items() if name not in plain})
     amounts = {
         name: value

@@ -81,7 +81,8 @@ class NodeAffinity(Filter, Scorer):
 
         def check(nodes: View) -> Iterator[Misfit]:
             if names:
-                others = ~nodes.values(columns.name).among(names)
+                # kube-scheduler tries a nominated node in any case, and keeps that verdict.
+                others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
                 reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
                 yield Misfit(reason, others, unresolvable=True, early=True)
             unwanted = ~wanted_nodes(pod, nodes)

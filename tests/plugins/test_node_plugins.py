@@ -138,3 +138,16 @@ def test_only_extended_resources_can_be_ignored():
     )
     assert told(node("n1"), pod("p", gpu=1), config=config) == "n1"
     assert told(node("n1"), pod("p", cpu=5), config=config).startswith("1 Insufficient cpu.")
+
+
+def test_an_arriving_pod_is_scored_by_its_containers_and_not_its_pod_level_requests():
+    arriving = pod("p", cpu=1, memory="8Gi", resources={"requests": {"cpu": "3"}}, **GATED)
+    assert scored("NodeResourcesFit", node("n1"), arriving) == [75]
+
+
+def test_a_nominated_node_is_judged_even_if_the_pod_names_only_others():
+    named = requiring(term("metadata.name", "In", "n2", on="matchFields"))
+    nominee = pod("p", affinity={"nodeAffinity": named}) | {"status": {"nominatedNodeName": "n1"}}
+    world = World()
+    world.add(node("n1"), nominee)
+    assert world.reports[0].rejection.message == f"0/1 nodes are available: {MISMATCH}"

@@ -105,3 +105,11 @@ def test_a_default_constraint_cannot_have_a_selector():
     args = {"defaultingType": "List", "defaultConstraints": [spread(ZONE, APP)]}
     with pytest.raises(ConfigError, match=r"args.defaultConstraints\[0\].labelSelector: cannot be"):
         World(with_args("PodTopologySpread", **args))
+
+
+def test_a_replication_controller_overrides_what_a_service_selects():
+    controller = SERVICE | {"kind": "ReplicationController", "spec": {"selector": {"app": "b"}}}
+    owner = {"apiVersion": "v1", "kind": "ReplicationController", "name": "s", "controller": True}
+    cluster = (SERVICE, controller, node("n1"), node("n2"), member("b", "n1", labels={"app": "b"}))
+    relabelled = member("P", metadata={"ownerReferences": [owner]}, **GATED)
+    assert scored("PodTopologySpread", *cluster, relabelled) == [132, 200]

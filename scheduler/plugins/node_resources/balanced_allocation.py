@@ -26,7 +26,7 @@ class NodeResourcesBalancedAllocation(Scorer):
 
     def score(self, pod: Pod, nodes: View) -> Ints | int | None:
         amounts = pod.requests.amounts
-        names = [resource.name for resource in counted(pod, self.args.resources)]
+        names = [resource.name for resource in counted(amounts, self.args.resources)]
         if not any(name in amounts for name in names):
             return None
         offered, shares = [], []

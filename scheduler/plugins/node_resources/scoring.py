@@ -22,11 +22,11 @@ class ResourceSpec(Args, frozen=True):
 CPU_AND_MEMORY = (ResourceSpec("cpu"), ResourceSpec("memory"))
 
 
-def counted(pod: Pod, resources: tuple[ResourceSpec, ...]) -> Iterator[ResourceSpec]:
+def counted(asked: dict[str, int], resources: tuple[ResourceSpec, ...]) -> Iterator[ResourceSpec]:
     """A GPU counts only for a pod that asks for one."""
     for resource in resources or CPU_AND_MEMORY:
         if resource.name in ("cpu", "memory", "ephemeral-storage") or (
-            is_scalar(resource.name) and resource.name in pod.requests.amounts
+            is_scalar(resource.name) and asked.get(resource.name)
         ):
             yield resource
 
@@ -68,14 +68,12 @@ class ScoringStrategy(Args, frozen=True):
         shape = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio
         total = np.zeros(nodes.size, np.int64)
         weights = np.zeros(nodes.size, np.int64)
-        for resource in counted(pod, self.resources):
+        asked = pod.requests.scored_arriving
+        for resource in counted(asked, self.resources):
             name, weight = resource.name, resource.weight or 1
-            if name in ("cpu", "memory"):
-                used = nodes.scored(name) + pod.requests.scored_arriving.get(name, 0)
-            else:
-                used = nodes.requested(name) + pod.requests.amounts.get(name, 0)
+            standing = nodes.scored(name) if name in ("cpu", "memory") else nodes.requested(name)
             allocatable = nodes.allocatable(name)
-            used = np.minimum(used, allocatable)
+            used = np.minimum(standing + asked.get(name, 0), allocatable)
             part = allocatable - used if self.type == "LeastAllocated" else used
             score = part * MAX_SCORE // np.maximum(allocatable, 1)
             offered = allocatable > 0

@@ -96,5 +96,10 @@ def _owners_selector(cluster: Cluster, pod: Pod) -> Selector:
     ]
     owner = pod.controller
     if owner and (kind := _CONTROLLERS.get((owner.api_version, owner.kind))):
-        selectors.append(cluster.objects(kind).get(f"{pod.namespace}/{owner.name}", ()))
+        own = cluster.objects(kind).get(f"{pod.namespace}/{owner.name}", ())
+        if kind.name == "ReplicationController":
+            # kube-scheduler merges this one as a map, so its values replace those of Services.
+            keys = {each.key for each in own}
+            selectors = [tuple(r for r in each if r.key not in keys) for each in selectors]
+        selectors.append(own)
     return tuple(dict.fromkeys(requirement for selector in selectors for requirement in selector))
