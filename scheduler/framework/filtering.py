@@ -12,6 +12,9 @@ from scheduler.framework.plugin import Filter, Misfit
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
 
+# The reason on the other nodes, if a pod's affinity names its own.
+NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -35,6 +38,7 @@ class Filtering:
     def __init__(self, profile: Profile, pod: Pod, *, again: bool = False) -> None:
         filters = (plugin for plugin in profile.filters if plugin.rechecks or not again)
         self.checks = {plugin: check for plugin in filters if (check := plugin.filter(pod))}
+        self._nominated = pod.nominated_node_name
         self._ahead: Rows[Pod] | None = None
         nominees = profile.cluster.nominees
         if len(nominees) > (pod.uid in nominees):
@@ -59,6 +63,16 @@ class Filtering:
         return ~failed
 
     def diagnose(self, nodes: View) -> Diagnosis:
+        diagnosis = self._diagnose(nodes)
+        if NOT_NAMED in diagnosis.reasons and nodes.cluster.node(self._nominated):
+            # In this reason kube-scheduler also names the plugin that rejected the nominated node.
+            there = self._diagnose(View.of(nodes.cluster, self._nominated))
+            names = " ".join(sorted({"NodeAffinity", *(each.name for each in there.reached)}))
+            reason = NOT_NAMED.replace("NodeAffinity", names)
+            diagnosis.reasons[reason] = diagnosis.reasons.pop(NOT_NAMED)
+        return diagnosis
+
+    def _diagnose(self, nodes: View) -> Diagnosis:
         diagnosis = Diagnosis({}, {}, np.zeros(nodes.size, np.bool_))
         passing = nodes.flags(columns.present)
         for view in self._passes(nodes):

@@ -89,15 +89,14 @@ def _total(
         return {name: amount(name, value) for name, value in result.items()}
 
     plain = total({})
-    lacking = any(
-        not _ASSUMED.keys() <= dict(quantities).keys()
-        for quantities in (*containers, *(each for _, each in init_containers))
-    )
+    every = (*containers, *(each for _, each in init_containers))
+    lacking = any(not _ASSUMED.keys() <= dict(quantities).keys() for quantities in every)
     arriving = standing = total(_ASSUMED) if lacking else plain
     if pod_level:
         # kube-scheduler 1.34 scores an arriving pod by its containers alone.
         arriving = total(_ASSUMED, pod_level=())
-        standing = total({name: value for name, value in _ASSUMED.items() if name not in plain})
+        named = {name for quantities in (*every, pod_level, overhead) for name, _ in quantities}
+        standing = total({name: value for name, value in _ASSUMED.items() if name not in named})
     amounts = {
         name: value
         for name, value in plain.items()

@@ -5,6 +5,7 @@ import numpy as np
 from scheduler.cluster import columns
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
+from scheduler.framework.filtering import NOT_NAMED
 from scheduler.framework.plugin import (
     Args,
     Change,
@@ -83,8 +84,7 @@ class NodeAffinity(Filter, Scorer):
             if names:
                 # kube-scheduler tries a nominated node in any case, and keeps that verdict.
                 others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
-                reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
-                yield Misfit(reason, others, unresolvable=True, early=True)
+                yield Misfit(NOT_NAMED, others, unresolvable=True, early=True)
             unwanted = ~wanted_nodes(pod, nodes)
             if added:
                 allowed = columns.matching_any(nodes, added)
