@@ -1,5 +1,6 @@
 """The `tenure` command."""
 
+import gc
 import os
 from importlib.metadata import version
 from typing import Annotated
@@ -40,4 +41,6 @@ def _tenure(
 def main() -> None:
     # numpy would start a thread for each of the host's cores, and none would have any work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default the collector would go over the libraries again and again while they load.
+    gc.set_threshold(20_000)
     app(prog_name="tenure")

@@ -6,7 +6,7 @@ next read. So a change costs the same however many columns there are, a column t
 costs nothing, and no reader has an index of its own to keep right.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -128,7 +128,7 @@ class Table(Generic[T]):
             grown[: len(column.array)] = column.array
             column.array = grown
         array = column.array
-        for row in self._changed_since(column.version):
+        for row in self.changed_since(column.version):
             item = items[row]
             if item is None:
                 array[row] = VACANT
@@ -138,7 +138,8 @@ class Table(Generic[T]):
                 array[row] = ids.setdefault(read(item, *args), len(ids) + 1)
         column.version = self.version
 
-    def _changed_since(self, version: int) -> Iterable[int]:
+    def changed_since(self, version: int) -> Sequence[int]:
+        """Rows, some perhaps twice or unchanged. `version` is an earlier one."""
         behind = self.version - version
         return self._log[-behind:] if behind <= len(self._log) else range(len(self.items))
 
@@ -146,7 +147,7 @@ class Table(Generic[T]):
         """The rows among whose `read(item)` the key is, or None if there is none."""
         holders = self._holders.get(read) or self._holders.setdefault(read, _Holders())
         bits, seen = holders.bits, holders.seen
-        for row in self._changed_since(holders.version) if holders.version < self.version else ():
+        for row in self.changed_since(holders.version) if holders.version < self.version else ():
             old, new, bit = seen.get(row), self.items[row], 1 << row
             seen[row] = new
             before, after = (set() if each is None else set(read(each)) for each in (old, new))

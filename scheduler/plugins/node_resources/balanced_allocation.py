@@ -1,9 +1,12 @@
+from functools import cached_property
+
 import numpy as np
 
 from scheduler.cluster.table import Ints
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import MAX_SCORE, Args, Scorer
 from scheduler.objects.pod import Pod
+from scheduler.plugins.node_resources.remembered import Remembered
 from scheduler.plugins.node_resources.scoring import CPU_AND_MEMORY, ResourceSpec, counted
 
 
@@ -24,11 +27,17 @@ class NodeResourcesBalancedAllocation(Scorer):
     args_type = NodeResourcesBalancedAllocationArgs
     args: NodeResourcesBalancedAllocationArgs
 
-    def score(self, pod: Pod, nodes: View) -> Ints | int | None:
+    @cached_property
+    def _scores(self) -> Remembered:
+        return Remembered(self._balance)
+
+    def score(self, pod: Pod, nodes: View) -> Ints | None:
         amounts = pod.requests.amounts
+        asks = any(each.name in amounts for each in counted(amounts, self.args.resources))
+        return self._scores(amounts, nodes) if asks else None
+
+    def _balance(self, amounts: dict[str, int], nodes: View) -> Ints:
         names = [resource.name for resource in counted(amounts, self.args.resources)]
-        if not any(name in amounts for name in names):
-            return None
         offered, shares = [], []
         for name in names:
             allocatable = nodes.allocatable(name)

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -11,6 +12,7 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.quantity import SATURATED, format_amount
 from scheduler.objects.requests import is_extended
+from scheduler.plugins.node_resources.remembered import Remembered
 from scheduler.plugins.node_resources.scoring import ScoringStrategy
 
 
@@ -40,6 +42,10 @@ class NodeResourcesFit(Filter, Scorer):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeResourcesFitArgs
     args: NodeResourcesFitArgs
+
+    @cached_property
+    def _scores(self) -> Remembered:
+        return Remembered(self.args.scoring_strategy.score)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -95,7 +101,7 @@ class NodeResourcesFit(Filter, Scorer):
         return f"No node{which} is large enough: the pod asks for {detail}."
 
     def score(self, pod: Pod, nodes: View) -> Ints:
-        return self.args.scoring_strategy.score(pod, nodes)
+        return self._scores(pod.requests.scored_arriving, nodes)
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change

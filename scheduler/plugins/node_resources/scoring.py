@@ -10,7 +10,6 @@ from msgspec import Meta
 from scheduler.cluster.table import Ints
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import MAX_SCORE, Args
-from scheduler.objects.pod import Pod
 from scheduler.objects.requests import is_scalar
 
 
@@ -64,11 +63,10 @@ class ScoringStrategy(Args, frozen=True):
         if self.type == "RequestedToCapacityRatio" and not self.requested_to_capacity_ratio:
             raise ValueError(f"requestedToCapacityRatio: is needed for the type {self.type}")
 
-    def score(self, pod: Pod, nodes: View) -> Ints:
+    def score(self, asked: dict[str, int], nodes: View) -> Ints:
         shape = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio
         total = np.zeros(nodes.size, np.int64)
         weights = np.zeros(nodes.size, np.int64)
-        asked = pod.requests.scored_arriving
         for resource in counted(asked, self.resources):
             name, weight = resource.name, resource.weight or 1
             standing = nodes.scored(name) if name in ("cpu", "memory") else nodes.requested(name)
