@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: help demo sandbox test test-full image deploy lint format bench soak lock clean
+.PHONY: help demo sandbox test test-full image deploy lint format bench parity soak lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -53,6 +53,9 @@ format: $(READY) ## Format the code
 
 bench: $(READY) ## Measure tenure against kube-scheduler (ARGS=--help for options)
 	$(BIN)/python -m tests.bench $(ARGS)
+
+parity: $(READY) ## Compare 20,000 decisions with kube-scheduler's (ARGS=--help for options)
+	@$(BIN)/python -m tests.parity $(ARGS)
 
 soak: $(READY) ## Mix faults at random under churn for 15 minutes (ARGS=--help for options)
 	$(BIN)/python -m tests.faults.soak $(ARGS)

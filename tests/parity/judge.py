@@ -1,0 +1,124 @@
+"""Compares the two decisions about a pod, and tallies what was at stake in them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import yaml
+
+from tests.parity import listed
+from tests.parity.pair import gated
+from tests.parity.random_cluster import SCORERS
+from tests.parity.store import KINDS
+from tests.parity.subject import Subject
+from tests.rig.schedulers import HEADER
+
+FILTERS = [
+    "NodeUnschedulable",
+    "TaintToleration",
+    "NodeAffinity",
+    "NodePorts",
+    "NodeResourcesFit",
+    "PodTopologySpread",
+    "InterPodAffinity",
+]
+# An engine that is blind to one thing shows whether that thing mattered.
+BLIND_SPOTS = {
+    "a nominee": gated,
+    "a budget": lambda each: each["kind"] == "PodDisruptionBudget",
+}
+# Agreement means little unless each of these has happened.
+EXPECTED = [
+    "decisions",
+    "placed by score",
+    "scored under default constraints",
+    "placed on the only feasible node",
+    "placed on the nominated node",
+    "refused",
+    "preempted",
+    "preempted several pods",
+    "preempted against a budget",
+    "preempted while a nominee waited",
+    *(f"changed by {each}" for each in BLIND_SPOTS),
+    *(f"{each} rejected" for each in FILTERS),
+    *(f"{each} swayed" for each in SCORERS),
+]
+
+
+class DifferenceError(AssertionError):
+    """Its text is YAML: comments on what differs, then the configuration and all manifests."""
+
+
+class Judge:
+    def __init__(self, pair, seed):
+        self._pair, self._seed = pair, seed
+        self._blind = {name: Subject(pair.profiles, spot) for name, spot in BLIND_SPOTS.items()}
+        pair.store.listeners += [each.observe for each in self._blind.values()]
+        self.tally = Counter()
+
+    def compare(self, manifest):
+        """Offer a pod, and return kube-scheduler's decision."""
+        pair = self._pair
+        pod = pair.offer(manifest)
+        before = {kind: pair.store.all(kind) for kind in KINDS}
+        comparable = listed.victims_are_comparable(pod, pair)
+        ours = pair.subject.decision(pod)
+        at_stake = [f"{each} rejected" for each in pair.subject.objectors(pod)]
+        for name, present in (("a nominee", pair.nominees()), ("a budget", ours.victims)):
+            if comparable and present and self._blind[name].decision(pod) != ours:
+                at_stake.append(f"changed by {name}")
+
+        theirs = decision = pair.reference.decision(pod)
+        ours = listed.without_own_plugins(ours)
+        if theirs.refusal and not comparable:
+            theirs, ours = (replace(each, nominated="", victims=set()) for each in (theirs, ours))
+            at_stake.append("refused, victims not compared")
+        if ours != theirs or (ours.node and ours.node not in theirs.best()):
+            raise DifferenceError(self._case(pod, before, theirs, ours))
+        self.tally.update(["decisions", *at_stake, *_outcomes(pod, before, theirs)])
+        return decision
+
+    def _case(self, pod, objects, theirs, ours):
+        number, name = self.tally["decisions"] + 1, pod["metadata"]["name"]
+        lines = [f"Seed {self._seed}, decision {number}, pod {name}"]
+        for who, one, other in (("kube-scheduler", theirs, ours), ("tenure", ours, theirs)):
+            scores = dict(sorted(one.scores.items() - other.scores.items()))
+            lines.append(f"{who}, with only the scores that differ: {replace(one, scores=scores)}")
+        manifests = [
+            each | {"metadata": {k: v for k, v in each["metadata"].items() if k != "managedFields"}}
+            for kind in objects.values()
+            for each in kind
+        ]
+        documents = yaml.safe_dump_all([HEADER | {"profiles": self._pair.profiles}, *manifests])
+        return "".join(f"# {line}\n" for line in lines) + documents
+
+
+def _outcomes(pod, objects, decision):
+    if decision.scores:
+        yield "placed by score"
+        yield from (f"{p} swayed" for p in SCORERS if decision.best(without=p) != decision.best())
+        spread = any(plugin == "PodTopologySpread" for plugin, _ in decision.scores)
+        if spread and "topologySpreadConstraints" not in pod["spec"]:
+            yield "scored under default constraints"
+    elif decision.node:
+        home = decision.node == pod["status"].get("nominatedNodeName")
+        yield "placed on the nominated node" if home else "placed on the only feasible node"
+    else:
+        yield "preempted" if decision.victims else "refused"
+    if len(decision.victims) > 1:
+        yield "preempted several pods"
+    if decision.victims and any(map(gated, objects["Pod"])):
+        yield "preempted while a nominee waited"
+    victims = [each for each in objects["Pod"] if each["metadata"]["name"] in decision.victims]
+    if any(_breaks(victims, budget) for budget in objects["PodDisruptionBudget"]):
+        yield "preempted against a budget"
+
+
+def _breaks(victims, budget):
+    """Errs towards no: it reads only selectors that are plain labels."""
+    selector, status = budget["spec"].get("selector", {}), budget["status"]
+    return list(selector) == ["matchLabels"] and status["disruptionsAllowed"] < sum(
+        meta["namespace"] == budget["metadata"]["namespace"]
+        and meta["name"] not in status.get("disruptedPods", {})
+        and selector["matchLabels"].items() <= meta.get("labels", {}).items()
+        for meta in (each["metadata"] for each in victims)
+    )

@@ -1,0 +1,100 @@
+"""All that is left out because docs/differences.md lists it. test_listed.py shows why."""
+
+from tests.builders import REQUIRED
+from tests.parity.store import name_of
+
+# "An image's size, where nodes disagree": here they agree.
+IMAGE_SIZES = {
+    ("app:latest", "app:v2"): 700_000_001,
+    ("host:5000/big:latest",): 2_900_000_000,
+    ("host:5000/big:v1", "host:5000/big@sha256:0"): 9_000_000_000,
+    ("tiny:v1",): 60_000_000,
+    ("app",): 500_000_000,
+}
+
+
+def refresh_image_shares(pair):
+    """For "an image's share of the nodes": kube-scheduler counts again for a node that changes."""
+    for node in pair.store.all("Node"):
+        if node["status"].get("images"):
+            pair.reference.touch(node)
+
+
+def namespace_selector(selector):
+    """For "a namespaceSelector that needs no label": it is made to need one."""
+    if not selector or "matchLabels" in selector:
+        return selector
+    exists = {"key": "team", "operator": "Exists"}
+    return {"matchExpressions": [*selector["matchExpressions"], exists]}
+
+
+def _containers(pod):
+    return pod["spec"]["containers"] + pod["spec"].get("initContainers", [])
+
+
+def drop_shared_ports(pod, pair):
+    """For "a host port that two pods have", as only pods bound by somebody else can."""
+    there = [e for e in pair.pods() if e["spec"].get("nodeName") == pod["spec"]["nodeName"]]
+    if any(container.get("ports") for each in there for container in _containers(each)):
+        for container in _containers(pod):
+            container["ports"] = None
+
+
+def without_own_plugins(decision):
+    """NodePreferAvoidPods is tenure's alone."""
+    scores = decision.scores.items()
+    decision.scores = {key: score for key, score in scores if key[0] != "NodePreferAvoidPods"}
+    return decision
+
+
+def _requires(pod, *kinds):
+    affinity = pod["spec"].get("affinity", {})
+    return any(affinity.get(kind, {}).get(REQUIRED) for kind in kinds)
+
+
+def _ahead(pod, pair):
+    return [
+        each
+        for each in pair.nominees()
+        if each["spec"]["priority"] >= pod["spec"]["priority"] and name_of(each) != name_of(pod)
+    ]
+
+
+def may_be_offered(pod, pair):
+    ahead = _ahead(pod, pair)
+    # "An empty selector in a spread constraint"
+    if ahead and any(each.get("labelSelector") == {} for each in _hard_constraints(pod, pair)):
+        return False
+    # "A nominee's required anti-affinity", which both heed if the pod has terms of its own.
+    return _requires(pod, "podAffinity", "podAntiAffinity") or not any(
+        _requires(each, "podAntiAffinity") for each in ahead
+    )
+
+
+def victims_are_comparable(pod, pair):
+    leaving = [
+        each
+        for each in pair.pods()
+        if "deletionTimestamp" in each["metadata"]
+        and each["spec"]["priority"] < pod["spec"]["priority"]
+    ]
+    # "A preemptor with victims terminating"
+    home = pod["status"].get("nominatedNodeName")
+    if any(each["spec"]["nodeName"] == home for each in leaving):
+        return False
+    # "A terminating victim, under a spread constraint"
+    namespace = pod["metadata"]["namespace"]
+    return not (
+        any(each["metadata"]["namespace"] == namespace for each in leaving)
+        and _hard_constraints(pod, pair)
+    )
+
+
+def _hard_constraints(pod, pair):
+    (profile,) = (e for e in pair.profiles if e["schedulerName"] == pod["spec"]["schedulerName"])
+    constraints = pod["spec"].get("topologySpreadConstraints") or [
+        each
+        for plugin in profile.get("pluginConfig", [])
+        for each in plugin["args"].get("defaultConstraints", [])
+    ]
+    return [each for each in constraints if each["whenUnsatisfiable"] == "DoNotSchedule"]

@@ -1,0 +1,108 @@
+"""A cluster's objects. Every write returns only when a watch has shown it."""
+
+from collections import Counter
+
+from tests.rig import ControlPlane
+from tests.rig.api import concurrently
+
+KINDS = (
+    "Namespace",
+    "Node",
+    "Service",
+    "ReplicationController",
+    "ReplicaSet",
+    "StatefulSet",
+    "PodDisruptionBudget",
+    "Pod",
+)
+
+
+def control_plane():
+    """No controller changes anything here, and a pod may state its own priority and overhead."""
+    needless = "DefaultTolerationSeconds,LimitRanger,PodSecurity,ResourceQuota"
+    return ControlPlane(
+        apiserver_flags=[
+            f"--disable-admission-plugins=Priority,RuntimeClass,{needless}",
+            "--enable-priority-and-fairness=false",
+        ]
+    )
+
+
+def name_of(manifest):
+    return manifest["metadata"]["name"]
+
+
+def _address(manifest):
+    return manifest["kind"], name_of(manifest), manifest["metadata"].get("namespace")
+
+
+class Store:
+    """Knows objects by kind and name, so a name is used in one namespace only."""
+
+    def __init__(self, api):
+        self._api = api
+        self._objects = {kind: {} for kind in KINDS}
+        self._watches, self._versions = {}, {}
+        # Each is called with every object that a watch shows, and whether it has gone.
+        self.listeners = []
+        self.updates = Counter()
+
+    def all(self, kind):
+        return list(self._objects[kind].values())
+
+    def get(self, kind, name):
+        return self._objects[kind].get(name)
+
+    def create(self, manifest):
+        """Create an object, with its status if it has one."""
+        created = self._seen(self._api.create(manifest))
+        if manifest.get("status") and manifest["kind"] != "Node":
+            return self.set(created, "/status", manifest["status"])
+        return created
+
+    def set(self, manifest, path, value):
+        kind, name, namespace = _address(manifest)
+        patch = [{"op": "add", "path": path, "value": value}]
+        part = "status" if path.startswith("/status") else None
+        return self._seen(
+            self._api.patch(kind, name, patch, namespace, how="json", subresource=part)
+        )
+
+    def terminate(self, pod):
+        """Delete a pod gracefully. As there is no kubelet, it stays."""
+        self._seen(self._api.delete(*_address(pod)))
+
+    def delete(self, manifest):
+        self._api.delete(*_address(manifest), grace=0)
+        self.follow(manifest["kind"], lambda: not self.get(manifest["kind"], name_of(manifest)))
+
+    def follow(self, kind, until):
+        """Take in one kind's changes up to a point, and no further."""
+        while not until():
+            change, manifest = next(self._watches[kind])
+            self._versions[kind] = int(manifest["metadata"]["resourceVersion"])
+            self._objects[kind][name_of(manifest)] = manifest
+            if change == "DELETED":
+                del self._objects[kind][name_of(manifest)]
+            self.updates[kind] += change == "MODIFIED"
+            for listener in self.listeners:
+                listener(manifest, change == "DELETED")
+
+    def _seen(self, written):
+        kind, version = written["kind"], int(written["metadata"]["resourceVersion"])
+        self.follow(kind, lambda: self._versions[kind] >= version)
+        return written
+
+    def __enter__(self):
+        for kind in KINDS:
+            version = self._api.version(kind)
+            self._versions[kind] = int(version)
+            self._watches[kind] = self._api.watch(kind, version, 3600, namespace=None)
+        return self
+
+    def __exit__(self, *_):
+        """Delete what was created, but for namespaces, which would need a controller."""
+        for kind in KINDS[1:]:
+            concurrently(lambda each: self._api.delete(*_address(each), grace=0), self.all(kind))
+        for watch in self._watches.values():
+            watch.close()

@@ -1,0 +1,67 @@
+"""tenure's engine, in this process. No other file of this test knows its internals."""
+
+import msgspec
+
+from scheduler.cluster.view import View
+from scheduler.engine.engine import Engine
+from scheduler.engine.ledger import Backoff
+from scheduler.framework.cycle import Placement, decide, scores
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.plugin import UnschedulableError
+from tests.parity.decision import Decision, first_sentence
+from tests.world import configured
+
+# Time stands still, so no terminating pod ever counts as stuck.
+NOW = 0
+
+
+class Subject:
+    """An engine that is told of every change, and never acts."""
+
+    def __init__(self, profiles, blind_to=lambda manifest: False):
+        self._engine = Engine(configured({"profiles": profiles}).profiles, Backoff(), NOW)
+        self._kinds = {kind.name: kind for kind in self._engine.kinds}
+        self._blind_to = blind_to
+
+    def observe(self, manifest, gone):
+        if (kind := self._kinds.get(manifest["kind"])) and not self._blind_to(manifest):
+            decoded = kind.decode(msgspec.json.encode(manifest))
+            assert not decoded.error, decoded.error
+            self._engine.observe(kind, decoded.key, None if gone else decoded.value)
+
+    def _pending(self, manifest):
+        entry = self._engine.queue.entries[manifest["metadata"]["uid"]]
+        return entry.profile, entry.pod, View(self._engine.cluster)
+
+    def decision(self, manifest):
+        profile, pod, nodes = self._pending(manifest)
+        plan = decide(profile, pod, NOW, {})
+        if not isinstance(plan, Placement):
+            decision = Decision(refusal=first_sentence(plan.message))
+            if plan.eviction:
+                decision.nominated = plan.eviction.node_name
+                decision.victims = {victim.name for victim in plan.eviction.victims}
+            return decision
+        nodes = nodes.only(Filtering(profile, pod).feasible(nodes))
+        names = [node.name for node in nodes]
+        if pod.nominated_node_name in names:
+            names = [pod.nominated_node_name]
+        if len(names) == 1:
+            return Decision(set(names), node=plan.node_name)
+        table = {
+            (plugin.name, name): int(score)
+            for plugin, row in scores(profile, pod, nodes).items()
+            for name, score in zip(
+                names, [row] * len(names) if isinstance(row, int) else row, strict=True
+            )
+            if score
+        }
+        return Decision(set(names), table, node=plan.node_name)
+
+    def objectors(self, manifest):
+        """The filters that were first to reject some node. kube-scheduler does not log this."""
+        profile, pod, nodes = self._pending(manifest)
+        try:
+            return {plugin.name for plugin in Filtering(profile, pod).diagnose(nodes).reached}
+        except UnschedulableError as error:
+            return {error.plugin.name}

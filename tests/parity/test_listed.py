@@ -1,0 +1,120 @@
+"""What docs/differences.md says of kube-scheduler is so, or listed.py leaves out too much."""
+
+import pytest
+
+from tests.builders import HOSTNAME, ZONE, affinity, container, node, pod, spread, term
+from tests.parity.pair import paired
+from tests.parity.reference import scheduled
+
+APP = {"app": "a"}
+GIB = 2**30
+
+
+@pytest.fixture
+def pair(plane):
+    with paired(plane, [{"schedulerName": "tenure"}]) as pair:
+        yield pair
+
+
+def add(pair, *manifests):
+    return [pair.store.create(each) for each in manifests][-1]
+
+
+def decisions(pair, manifest):
+    """kube-scheduler's and tenure's."""
+    offered = pair.offer(manifest)
+    ours = pair.subject.decision(offered)
+    return pair.reference.decision(offered), ours
+
+
+def holding(name, size):
+    return node(name, status={"images": [{"names": ["pause:latest"], "sizeBytes": size}]})
+
+
+def locality(both):
+    return [[each.scores["ImageLocality", name] for name in ("n1", "n2")] for each in both]
+
+
+def test_an_image_keeps_its_share_on_a_node_that_has_not_changed(pair):
+    add(pair, node("n0"), holding("n1", GIB))  # The barrier changes the first node.
+    decisions(pair, pod("refused", cpu=99))
+    add(pair, holding("n2", GIB))
+    assert locality(decisions(pair, pod("p"))) == [[32, 67], [67, 67]]
+
+
+def test_an_image_keeps_the_size_that_was_first_reported(pair):
+    first = add(pair, holding("n0", GIB // 2))
+    pair.reference.catch_up()
+    add(pair, holding("n1", GIB), holding("n2", GIB))
+    pair.store.delete(first)
+    assert locality(decisions(pair, pod("p"))) == [[50, 50], [100, 100]]
+
+
+def test_huge_amounts_fit(pair):
+    add(pair, node("n1", memory="16Pi"))
+    theirs, ours = decisions(pair, pod("p", memory="9Pi"))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def test_the_anti_affinity_of_a_nominee_is_ignored(pair):
+    add(pair, node("n1"))
+    pair.nominate(pod("nominee", affinity=affinity(far=[term(HOSTNAME, APP)])), "n1")
+    theirs, ours = decisions(pair, pod("p", labels=APP))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def test_a_namespace_selector_that_needs_no_label_selects_every_namespace(pair):
+    add(pair, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "here"}})
+    add(pair, node("n1"), pod("a", node="n1", labels=APP, namespace="here"))
+    others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["here"]}
+    elsewhere = term(HOSTNAME, APP, namespaceSelector={"matchExpressions": [others]})
+    theirs, ours = decisions(pair, pod("p", priority=1, affinity=affinity(far=[elsewhere])))
+    assert (theirs.victims, ours.node) == ({"a"}, "n1")
+
+
+def test_a_host_port_that_two_pods_have_is_free_once_either_goes(pair):
+    port = [container(ports=[{"containerPort": 80, "hostPort": 80}])]
+    twin = add(pair, node("n1"), *(pod(name, node="n1", containers=port) for name in "ab"))
+    pair.reference.catch_up()
+    pair.store.delete(twin)
+    theirs, ours = decisions(pair, pod("p", containers=port))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def test_a_terminating_victim_is_taken_off_a_spread_count_twice(pair):
+    add(pair, node("n1", labels={ZONE: "x"}), node("n2", labels={ZONE: "y"}, unschedulable=True))
+    add(pair, pod("stays", node="n1", labels=APP, priority=9))
+    pair.store.terminate(add(pair, pod("leaves", node="n1", labels=APP)))
+    spreading = pod("p", labels=APP, priority=1, topologySpreadConstraints=[spread(ZONE, APP)])
+    theirs, ours = decisions(pair, spreading)
+    assert (theirs.victims, ours.victims) == ({"leaves"}, set())
+
+
+def test_an_empty_spread_selector_counts_nominees_and_victims(pair):
+    add(pair, node("n1"), node("n2", unschedulable=True), pod("a", node="n1"))
+    pair.nominate(pod("nominee", priority=1), "n1")
+    spreading = pod("p", priority=1, topologySpreadConstraints=[spread(HOSTNAME, {})])
+    theirs, ours = decisions(pair, spreading)
+    assert (theirs.victims, ours.node) == ({"a"}, "n1")
+
+
+def test_a_preemptor_waits_for_a_victim_that_cannot_make_its_room(pair):
+    add(pair, node("n1", cpu=4), pod("victim", node="n1", cpu=4))
+    decisions(pair, pod("first", cpu=4, priority=1))
+    pair.store.delete(pair.store.get("Pod", "first"))
+    add(pair, pod("usurper", node="n1", cpu=4, priority=9), node("n2"), pod("b", node="n2", cpu=4))
+    theirs, ours = decisions(pair, pair.nominate(pod("p", cpu=4, priority=1), "n1"))
+    assert (theirs.victims, ours.victims) == (set(), {"b"})
+
+
+def test_a_preemption_clears_lower_nominations_though_both_pods_would_fit(pair):
+    add(pair, node("n1", cpu=4), pod("victim", node="n1", cpu=4))
+    pair.nominate(pod("lower", cpu=1, priority=1), "n1")
+    decisions(pair, pod("p", cpu=1, priority=2))
+    assert "nominatedNodeName" not in pair.store.get("Pod", "lower")["status"]
+
+
+def test_a_refusal_goes_on_with_nested_counts(pair):
+    add(pair, node("n1", cpu=1))
+    decisions(pair, pod("p", cpu=2))
+    assert "preemption: 0/1 nodes are" in scheduled(pair.store.get("Pod", "p"))["message"]
