@@ -38,7 +38,7 @@ class ObjectMeta(Fields, frozen=True):
     owner_references: tuple[OwnerReference, ...] = ()
 
     @property
-    def notes(self) -> dict[str, str] | None:
+    def kept_annotations(self) -> dict[str, str] | None:
         """The annotations, without kubectl's copy of the whole object."""
         self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
         return self.annotations or None

@@ -64,7 +64,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Node]:
         },
         images=tuple(map(shared, fields.status.images)),
         avoids=avoids(meta.annotations.get(ANNOTATION, "")),
-        annotations=meta.notes,
+        annotations=meta.kept_annotations,
     )
 
 

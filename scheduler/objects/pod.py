@@ -155,7 +155,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         spec=shared(_spec(spec)),
         requests=pod_requests(spec, status),
         labels=shared_dict(meta.labels),
-        annotations=meta.notes,
+        annotations=meta.kept_annotations,
         group=shared(f"{meta.namespace}/{group}") if group else "",
         phase=shared(status.phase),
         controller=next((shared(each) for each in meta.owner_references if each.controller), None),
