@@ -1,11 +1,13 @@
-"""The undo log under every trial."""
+"""The undo log under every trial and every fork."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from functools import partial
-from typing import ParamSpec
+from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Journal:
@@ -15,20 +17,70 @@ class Journal:
         self._undo: list[Callable[[], object]] = []
         self._marks: list[int] = []
 
+    @property
+    def depth(self) -> int:
+        return len(self._marks)
+
     def record(self, undo: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:
         if self._marks:
             self._undo.append(partial(undo, *args, **kwargs))
 
+    def begin(self) -> None:
+        self._marks.append(len(self._undo))
+
+    def commit(self) -> None:
+        """Keep what happened since `begin`, until an outer one is reverted."""
+        self._marks.pop()
+        if not self._marks:
+            self._undo.clear()
+
+    def revert(self) -> None:
+        mark = self._marks.pop()
+        # The undoing calls are ordinary changes, and must not be recorded in their turn.
+        outer, self._marks = self._marks, []
+        while len(self._undo) > mark:
+            self._undo.pop()()
+        self._marks = outer
+
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Undo, on leaving, all that happened inside."""
-        self._marks.append(len(self._undo))
+        self.begin()
         try:
             yield
         finally:
-            mark = self._marks.pop()
-            # The undoing calls are ordinary changes, and must not be recorded in their turn.
-            outer, self._marks = self._marks, []
-            while len(self._undo) > mark:
-                self._undo.pop()()
-            self._marks = outer
+            self.revert()
+
+
+class Journaled(MutableMapping[K, V]):
+    """A dict whose changes are undone with the rest."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._items: dict[K, V] = {}
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._items)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._items
+
+    def __getitem__(self, key: K) -> V:
+        return self._items[key]
+
+    def __setitem__(self, key: K, value: V) -> None:
+        if key in self._items:
+            self._journal.record(self._items.__setitem__, key, self._items[key])
+        else:
+            self._journal.record(self._items.__delitem__, key)
+        self._items[key] = value
+
+    def __delitem__(self, key: K) -> None:
+        self._journal.record(self._items.__setitem__, key, self._items.pop(key))
+
+    def popitem(self) -> tuple[K, V]:
+        key = next(reversed(self._items))
+        return key, self.pop(key)

@@ -25,8 +25,9 @@ class Agenda(Generic[K, R]):
         entry = self._live[key] = rank, next(self._order), key
         heapq.heappush(self._heap, entry)
 
-    def discard(self, key: K) -> None:
-        self._live.pop(key, None)
+    def discard(self, key: K) -> R | None:
+        entry = self._live.pop(key, None)
+        return entry[0] if entry else None
 
     def first(self) -> tuple[K, R] | None:
         while self._heap:

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Callable
 
+from scheduler.cluster.journal import Journal
 from scheduler.engine.agenda import Agenda
 
 Action = Callable[[str], None]
 
 
 class Clock:
-    def __init__(self, now: float) -> None:
-        self.now = now
+    def __init__(self, now: float, journal: Journal) -> None:
+        self.now, self._journal = now, journal
         self._timers: Agenda[tuple[Action, str], float] = Agenda()
 
     def at(self, time: float, action: Action, uid: str) -> None:
         """Call `action(uid)` then, instead of at any time set before. Infinity cancels."""
+        old = self._timers.discard((action, uid))
+        if old is not None or time < math.inf:
+            self._journal.record(self.at, math.inf if old is None else old, action, uid)
         if time < math.inf:
             self._timers.put((action, uid), time)
-        else:
-            self._timers.discard((action, uid))
 
     @property
     def deadline(self) -> float:
@@ -29,5 +31,5 @@ class Clock:
         self.now = now
         while (first := self._timers.first()) and first[1] <= now:
             action, uid = first[0]
-            self._timers.discard(first[0])
+            self.at(math.inf, action, uid)
             action(uid)

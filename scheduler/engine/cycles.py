@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 from scheduler.engine.bindings import Bindings
 from scheduler.engine.entry import Entry, State
-from scheduler.engine.gangs import Gangs
+from scheduler.engine.gangs import Gangs, Muster
 from scheduler.engine.launches import Launches
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.preemptions import Preemptions
@@ -33,33 +33,24 @@ class Cycles:
     def run(self, entry: Entry) -> Generator[None, None, None]:
         """A pod's turn. It pauses only inside a gang's trial."""
         ledger, profile, entries = self._ledger, entry.profile, [entry]
-        now, passed_over, timeout = ledger.clock.now, self._preemptions.passed_over, math.inf
-        plan: Placement | Rejection
         try:
             if self._gate([entry]):
                 return
-            muster = self._gangs.muster(entry) if entry.pod.group else None
-            if muster is None:
-                plan = decide(profile, entry.pod, now, passed_over, barred=bool(entry.barred_by))
-            elif muster.rejection:
-                plan = muster.rejection
-                entries = [each for each in muster.entries if _needs_telling(each, plan.message)]
-            elif muster.not_before > now:
+            muster = self._gangs.muster(entry)
+            if muster.rejection:
+                message = muster.rejection.message
+                entries = [each for each in muster.entries if _needs_telling(each, message)]
+            elif muster.not_before > ledger.clock.now:
                 for each in muster.entries:
                     ledger.queue.move(each.pod.uid, State.BACKOFF, muster.not_before)
                 return
-            elif self._gate([each for each in muster.entries if each is not entry]):
+            elif muster.gang and self._gate([each for each in muster.entries if each is not entry]):
                 return
             else:
-                assert muster.gang
-                assert profile.coscheduling
-                entries, pods = muster.entries, [each.pod for each in muster.entries]
-                timeout = muster.gang.group.timeout or profile.coscheduling.timeout
-                barred = any(each.barred_by for each in entries)
-                cycle = GangCycle(profile, muster.gang, pods, now, passed_over, barred=barred)
-                plan = yield from cycle.decide()
-                if isinstance(plan, Rejection):
-                    self._gangs.failed(entries, plan)
+                entries = muster.entries
+            plan = yield from self.plan(muster, ledger.clock.now)
+            if muster.gang and isinstance(plan, Rejection):
+                self._gangs.failed(entries, plan)
         except Exception as error:
             # One pod that trips a fault must not stop the rest.
             message = str(error) if isinstance(error, PluginError) else f"Internal error: {error!r}"
@@ -75,7 +66,22 @@ class Cycles:
             ledger.nominate(each.pod, "")
         queued = ledger.queue.entries
         places = tuple(on_node(queued[pod.uid].pod, pod.node_name) for pod in plan.places)
+        timeout = math.inf
+        if muster.gang and profile.coscheduling:
+            timeout = muster.gang.group.timeout or profile.coscheduling.timeout
         self._launches.start(profile, places, timeout, nominated=nominated)
+
+    def plan(self, muster: Muster, now: float) -> Generator[None, None, Placement | Rejection]:
+        """What would become of pods that share a turn. It changes nothing."""
+        if muster.rejection:
+            return muster.rejection
+        profile, pods = muster.entries[0].profile, [each.pod for each in muster.entries]
+        passed_over = self._preemptions.passed_over
+        barred = any(each.barred_by for each in muster.entries)
+        if muster.gang is None:
+            return decide(profile, pods[0], now, passed_over, barred=barred)
+        cycle = GangCycle(profile, muster.gang, pods, now, passed_over, barred=barred)
+        return (yield from cycle.decide())
 
     def _gate(self, entries: list[Entry]) -> bool:
         """Set aside the pods that a gate keeps out, and say whether there were any."""

@@ -33,6 +33,7 @@ from scheduler.engine.ledger import Backoff, Ledger
 from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.reports import Fault
 from scheduler.engine.statuses import Statuses
+from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
 from scheduler.framework.stages import Stages
@@ -98,6 +99,32 @@ class Engine:
             nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
             for value in nodes if kind is NODES else self.cluster.objects(kind).values():
                 self._notify(Change(kind, None, value))
+
+    def fork(self) -> None:
+        """Begin what `revert` undoes, or the journal's `commit` keeps. No write may be under way.
+
+        A plugin's own state is out of reach, so pods that wait at Permit go back to the queue.
+        """
+        self._launches.recall_all()
+        journal = self.cluster.journal
+        journal.begin()
+        journal.record(setattr, self.clock, "now", self.clock.now)
+        journal.record(self.queue.restorer())
+
+    def revert(self) -> None:
+        self._launches.recall_all()
+        self.cluster.journal.revert()
+
+    def preview(self, uid: str, now: float) -> Placement | Rejection:
+        """What a queued pod's turn would bring at that time, as the cluster stands."""
+        with self.cluster.journal.trial():
+            cycle = self._cycles.plan(self.gangs.muster(self.queue.entries[uid]), now)
+            while True:
+                try:
+                    next(cycle)
+                except StopIteration as stop:
+                    plan: Placement | Rejection = stop.value
+                    return plan
 
     @property
     def in_doubt(self) -> bool:

@@ -51,6 +51,8 @@ class Entry(Struct, frozen=True):
     # The plugins that turned it back after it was placed. It evicts nobody until it changes.
     barred_by: tuple[str, ...] = ()
     half_bound: bool = False
+    # Numbers the times that a pod was parked. It has seen every change before its own.
+    ticket: int = 0
 
     @property
     def rank(self) -> Rank:

@@ -6,25 +6,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler.cluster.gang import Gang
+from scheduler.cluster.journal import Journaled
 from scheduler.engine.entry import Entry, State
 from scheduler.engine.group_statuses import GroupStatuses
-from scheduler.engine.ledger import Ledger
+from scheduler.engine.ledger import SMALL_GANG, Ledger
 from scheduler.framework.cycle import Rejection, unavailable
 from scheduler.framework.plugin import Change
 from scheduler.objects.pod import PODS, WAITING, Pod
 from scheduler.objects.pod_group import LABEL, POD_GROUPS, GroupStatus
 
-# Up to this size a gang is cheap to try again, and to tell of each new member.
-SMALL = 64
-
-
-def rest_for(members: int) -> float:
-    """The seconds between two trials of a gang, so that a large one leaves time for others."""
-    return max(0, members - SMALL) * 0.004
-
 
 class Muster(NamedTuple):
-    """The members that share a turn, with the gang if they can be tried, or else why not."""
+    """The pods that share a turn: one alone, or members with their gang or why they must wait."""
 
     entries: list[Entry]
     gang: Gang | None = None
@@ -47,10 +40,10 @@ class Gangs:
         self._ledger, self._cluster = ledger, ledger.cluster
         self.statuses = GroupStatuses(ledger)
         # The gangs that have pods in the queue and lack members.
-        self.unstarted: dict[str, Unstarted] = {}
+        self.unstarted = Journaled[str, Unstarted](ledger.cluster.journal)
         # Those to look at before the next cycle, and whether to wake them then.
-        self.stale: dict[str, bool] = {}
-        self._not_before: dict[str, float] = {}
+        self.stale = Journaled[str, bool](ledger.cluster.journal)
+        self._not_before = Journaled[str, float](ledger.cluster.journal)
         ledger.listeners.append(self._changed)
 
     def observe(self, uid: str, pod: Pod | None) -> None:
@@ -97,7 +90,8 @@ class Gangs:
 
     def _queued(self, key: str) -> list[Entry]:
         entries = self._ledger.queue.entries
-        return [entries[uid] for uid in self._cluster.members.get(key, ()) if uid in entries]
+        found = (entries[uid] for uid in self._cluster.members.get(key, ()) if uid in entries)
+        return sorted(found, key=lambda entry: entry.arrival)
 
     def reset(self) -> None:
         self.statuses.reset()
@@ -144,9 +138,10 @@ class Gangs:
         for entry in parked:
             queue.wake(entry.pod.uid)
 
-    def muster(self, entry: Entry) -> Muster | None:
-        """For a member whose turn it is. None if it is scheduled singly."""
+    def muster(self, entry: Entry) -> Muster:
         profile, key = entry.profile, entry.pod.group
+        if not key:
+            return Muster([entry])
 
         def told(entries: list[Entry], reason: str) -> Muster:
             rejection = Rejection(unavailable(profile, reason), of_gang=True)
@@ -160,9 +155,9 @@ class Gangs:
         if gang is None:
             return told([entry], f"PodGroup {key} does not exist")
         if not gang.lacking:
-            return None
+            return Muster([entry])
         wanted = gang.group.min_member
-        if wanted > max(SMALL, len(self._cluster.members[key])):
+        if wanted > max(SMALL_GANG, len(self._cluster.members[key])):
             return told([entry], f"PodGroup {key} has fewer than {wanted} members")
         siblings = [each for each in self._queued(key) if each.profile is profile]
         if any(each.state in (State.WAITING, State.PREEMPTING) for each in siblings):
@@ -171,7 +166,7 @@ class Gangs:
         resting = [each.retry_at for each in siblings if each.state is State.BACKOFF]
         if len(ready) + len(resting) < gang.lacking:
             there = gang.standing + len(ready) + len(resting)
-            count = f"{there} of" if wanted <= SMALL else "fewer than"
+            count = f"{there} of" if wanted <= SMALL_GANG else "fewer than"
             return told(ready, f"PodGroup {key} has {count} {wanted} members")
         not_before = self._not_before.get(key, -math.inf)
         if len(ready) < gang.lacking:
@@ -184,7 +179,7 @@ class Gangs:
 
     def failed(self, entries: list[Entry], rejection: Rejection) -> None:
         rule = entries[0].profile.coscheduling
-        rest = rest_for(len(entries))
+        rest = self._ledger.backoff.between_trials(len(entries))
         if rule and not rejection.eviction:
             rest = max(rest, rule.backoff)
         self._not_before[entries[0].pod.group] = self._ledger.clock.now + rest

@@ -233,6 +233,10 @@ class Launches:
                 self._ledger.queue.move(each, State.ACTIVE)
         return launch is not None
 
+    def recall_all(self) -> None:
+        while self._launches:
+            self.recall(next(iter(self._launches)))
+
     def _fail(self, launch: _Launch, error: Exception) -> None:
         """It must not go on evicting, so it either keeps the room that it made or is barred."""
         self._release(launch)

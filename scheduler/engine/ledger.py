@@ -14,13 +14,21 @@ from scheduler.framework.plugin import NOMINATIONS, Change
 from scheduler.framework.profile import Profile, ProfileConfig
 from scheduler.objects.pod import PODS, Pod
 
+# Up to this size a gang is cheap to try again, and to tell of each new member.
+SMALL_GANG = 64
+
 
 class Backoff(NamedTuple):
     initial: float = 1.0
     longest: float = 10.0
+    per_member: float = 0.004
 
     def after(self, errors: int) -> float:
         return min(self.initial * 2.0 ** min(errors - 1, 64), self.longest)
+
+    def between_trials(self, members: int) -> float:
+        """Of a gang, so that a large one leaves time for others."""
+        return max(0, members - SMALL_GANG) * self.per_member
 
 
 class Ledger:
@@ -28,8 +36,8 @@ class Ledger:
         self.cluster = Cluster()
         self.profiles = {each.scheduler_name: Profile(each, self.cluster) for each in profiles}
         self.backoff = backoff
-        self.clock = Clock(now)
-        self.queue = Queue(self.profiles.values(), self.clock)
+        self.clock = Clock(now, self.cluster.journal)
+        self.queue = Queue(self.profiles.values(), self.clock, self.cluster.journal)
         self.reports: deque[Report] = deque()
         # A decision is checked again before it is written, unless this has stood still since.
         self.version = 0

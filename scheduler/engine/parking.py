@@ -27,12 +27,11 @@ class Offer(NamedTuple):
 
 class _Spot(NamedTuple):
     entry: Entry
-    ticket: int
     listeners: frozenset[Plugin]
 
 
 def _ticket(spot: _Spot) -> int:
-    return spot.ticket
+    return spot.entry.ticket
 
 
 def _listeners(spot: _Spot) -> frozenset[Plugin]:
@@ -54,7 +53,6 @@ class Parking:
         self._pods: Table[Pod] = Table()
         self._spots: Table[_Spot] = Table()
         self._listening: Counter[Plugin] = Counter()
-        self.ticket = 0
 
     def __len__(self) -> int:
         return len(self._spots)
@@ -63,8 +61,7 @@ class Parking:
         old, new = self._spots.get(uid), None
         if entry and entry.rejection:
             listeners = entry.rejection.listeners
-            new = _Spot(entry, old.ticket if old else self.ticket, listeners)
-            self.ticket += 1
+            new = _Spot(entry, listeners)
             self._listening.update(listeners)
         if old:
             self._listening.subtract(old.listeners)
@@ -74,7 +71,7 @@ class Parking:
     def parked_before(self, ticket: int) -> str | None:
         """The pod that has been parked longest, if that was before this ticket."""
         uid = next(iter(self._spots.keys()), None)
-        return uid if uid and self._spots[self._spots.row(uid)].ticket < ticket else None
+        return uid if uid and _ticket(self._spots[self._spots.row(uid)]) < ticket else None
 
     def first_helped(self, offer: Offer) -> str | None:
         spots = self._spots.all()

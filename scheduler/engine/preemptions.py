@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from scheduler.cluster.gang import Gang
 from scheduler.engine.commands import DeleteVictim, MarkVictim, Outcome, Result
 from scheduler.engine.entry import State
-from scheduler.engine.gangs import rest_for
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Preempted
 from scheduler.engine.statuses import Statuses
@@ -204,7 +203,7 @@ class Preemptions:
         if preemption.checked[0] is preemption.step and ledger.clock.now < preemption.checked[1]:
             return True
         preemption.version = ledger.version
-        rest = rest_for(len(eviction.places))
+        rest = ledger.backoff.between_trials(len(eviction.places))
         preemption.checked = preemption.step, ledger.clock.now + rest
         return preemption.committed or (
             all(

@@ -1,12 +1,13 @@
 """The pending pods of this scheduler, and whose turn it is."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
 
+from scheduler.cluster.journal import Journal
 from scheduler.engine.agenda import Agenda
 from scheduler.engine.clock import Clock
 from scheduler.engine.entry import MOVES, Entry, Rank, State
@@ -34,10 +35,11 @@ def _filtered(node: Node | None) -> object:
 
 
 class Queue:
-    def __init__(self, profiles: Iterable[Profile], clock: Clock) -> None:
+    def __init__(self, profiles: Iterable[Profile], clock: Clock, journal: Journal) -> None:
         self.entries: dict[str, Entry] = {}
-        self._clock = clock
+        self._clock, self._journal = clock, journal
         self._arrivals = count()
+        self._ticket = 0
         self._active: Agenda[str, Rank] = Agenda()
         self._parking = Parking(profiles)
         self._offers: deque[Offer] = deque()
@@ -70,6 +72,8 @@ class Queue:
     def move(self, uid: str, state: State, retry_at: float = float("inf"), **fields: Any) -> None:
         old = self.entries[uid]
         assert state in MOVES[old.state], (old.state, state)
+        if state is State.PARKED:
+            fields["ticket"], self._ticket = self._ticket, self._ticket + 1
         self._put(uid, replace(old, state=state, retry_at=retry_at, **fields))
 
     def wake(self, uid: str) -> None:
@@ -86,6 +90,7 @@ class Queue:
 
     def _put(self, uid: str, entry: Entry | None) -> None:
         old = self.entries.get(uid)
+        self._journal.record(self._put, uid, old)
         before, after = old.state if old else None, entry.state if entry else None
         if entry:
             self.entries[uid] = entry
@@ -101,16 +106,30 @@ class Queue:
             self._parking.put(uid, entry if after is State.PARKED else None)
         self._clock.at(entry.retry_at if entry else float("inf"), self._activate, uid)
 
+    def restorer(self) -> Callable[[], None]:
+        """Undoes what the journal does not see. There is none of it once all have had a turn."""
+        offers, taken, outdated = self._offers.copy(), self._taken.copy(), self._outdated_before
+
+        def restore() -> None:
+            self._offers, self._taken, self._outdated_before = offers, taken, outdated
+
+        return restore
+
     def changed(self, change: Change) -> None:
         if not self._parking:
             return
-        self._offers.append(Offer(change, self._parking.ticket))
+        self._offers.append(Offer(change, self._ticket))
         if len(self._offers) > len(self._parking) + _MOST_OFFERS:
             self.wake_all()
         if change.kind is NODES and _filtered(change.old) != _filtered(change.new):
             if self._outdated_before is None:
                 self._clock.at(self._clock.now + _RENEWAL_DELAY, self._renew, "")
-            self._outdated_before = self._parking.ticket
+            self._outdated_before = self._ticket
+
+    def renew_at_once(self) -> None:
+        if self._outdated_before is not None:
+            self._outdated_before = None
+            self.wake_all()
 
     def _renew(self, _: str) -> None:
         uid = self._parking.parked_before(self._outdated_before or 0)

@@ -41,6 +41,7 @@ class Statuses:
     def set(
         self, uid: str, reason: str, message: str, node_name: str = "", *, urgent: bool = False
     ) -> None:
+        self._ledger.cluster.journal.record(self.forget, uid)
         status = self._statuses.setdefault(uid, _Status())
         status.wanted, status.urgent = (reason, message, node_name), urgent
         self.review(uid)

@@ -36,8 +36,7 @@ class Rejection(NamedTuple):
     # When time alone may change the answer.
     retry_at: float = math.inf
     eviction: Eviction | None = None
-    # Only a toleration stands in its way.
-    blocked: bool = False
+    obstacle: Obstacle | None = None
     tried_preemption: bool = False
     # Those for whom room is kept, each naming its node.
     nominees: tuple[Pod, ...] = ()
@@ -46,6 +45,11 @@ class Rejection(NamedTuple):
     @property
     def listeners(self) -> frozenset[Plugin]:
         return self.plugins | self.also_woken_by
+
+    @property
+    def blocked(self) -> bool:
+        """Only a toleration stands in its way."""
+        return self.obstacle is not None and self.obstacle.cause is Cause.PROTECTED
 
     def evicting(self, eviction: Eviction) -> "Rejection":
         return self.saying(messages.waiting_for(eviction))._replace(
@@ -56,7 +60,7 @@ class Rejection(NamedTuple):
 
     def held_up(self, obstacle: Obstacle, now: float) -> "Rejection":
         return self.saying(messages.in_the_way(obstacle))._replace(
-            retry_at=obstacle.retry_at(now), blocked=obstacle.cause is Cause.PROTECTED
+            retry_at=obstacle.retry_at(now), obstacle=obstacle
         )
 
     def saying(self, words: str) -> "Rejection":
