@@ -25,7 +25,7 @@ test: $(READY) ## Run the tests, end-to-end ones included (ARGS go to pytest)
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 test-full: $(READY) ## Run the slow tests too, then the end-to-end ones on Kubernetes 1.31
-	@missing=; for need in buildah:buildah debootstrap:debootstrap promtool:prometheus; do \
+	@missing=; for need in buildah:buildah chromium:chromium debootstrap:debootstrap promtool:prometheus; do \
 	  command -v $${need%:*} >/dev/null || missing="$$missing $${need#*:}"; done; \
 	test -z "$$missing" || { echo "Programs are missing. On Debian: apt-get install$$missing"; exit 1; }
 	@test $$(id -u) = 0 || { echo "Run this as root: the image's test uses debootstrap and chroot."; exit 1; }
