@@ -1,21 +1,28 @@
 """Test a plugin on a virtual clock, with no cluster. docs/plugins.md is the guide."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar, final
 
 from scheduler.config import schema
 from scheduler.config.errors import ConfigError
-from scheduler.config.load import DEFAULT_SCHEDULER_NAME, parse_config
+from scheduler.config.load import parse_config
+from scheduler.engine.reports import Failed, Preempted, Report
+from scheduler.framework import extension
 from scheduler.framework.extension import Plugin
 from scheduler.framework.plugin import PluginError
+from scheduler.manifests.shapes import KINDS
+from scheduler.manifests.sources import from_objects
+from scheduler.objects.pod import Pod
 from scheduler.plugins.external import External
-from scheduler.simulation._core import Manifest, Simulation
+from scheduler.simulation.core import Core
+from scheduler.simulation.intake import Intake
 
 __all__ = ["Cluster"]
 
 _P = TypeVar("_P", bound=Plugin)
+# 2030-01-01T00:00:00Z
+_START = 1893456000
 
 
 @final
@@ -38,46 +45,65 @@ class Cluster:
         }
         document = {"apiVersion": schema.API_VERSION, "kind": schema.KIND, "profiles": [profile]}
         with _plain_errors():
-            self._simulation = Simulation(parse_config(document, "", plugins=plugins))
+            self._core = Core(parse_config(document, "", plugins=plugins), _START)
+        self._core.makes_calls, self._core.on_report = True, self._hear
+        self._intake = Intake(self._core)
+        self._evicted: list[str] = []
+
+    def _hear(self, report: Report) -> None:
+        if isinstance(report, Failed) and report.error:
+            raise report.error
+        if isinstance(report, Preempted):
+            self._evicted.append(_name(report.victim))
 
     def apply(self, *manifests: Mapping[str, Any]) -> None:
         """Create or replace the objects. The scheduler sees all of them before it decides."""
-        classes_first = sorted(manifests, key=lambda each: each["kind"] != "PriorityClass")
-        for manifest in map(_completed, classes_first):
-            kind = self._simulation.kinds.get(manifest["kind"])
-            if kind and (error := kind.decode(json.dumps(manifest).encode()).error):
-                raise ValueError(error)
-            self._simulation.put(manifest)
+        batch = self._intake.read(from_objects(map(_with_pod_slots, manifests)))
+        if batch.errors:
+            raise ValueError("\n".join(batch.errors))
+        with _plain_errors():
+            self._intake.apply(batch, updating=True)
         self.advance(0)
 
     def delete(self, name: str, kind: str = "Pod") -> None:
         with _plain_errors():
-            self._simulation.delete(name.removeprefix("default/"), kind)
+            if kind == "Pod":
+                self._core.remove_pod(self._pod(name))
+            else:
+                key = _key(name) if KINDS[kind].namespaced else name
+                if kind in self._intake.kept:
+                    self._intake.kept[kind].pop(key, None)
+                self._core.put(KINDS[kind], key, None)
+        self.advance(0)
 
     def advance(self, seconds: float) -> None:
         """Act on what plugins have asked for since the last call, and then let time pass."""
         with _plain_errors():
-            self._simulation.run()
-            self._simulation.advance(seconds)
+            self._core.advance(seconds)
 
     def node_of(self, name: str) -> str | None:
         """Where the pod is bound."""
-        return self._simulation.node_of(name.removeprefix("default/"))
+        return self._pod(name).node_name or None
 
     def message(self, name: str) -> str | None:
         """Why the pod is not bound, as its status says."""
-        return self._simulation.message(name.removeprefix("default/")) or None
+        entry = self._core.engine.queue.entries.get(self._pod(name).uid)
+        return entry.rejection.message if entry and entry.rejection else None
+
+    def _pod(self, name: str) -> Pod:
+        if (pod := self._core.pod(_key(name))) is None:
+            raise KeyError(f"there is no pod {name}")
+        return pod
 
     @property
     def waiting(self) -> list[str]:
         """The pods that wait at Permit."""
-        pods = (each.pod for each in self._plugins[0].waiting_pods()) if self._plugins else ()
-        return [self._simulation.key(pod.name, pod.namespace) for pod in pods]
+        return [_name(x.pod) for x in self._plugins[0].waiting_pods()] if self._plugins else []
 
     @property
     def evicted(self) -> list[str]:
         """The victims of preemption so far, in order. Each was gone at once."""
-        return list(self._simulation.evicted)
+        return list(self._evicted)
 
     def plugin(self, kind: type[_P]) -> _P:
         """The instance that the scheduler calls."""
@@ -87,7 +113,7 @@ class Cluster:
 
     @property
     def _plugins(self) -> list[Plugin]:
-        every = self._simulation.engine.profiles[DEFAULT_SCHEDULER_NAME].plugins.values()
+        every = self._core.profile.plugins.values()
         return [each.instance for each in every if isinstance(each, External)]
 
 
@@ -106,23 +132,18 @@ def _plain_errors() -> Iterator[None]:
     raise raised
 
 
-def _completed(given: Mapping[str, Any]) -> Manifest:
-    """A copy, with what the API server and a kubelet would fill in."""
-    manifest: Manifest = json.loads(json.dumps(given), object_hook=_with_quantities)
-    manifest["metadata"] = {"labels": {}, "annotations": {}} | manifest["metadata"]
-    if manifest["kind"] in ("Pod", "PodGroup", "PodDisruptionBudget"):
-        manifest["metadata"].setdefault("namespace", "default")
-    if manifest["kind"] == "Pod":
-        manifest.setdefault("spec", {}).setdefault("schedulerName", DEFAULT_SCHEDULER_NAME)
-    if manifest["kind"] == "Node":
-        manifest.setdefault("status", {}).setdefault("allocatable", {}).setdefault("pods", "110")
-    return manifest
+def _key(name: str) -> str:
+    return name if "/" in name else f"default/{name}"
 
 
-def _with_quantities(fields: dict[str, Any]) -> dict[str, Any]:
-    for name in ("requests", "limits", "overhead", "allocatable", "minResources"):
-        if isinstance(fields.get(name), dict):
-            fields[name] = {resource: str(amount) for resource, amount in fields[name].items()}
-    if isinstance(fields.get("limits"), dict):
-        fields["requests"] = fields["limits"] | fields.get("requests", {})
-    return fields
+def _name(pod: Pod | extension.Pod) -> str:
+    return f"{pod.namespace}/{pod.name}".removeprefix("default/")
+
+
+def _with_pod_slots(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
+    """As a kubelet would give a node."""
+    if manifest.get("kind") != "Node":
+        return manifest
+    status = manifest.get("status", {})
+    amounts = {"pods": 110, **status.get("allocatable", status.get("capacity", {}))}
+    return {**manifest, "status": {**status, "allocatable": amounts}}

@@ -8,8 +8,8 @@ from scheduler.engine.reports import Rejected
 from scheduler.framework.cycle import scores
 from scheduler.framework.plugin import PluginError
 from scheduler.plugins.external import External
-from scheduler.simulation._core import Simulation
 from tests.invariants import validate
+from tests.stage import Stage
 
 GATED = {"schedulingGates": [{"name": "stay"}]}
 
@@ -23,7 +23,7 @@ def with_args(plugin, **args):
     return {"profiles": [{"pluginConfig": [{"name": plugin, "args": args}]}]}
 
 
-class World(Simulation):
+class World(Stage):
     def __init__(self, config=None, plugins=()):
         self.commands = []
         self.reports = []

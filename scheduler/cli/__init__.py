@@ -9,7 +9,10 @@ import typer
 
 from scheduler.cli.avoid import avoid
 from scheduler.cli.doctor import doctor
+from scheduler.cli.explain import explain
 from scheduler.cli.run import run
+from scheduler.cli.simulate import simulate
+from scheduler.cli.snapshot import snapshot
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command()(explain)
+app.command()(simulate)
+app.command()(snapshot)
 app.command()(doctor)
 app.command()(avoid)
 
@@ -38,9 +44,13 @@ def _tenure(
     """A Kubernetes secondary scheduler that promises run time to batch and GPU work."""
 
 
-def main() -> None:
+def main(name: str = "tenure") -> None:
     # numpy would start a thread for each of the host's cores, and none would have any work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # By default the collector would go over the libraries again and again while they load.
     gc.set_threshold(20_000)
-    app(prog_name="tenure")
+    app(prog_name=name)
+
+
+def kubectl_plugin() -> None:
+    main("kubectl tenure")

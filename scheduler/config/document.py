@@ -1,12 +1,17 @@
 """YAML or JSON to plain values, within limits that no honest file comes near.
 
-libyaml does the parsing. Its tree is turned into values here, because PyYAML lets a repeated key
-win in silence, puts no bound on aliases, and makes dates of what Kubernetes takes for strings.
+libyaml does the parsing. Its events are turned into values here, because PyYAML lets a repeated
+key win in silence, puts no bound on aliases or nesting, and makes dates of what Kubernetes takes
+for strings.
 """
 
+import io
+import os
 import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import yaml
 from yaml.constructor import SafeConstructor
@@ -14,41 +19,84 @@ from yaml.reader import ReaderError
 
 from scheduler.config.errors import ConfigError, quoted
 
-MAX_BYTES = 2**20  # What a ConfigMap holds.
-MAX_DEPTH = 64
-MAX_VALUES = 100_000
 
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
-_TOO_MANY = f"more than {MAX_VALUES:,} values, counting an alias as all that it stands for"
+class Limits(NamedTuple):
+    mebibytes: int
+    depth: int
+    # In one object, and then in all that a file's aliases stand for.
+    values: int
+    aliased: int
+
+
+# A MiB is what a ConfigMap holds.
+SMALL = Limits(mebibytes=1, depth=64, values=100_000, aliased=100_000)
+
 _LONGEST_NUMBER = 100
+# A long string counts as one value for each so many characters.
+_CHARACTERS = 32
 _TAG = "tag:yaml.org,2002:"
+_MERGE = "<<"
 
 
-class _Loader(yaml.CSafeLoader):
-    """Also takes 1e3 for a number, as JSON and Kubernetes do."""
+class Dumper(yaml.CSafeDumper):
+    """Its resolver also takes 1e3 for a number, as JSON and Kubernetes do."""
 
 
 _EXPONENT = re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+$")
-_Loader.add_implicit_resolver(_TAG + "float", _EXPONENT, "-0123456789")
+Dumper.add_implicit_resolver(_TAG + "float", _EXPONENT, "-0123456789")
+_resolve: Callable[..., str] = Dumper(io.StringIO()).resolve
 
 
-def read_file(path: Path) -> bytes:
-    """Stops just past the limit, since a pipe or a device may never end."""
+class Document(NamedTuple):
+    number: int
+    line: int
+    value: Any
+    # The place and cause of the first fault that did not keep the rest from being read.
+    fault: tuple[str, ...]
+
+
+def read_file(path: Path, limits: Limits = SMALL) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return read_stream(file, str(path), limits)
     except OSError as error:
         raise ConfigError(str(path), f"cannot be read: {error.strerror}") from None
 
 
+def read_stream(file: BinaryIO, source: str, limits: Limits) -> bytes:
+    """Stops just past the limit, since a pipe or a device may never end."""
+    size = os.fstat(file.fileno()).st_size
+    _check_size(size, source, limits)
+    data = file.read(size or (limits.mebibytes << 20) + 1)
+    _check_size(len(data), source, limits)
+    return data
+
+
+def _check_size(size: int, source: str, limits: Limits) -> None:
+    if size > limits.mebibytes << 20:
+        raise ConfigError(source, f"is larger than {limits.mebibytes:,} MiB")
+
+
 def parse_documents(data: bytes, source: str) -> list[Any]:
-    """The documents that are not empty, as dicts with string keys, lists and scalars."""
-    if len(data) > MAX_BYTES:
-        raise ConfigError(source, f"is larger than {MAX_BYTES >> 20} MiB")
+    """Those of a small file, which must have no fault at all."""
+    values = []
+    for document in documents(data, source, SMALL):
+        if document.fault:
+            raise ConfigError(source, *document.fault)
+        values.append(document.value)
+    return values
+
+
+def documents(
+    data: bytes, source: str, limits: Limits, pack: Callable[[Any], Any] | None = None
+) -> Iterator[Document]:
+    """Those that are not empty, as dicts with string keys, lists and scalars.
+
+    `pack` is given each of a List's items as it ends, so that they are not all held as dicts.
+    """
+    _check_size(len(data), source, limits)
     try:
-        _measure(data)
-        builder = _Builder()
-        documents = [builder.value(root, 0) for root in yaml.compose_all(data, _Loader)]
+        yield from _Builder(data, limits, pack).documents()
     except ReaderError as error:
         cause = f"{error.reason}; save the file as UTF-8 text"
         raise ConfigError(source, f"byte {error.position}", cause) from None
@@ -56,7 +104,6 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
         raise ConfigError(source, "a tag has % escapes that are not UTF-8") from None
     except yaml.MarkedYAMLError as error:
         raise ConfigError(source, _place(error.problem_mark), _cause(data, error)) from None
-    return [document for document in documents if document is not None]
 
 
 def _place(mark: Any) -> str:
@@ -73,67 +120,117 @@ def _cause(data: bytes, error: yaml.MarkedYAMLError) -> str:
     return cause
 
 
-def _fault(where: Any, cause: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)
+def _fault(event: Any, cause: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=cause, problem_mark=event.start_mark)
 
 
-def _measure(data: bytes) -> None:
-    """The C composer recurses, and would overflow the stack. The parser beneath it does not."""
-    depth = values = 0
-    for event in yaml.parse(data, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        values += isinstance(event, yaml.NodeEvent)
-        if depth > MAX_DEPTH or values > MAX_VALUES:
-            raise _fault(event, _TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
+@lru_cache(maxsize=4096)
+def _typed(text: str, tag: str | None) -> Any:
+    """A scalar that has a tag or no quotes."""
+    tag = tag or _resolve(yaml.ScalarNode, text, (True, False))
+    kind = tag.removeprefix(_TAG)
+    if kind in ("str", "timestamp", "value", "merge"):
+        return text
+    try:
+        if kind in ("null", "bool", "int", "float") and len(text) <= _LONGEST_NUMBER:
+            return SafeConstructor().construct_object(yaml.ScalarNode(tag, text))
+    except (ValueError, LookupError):
+        pass
+    raise ValueError(f"cannot read {quoted(text)} as {quoted(kind)}")
 
 
 class _Builder:
-    """Follows aliases, and so has to hold the limits a second time."""
+    """What an alias stands for is shared and only counted, so that a refusal is quick."""
 
-    def __init__(self) -> None:
-        self.values = 0
-        self.scalars = SafeConstructor()
+    def __init__(self, data: bytes, limits: Limits, pack: Callable[[Any], Any] | None) -> None:
+        self._next: Callable[[], Any] = yaml.CBaseLoader(data).get_event
+        self._limits, self._pack = limits, pack
+        # Each anchor's value, size and height.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._size = self._aliased = self._deepest = 0
+        self._fault: tuple[str, ...] = ()
 
-    def value(self, node: yaml.Node, depth: int) -> Any:
-        self.values += 1
-        if self.values > MAX_VALUES:
-            raise _fault(node, _TOO_MANY)
-        if isinstance(node, yaml.ScalarNode):
-            return self._scalar(node)
-        if depth == MAX_DEPTH:
-            raise _fault(node, _TOO_DEEP)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.value(item, depth + 1) for item in node.value]
-        return self._mapping(node, depth + 1)
+    def documents(self) -> Iterator[Document]:
+        number = 0
+        while event := self._next():
+            if isinstance(event, yaml.DocumentStartEvent):
+                number, self._size, self._fault, first = number + 1, 0, (), self._next()
+                self._anchors.clear()
+                if (value := self._value(first, 0)) is not None or self._fault:
+                    yield Document(number, first.start_mark.line + 1, value, self._fault)
 
-    def _scalar(self, node: yaml.ScalarNode) -> Any:
-        kind = node.tag.removeprefix(_TAG)
-        if kind in ("str", "timestamp", "value", "merge"):
-            return node.value
-        try:
-            if kind in ("null", "bool", "int", "float") and len(node.value) <= _LONGEST_NUMBER:
-                return self.scalars.construct_object(node)
-        except (ValueError, LookupError):
-            pass
-        raise _fault(node, f"cannot read {quoted(node.value)} as {quoted(kind)}")
+    def _complain(self, event: Any, cause: str) -> None:
+        self._fault = self._fault or (_place(event.start_mark), cause)
 
-    def _mapping(self, node: yaml.Node, depth: int) -> dict[str, Any]:
+    def _count(self, event: Any, size: int, depth: int) -> None:
+        self._size += size
+        if self._size > self._limits.values:
+            cause = "values, counting an alias as all that it stands for"
+            raise _fault(event, f"more than {self._limits.values:,} {cause}")
+        if depth > self._deepest:
+            self._deepest = depth
+            if depth > self._limits.depth:
+                raise _fault(event, f"nested more than {self._limits.depth} levels deep")
+
+    def _value(self, event: Any, depth: int, *, items: bool = False) -> Any:
+        if event.anchor is None:
+            return self._plain(event, depth, items)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _fault(event, "found undefined alias")
+            value, size, height = self._anchors[event.anchor]
+            self._count(event, size, depth + height)
+            self._aliased += size
+            if self._aliased > self._limits.aliased:
+                raise _fault(event, f"aliases stand for more than {self._limits.aliased:,} values")
+            return value
+        size, deepest, self._deepest = self._size, self._deepest, depth
+        value = self._plain(event, depth, False)
+        self._anchors[event.anchor] = value, self._size - size, self._deepest - depth
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _plain(self, event: Any, depth: int, items: bool) -> Any:
+        if type(event) is yaml.ScalarEvent:
+            self._count(event, 1 + len(event.value) // _CHARACTERS, depth)
+            try:
+                typed = event.tag or event.implicit[0]
+                return _typed(event.value, event.tag) if typed else event.value
+            except ValueError as error:
+                self._complain(event, str(error))
+                return None
+        self._count(event, 1, depth + 1)
+        if type(event) is yaml.MappingStartEvent:
+            return self._mapping(depth + 1)
+        sequence = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            size, value = self._size, self._value(event, depth + 1)
+            if items and self._pack:
+                self._size, value = size + 1, self._pack(value)
+            sequence.append(value)
+        return sequence
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        lines: dict[str, int] = {}
-        for key, item in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise _fault(key, "a key must be a string; is this an unfilled {{ template }}?")
-            if key.value in lines:
-                raise _fault(key, f"the key {quoted(key.value)} repeats line {lines[key.value]}")
-            lines[key.value] = key.start_mark.line + 1
-            value = self.value(item, depth)
-            if key.tag != _TAG + "merge":
-                mapping[key.value] = value
+        keys: dict[str, Any] = {}
+        while type(key := self._next()) is not yaml.MappingEndEvent:
+            plain = type(key) is yaml.ScalarEvent and key.anchor is None
+            name = key.value if plain else self._value(key, depth)
+            if not isinstance(name, str):
+                self._complain(key, "a key must be a string; is this an unfilled {{ template }}?")
+                name = ""
+            self._size += len(name) // _CHARACTERS
+            value = self._value(self._next(), depth, items=depth == 1 and name == "items")
+            if name == _MERGE and plain and key.implicit[0]:
+                for merged in value if isinstance(value, list) else [value]:
+                    if isinstance(merged, dict):
+                        mapping = merged | mapping
+                    else:
+                        self._complain(key, "<< takes a mapping or a list of mappings")
                 continue
-            for merged in value if isinstance(value, list) else [value]:
-                if not isinstance(merged, dict):
-                    raise _fault(key, "<< takes a mapping or a list of mappings")
-                for name in merged:
-                    mapping.setdefault(name, merged[name])
+            # Charts often repeat a label. That is only a fault if the values differ.
+            if keys.setdefault(name, key) is not key and mapping[name] != value:
+                first = keys[name].start_mark.line + 1
+                self._complain(key, f"the key {quoted(name)} repeats line {first}")
+            mapping[name] = value
         return mapping

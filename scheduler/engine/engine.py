@@ -61,6 +61,8 @@ class Engine:
         self._cycle: Generator[None, None, None] | None = None
         self._put_off: deque[tuple[Kind[Any] | None, Callable[[], None]]] = deque()
         self._leading = True
+        # If set, it decides for the pods of every other scheduler.
+        self.stand_in: Profile | None = None
         self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
         self._keeps_annotations = any(isinstance(each, Stages) for each in self._plugins)
         for profile in self.profiles.values():
@@ -166,18 +168,21 @@ class Engine:
 
     def _observe_pod(self, uid: str, pod: Pod | None) -> None:
         self.gangs.observe(uid, pod)
-        if pod and pod.phase in ("Succeeded", "Failed"):
+        if pod and pod.finished:
             # It holds no room, though it may have been bound unseen.
             self._leave_queue(uid, pod.node_name)
             self._ledger.place(uid, None)
         elif pod and pod.node_name:
             self._leave_queue(uid, pod.node_name)
             self._ledger.place(uid, pod)
-        elif pod and not pod.terminating and pod.spec.scheduler_name in self.profiles:
-            self._observe_pending(pod, self.profiles[pod.spec.scheduler_name])
+        elif pod and not pod.terminating and (profile := self.profile_of(pod)):
+            self._observe_pending(pod, profile)
         else:
             self._leave_queue(uid, "")
             self._ledger.place(uid, None)
+
+    def profile_of(self, pod: Pod) -> Profile | None:
+        return self.profiles.get(pod.spec.scheduler_name, self.stand_in)
 
     def _observe_pending(self, pod: Pod, profile: Profile) -> None:
         ledger, uid = self._ledger, pod.uid

@@ -134,7 +134,7 @@ class Gangs:
             # One is enough, since it brings the others along.
             parked = parked[:1]
         elif gang:
-            parked = [each for each in parked if each.rejection and each.rejection.of_gang]
+            parked = [each for each in parked if each.rejection and each.rejection.shortfall]
         for entry in parked:
             queue.wake(entry.pod.uid)
 
@@ -144,7 +144,7 @@ class Gangs:
             return Muster([entry])
 
         def told(entries: list[Entry], reason: str) -> Muster:
-            rejection = Rejection(unavailable(profile, reason), of_gang=True)
+            rejection = Rejection(unavailable(profile, reason), shortfall=f"{reason}.")
             return Muster(entries, rejection=rejection)
 
         if profile.coscheduling is None:

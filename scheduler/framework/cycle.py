@@ -40,7 +40,8 @@ class Rejection(NamedTuple):
     tried_preemption: bool = False
     # Those for whom room is kept, each naming its node.
     nominees: tuple[Pod, ...] = ()
-    of_gang: bool = False
+    # What its gang lacks, if that is why.
+    shortfall: str = ""
 
     @property
     def listeners(self) -> frozenset[Plugin]:

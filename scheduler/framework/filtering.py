@@ -54,12 +54,15 @@ class Filtering:
             yield nodes.adding(self._ahead)
         yield nodes
 
-    def feasible(self, nodes: View) -> Mask:
-        failed = ~nodes.flags(columns.present)
+    def misfits(self, nodes: View) -> Iterator[Misfit]:
         for view in self._passes(nodes):
             for check in self.checks.values():
-                for misfit in check(view):
-                    failed |= misfit.nodes
+                yield from check(view)
+
+    def feasible(self, nodes: View) -> Mask:
+        failed = ~nodes.flags(columns.present)
+        for misfit in self.misfits(nodes):
+            failed |= misfit.nodes
         return ~failed
 
     def diagnose(self, nodes: View) -> Diagnosis:

@@ -99,7 +99,7 @@ class GangCycle:
 
     def decide(self) -> Generator[None, None, Placement | Rejection]:
         if not self._cluster.node_count:
-            return Rejection(messages.NO_NODES, of_gang=True)
+            return Rejection(messages.NO_NODES, shortfall=messages.NO_NODES)
         with self._cluster.journal.trial():
             for uid in self._homes:
                 self._cluster.put_nominee(uid, None)
@@ -331,7 +331,7 @@ class GangCycle:
             tried_preemption=profile.preemption is not None,
             # Its bound members are useless until the rest come, so room is saved up for those.
             nominees=tuple(plain.places) if self._gang.half_bound and plain.resolvable else (),
-            of_gang=True,
+            shortfall=shortfall,
         )
         if evicting is None:
             return rejection.saying(self._meek) if self._meek and profile.preemption else rejection

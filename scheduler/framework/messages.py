@@ -3,9 +3,10 @@
 import math
 
 from scheduler.framework.eviction import Eviction
-from scheduler.framework.plugin import Preemption
+from scheduler.framework.plugin import Plugin, Preemption
 from scheduler.framework.preemption import Cause, Obstacle
 from scheduler.objects.meta import rfc3339
+from scheduler.objects.pod import Pod
 
 NO_NODES = "no nodes available to schedule pods"
 NEVER_PREEMPTS = "It evicts nobody, since its preemptionPolicy is Never."
@@ -29,8 +30,12 @@ def in_the_way(obstacle: Obstacle) -> str:
         return f"{subject} should have terminated by {rfc3339(pod.deleted_at)}, but is still there."
     if cause is Cause.REFUSED:
         return f"{subject} is passed over until {rfc3339(until)}: its deletion was refused."
+    return protected(pod, until, rule)
+
+
+def protected(pod: Pod, until: float, rule: Plugin | None) -> str:
     span = f"until {rfc3339(until)}" if until < math.inf else "for as long as it runs"
     protector = f"PriorityClass {pod.spec.priority_class_name}"
     if rule and not isinstance(rule, Preemption):
         protector = f"plugin {rule.name}"
-    return f"{subject} is protected by {protector} {span}."
+    return f"Pod {pod.key} on node {pod.node_name} is protected by {protector} {span}."

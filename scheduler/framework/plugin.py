@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.objects.meta import Kind, Reference
+from scheduler.objects.meta import Fields, Kind, Reference
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 
@@ -18,6 +18,17 @@ MAX_SCORE = 100
 
 class Args(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     """A plugin's entry in `pluginConfig`. `__post_init__` raises ValueError("field: cause")."""
+
+
+class Remedy(NamedTuple):
+    """One reason on one node, in full."""
+
+    # The same on all nodes that fail alike, such as an amount or a taint.
+    cause: str
+    # What would lift the objection there.
+    change: str
+    # How far the node is from passing: up to 1 for a matter of degree.
+    distance: float = 1
 
 
 class Misfit(NamedTuple):
@@ -29,6 +40,7 @@ class Misfit(NamedTuple):
     unresolvable: Mask | bool = False
     # kube-scheduler finds this one in PreFilter, so it goes before every filter's reason.
     early: bool = False
+    remedy: Callable[[Node], Remedy] | None = None
 
 
 # Judges nodes for one pod. Preemption calls it many times, with other pods supposed gone.
@@ -68,7 +80,7 @@ class Change(NamedTuple):
 
 
 # Stands for a pod's nomination in a Change, since its room is held but it is not there.
-NOMINATIONS: Kind[Pod] = Kind("Nomination", "", "", parse=lambda raw: NotImplemented)
+NOMINATIONS: Kind[Pod] = Kind("Nomination", "", "", Fields, lambda raw: NotImplemented)
 
 
 class Notice(NamedTuple):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
@@ -130,6 +131,17 @@ class Lower:
         places = np.searchsorted(self.pods.numbers, rows.numbers)
         rule = max(self._verdicts, key=lambda rule: self._verdicts[rule][places].max())
         return pods[self._verdicts[rule][places].argmax()], rule
+
+
+def protection(profile: Profile, pod: Pod, now: float) -> tuple[float, EvictionRule | None]:
+    """Until when a standing pod withstands the least pod that outranks it, and by what rule."""
+    rows = profile.cluster.pods.rows([pod.uid])
+    since = _since(profile.cluster, rows, now)
+    rival = replace(pod, spec=replace(pod.spec, priority=pod.priority + 1))
+    rules = profile.eviction_rules if since[0] != WAITING else []
+    times = ((float(rule.evictable_from(rows, since, rival)[0]), rule) for rule in rules)
+    until, rule = max(times, key=lambda each: each[0], default=(-math.inf, None))
+    return math.inf if until > now + _FOR_EVER else until, rule
 
 
 def _since(cluster: Cluster, pods: Rows[Pod], now: float) -> Floats:

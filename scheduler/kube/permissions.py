@@ -26,9 +26,7 @@ class Permission(NamedTuple):
 def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
     """`lease` is its namespace and name, if there is an election."""
     permissions = [
-        Permission(verb, kind.api_version.rpartition("/")[0], kind.plural)
-        for kind in kinds
-        for verb in ("list", "watch")
+        Permission(verb, kind.group, kind.plural) for kind in kinds for verb in ("list", "watch")
     ]
     permissions += [
         Permission("create", "", "pods/binding"),

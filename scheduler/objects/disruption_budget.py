@@ -17,7 +17,9 @@ class DisruptionBudget(Struct, frozen=True, gc=False):
 
 
 class _BudgetSpec(Fields, frozen=True):
-    selector: LabelSelector = LabelSelector()
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _BudgetStatus(Fields, frozen=True):
@@ -33,7 +35,7 @@ class _BudgetFields(Fields, frozen=True):
 
 def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, DisruptionBudget]:
     fields = msgspec.json.decode(raw, type=_BudgetFields)
-    selector = fields.spec.selector.requirements
+    selector = fields.spec.selector.requirements if fields.spec.selector else ()
     return fields.metadata, DisruptionBudget(
         fields.metadata.namespace,
         () if any(map(fault, selector)) else selector,
@@ -42,4 +44,6 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, DisruptionBudget]:
     )
 
 
-DISRUPTION_BUDGETS = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", _parse)
+DISRUPTION_BUDGETS = Kind(
+    "PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", _BudgetFields, _parse
+)

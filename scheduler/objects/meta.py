@@ -100,11 +100,18 @@ class Kind(Generic[T]):
     name: str
     api_version: str
     plural: str
+    # All that `parse` reads. Snapshots keep this much, and manifests are checked against it.
+    fields: type[Fields]
     parse: Callable[[bytes | Raw], tuple[ObjectMeta, T]]
     salvage: Callable[[bytes | Raw, ObjectMeta, str], T] | None = None
     keyed_by_uid: bool = False
+    namespaced: bool = True
     # Its CRD need not be installed.
     optional: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str = "") -> str:
         root = "/apis/" if "/" in self.api_version else "/api/"

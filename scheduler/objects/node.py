@@ -37,6 +37,7 @@ class _NodeSpec(Fields, frozen=True):
 
 
 class _NodeStatus(Fields, frozen=True):
+    capacity: dict[str, str] = {}
     allocatable: dict[str, str] = {}
     images: tuple[Image, ...] = ()
 
@@ -73,4 +74,4 @@ def _salvage(raw: bytes | Raw, meta: ObjectMeta, error: str) -> Node:
     return Node(meta.name)
 
 
-NODES = Kind("Node", "v1", "nodes", _parse, _salvage)
+NODES = Kind("Node", "v1", "nodes", _NodeFields, _parse, _salvage, namespaced=False)

@@ -7,6 +7,10 @@ from scheduler.objects.meta import Fields, Kind, ObjectMeta
 from scheduler.objects.selectors import LabelSelector, Selector, equalities
 
 
+class _Labelled(Fields, frozen=True):
+    metadata: ObjectMeta
+
+
 class _MapSpec(Fields, frozen=True):
     selector: dict[str, str] = {}
 
@@ -36,14 +40,14 @@ def _selector(raw: bytes | Raw) -> tuple[ObjectMeta, Selector]:
 
 
 def _labels(raw: bytes | Raw) -> tuple[ObjectMeta, dict[str, str]]:
-    meta = msgspec.json.decode(raw, type=_ByMap).metadata
+    meta = msgspec.json.decode(raw, type=_Labelled).metadata
     return meta, meta.labels
 
 
-NAMESPACES = Kind("Namespace", "v1", "namespaces", _labels)
-SERVICES = Kind("Service", "v1", "services", _map)
+NAMESPACES = Kind("Namespace", "v1", "namespaces", _Labelled, _labels, namespaced=False)
+SERVICES = Kind("Service", "v1", "services", _ByMap, _map)
 CONTROLLERS = (
-    Kind("ReplicationController", "v1", "replicationcontrollers", _map),
-    Kind("ReplicaSet", "apps/v1", "replicasets", _selector),
-    Kind("StatefulSet", "apps/v1", "statefulsets", _selector),
+    Kind("ReplicationController", "v1", "replicationcontrollers", _ByMap, _map),
+    Kind("ReplicaSet", "apps/v1", "replicasets", _BySelector, _selector),
+    Kind("StatefulSet", "apps/v1", "statefulsets", _BySelector, _selector),
 )

@@ -5,8 +5,8 @@ from msgspec import field
 from scheduler.objects.meta import Fields
 from scheduler.objects.selectors import LabelSelector, NodeSelector, PreferredSchedulingTerm
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class Taint(Fields, frozen=True):
@@ -48,8 +48,8 @@ class HostPort(Fields, frozen=True):
 
 
 class NodeAffinity(Fields, frozen=True):
-    required: NodeSelector | None = field(default=None, name=_REQUIRED)
-    preferred: tuple[PreferredSchedulingTerm, ...] = field(default=(), name=_PREFERRED)
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: tuple[PreferredSchedulingTerm, ...] = field(default=(), name=PREFERRED)
 
 
 class PodAffinityTerm(Fields, frozen=True):
@@ -65,8 +65,8 @@ class WeightedPodAffinityTerm(Fields, frozen=True):
 
 
 class PodAffinity(Fields, frozen=True):
-    required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
-    preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=_PREFERRED)
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
+    preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=PREFERRED)
 
 
 class Affinity(Fields, frozen=True, cache_hash=True):

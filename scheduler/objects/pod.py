@@ -26,7 +26,7 @@ from scheduler.objects.selectors import Selector, equalities
 WAITING = -math.inf
 
 # Volume sources that limit where a pod can run.
-_PLACED_VOLUMES = frozenset(
+PLACED_VOLUMES = frozenset(
     {
         "awsElasticBlockStore",
         "azureDisk",
@@ -101,6 +101,10 @@ class Pod(Struct, frozen=True, gc=False):
         return self.deleted_at < math.inf
 
     @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
     def reference(self) -> Reference:
         return Reference("v1", "Pod", self.name, self.uid, self.namespace)
 
@@ -111,7 +115,7 @@ def _spec(spec: PodSpec) -> Spec:
         f"spec.volumes[].{source}"
         for volume in spec.volumes
         for source in volume
-        if source in _PLACED_VOLUMES
+        if source in PLACED_VOLUMES
     ]
     if spec.resource_claims:
         unsupported.append("spec.resourceClaims")
@@ -203,4 +207,4 @@ def _salvage(raw: bytes | Raw, meta: ObjectMeta, error: str) -> Pod:
 
 
 # Finished pods are watched too: a gang must tell one that succeeded from one that was deleted.
-PODS = Kind("Pod", "v1", "pods", _parse, _salvage, keyed_by_uid=True)
+PODS = Kind("Pod", "v1", "pods", PodFields, _parse, _salvage, keyed_by_uid=True)

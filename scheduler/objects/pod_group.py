@@ -71,4 +71,6 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, PodGroup]:
     )
 
 
-POD_GROUPS = Kind("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", _parse, optional=True)
+POD_GROUPS = Kind(
+    "PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", _GroupFields, _parse, optional=True
+)

@@ -76,6 +76,8 @@ def _meant(key: str) -> str | None:
 class _PriorityClassFields(Fields, frozen=True):
     metadata: ObjectMeta
     value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
 
 
 def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, PriorityClass]:
@@ -85,4 +87,11 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, PriorityClass]:
     return meta, PriorityClass(meta.name, meta.uid, fields.value, policy, tuple(problems))
 
 
-PRIORITY_CLASSES = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", _parse)
+PRIORITY_CLASSES = Kind(
+    "PriorityClass",
+    "scheduling.k8s.io/v1",
+    "priorityclasses",
+    _PriorityClassFields,
+    _parse,
+    namespaced=False,
+)

@@ -26,6 +26,15 @@ class Requirement(Fields, frozen=True):
     operator: str = ""
     values: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        """As in `kubectl get -l`."""
+        if self.operator in ("Exists", "DoesNotExist"):
+            return "!" * (self.operator != "Exists") + self.key
+        if len(self.values) != 1:
+            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+        sign = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}.get(self.operator, self.operator)
+        return f"{self.key}{sign}{self.values[0]}"
+
     def accepts(self, value: str | None) -> bool:
         """Whether a label with this value, or its absence, meets a valid requirement."""
         match self.operator:
@@ -71,6 +80,10 @@ Selector = tuple[Requirement, ...]
 
 def equalities(labels: Mapping[str, str]) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+def spelt(selector: Selector) -> str:
+    return ",".join(map(str, selector))
 
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:

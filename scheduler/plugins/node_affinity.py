@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from scheduler.framework.plugin import (
     Check,
     Filter,
     Misfit,
+    Remedy,
     Scorer,
     UnschedulableError,
     normalized,
@@ -19,7 +21,7 @@ from scheduler.framework.plugin import (
 from scheduler.objects import placement
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
-from scheduler.objects.selectors import NodeSelector, Selector, selects
+from scheduler.objects.selectors import NodeSelector, Selector, selects, spelt
 
 
 class NodeAffinityArgs(Args, frozen=True):
@@ -40,7 +42,7 @@ def wanted_nodes(pod: Pod, nodes: Rows[Node]) -> Mask:
     return mask & columns.matching_any(nodes, required) if required else mask
 
 
-def _named_nodes(required: NodeSelector | None) -> set[str] | None:
+def named_nodes(required: NodeSelector | None) -> set[str] | None:
     """The only nodes possible, if every term names its own, as a DaemonSet's pods do."""
     if not required or not required.node_selector_terms:
         return None
@@ -66,6 +68,26 @@ def _allows(selector: NodeSelector | None, node: Node) -> bool:
     )
 
 
+def _remedy(selector: Selector, required: NodeSelector | None, node: Node) -> Remedy:
+    """What the node lacks of the selector, and of the term that it comes nearest to."""
+
+    def unmet(wanted: Selector, labels: dict[str, str]) -> Selector:
+        return tuple(each for each in wanted if not each.accepts(labels.get(each.key)))
+
+    lacking = unmet(selector, node.labels)
+    if required:
+        options = [
+            unmet(term.match_expressions, node.labels)
+            + unmet(term.match_fields, {"metadata.name": node.name})
+            for term in required.node_selector_terms or ()
+            if not term.fault and (term.match_expressions or term.match_fields)
+        ]
+        if not options:
+            return Remedy("no term is valid", "a valid term in the node affinity", 3)
+        lacking += min(options, key=len)
+    return Remedy(spelt(lacking), f"to match {spelt(lacking)}", len(lacking))
+
+
 class NodeAffinity(Filter, Scorer):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeAffinityArgs
@@ -76,23 +98,24 @@ class NodeAffinity(Filter, Scorer):
         required = pod.spec.affinity.node_affinity.required
         if not (added or required or pod.spec.node_selector):
             return None
-        names = _named_nodes(required)
+        names = named_nodes(required)
         if names == set():
             raise UnschedulableError(self, "pod affinity terms conflict")
 
         def check(nodes: View) -> Iterator[Misfit]:
+            remedy = partial(_remedy, pod.spec.node_selector, required)
             if names:
                 # kube-scheduler tries a nominated node in any case, and keeps that verdict.
                 others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
-                yield Misfit(NOT_NAMED, others, unresolvable=True, early=True)
+                yield Misfit(NOT_NAMED, others, unresolvable=True, early=True, remedy=remedy)
             unwanted = ~wanted_nodes(pod, nodes)
             if added:
                 allowed = columns.matching_any(nodes, added)
                 reason = "node(s) didn't match scheduler-enforced node affinity"
-                yield Misfit(reason, ~allowed, unresolvable=True)
+                yield Misfit(reason, ~allowed, True, remedy=partial(_remedy, (), added))
                 unwanted &= allowed
             reason = "node(s) didn't match Pod's node affinity/selector"
-            yield Misfit(reason, unwanted, unresolvable=True)
+            yield Misfit(reason, unwanted, unresolvable=True, remedy=remedy)
 
         return check
 

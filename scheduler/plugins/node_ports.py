@@ -4,7 +4,8 @@ import numpy as np
 
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit
+from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit, Remedy
+from scheduler.objects.node import Node
 from scheduler.objects.placement import HostPort
 from scheduler.objects.pod import PODS, Pod
 
@@ -44,7 +45,14 @@ class NodePorts(Filter):
 
         def check(nodes: View) -> Iterator[Misfit]:
             taken = standing[nodes.index] + nodes.change(clashing) > 0
-            yield Misfit("node(s) didn't have free ports for the requested pod ports", taken)
+            reason = "node(s) didn't have free ports for the requested pod ports"
+            yield Misfit(reason, taken, remedy=remedy)
+
+        def remedy(node: Node) -> Remedy:
+            there = self.cluster.pods.rows(each.uid for each in self.cluster.pods_on(node.name))
+            holders = ", ".join(each.key for each in there.only(clashing(there)))
+            ports = ", ".join(f"{each.host_port}/{each.protocol}" for each in pod.spec.host_ports)
+            return Remedy(ports, f"the host port that {holders or 'a nominated pod'} holds")
 
         return check
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from scheduler.cluster import columns
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import Change, Check, Filter, Misfit
+from scheduler.framework.plugin import Change, Check, Filter, Misfit, Remedy
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, tolerated
 from scheduler.objects.pod import Pod
@@ -15,8 +15,13 @@ def _cordoned(node: Node) -> bool:
     return node.unschedulable
 
 
+def _remedy(node: Node) -> Remedy:
+    return Remedy("", "to be uncordoned")
+
+
 def _check(nodes: View) -> Iterator[Misfit]:
-    yield Misfit("node(s) were unschedulable", nodes.flags(_cordoned), unresolvable=True)
+    reason = "node(s) were unschedulable"
+    yield Misfit(reason, nodes.flags(_cordoned), unresolvable=True, remedy=_remedy)
 
 
 class NodeUnschedulable(Filter):

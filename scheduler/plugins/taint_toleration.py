@@ -1,14 +1,33 @@
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Change, Check, Filter, Misfit, Scorer, normalized
+from scheduler.framework.plugin import (
+    MAX_SCORE,
+    Change,
+    Check,
+    Filter,
+    Misfit,
+    Remedy,
+    Scorer,
+    normalized,
+)
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels, tolerated
 from scheduler.objects.pod import Pod
+
+
+def _remedy(pod: Pod, node: Node) -> Remedy:
+    taints = ", ".join(
+        f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
+        for taint in node.taints
+        if repels((taint,), pod.spec.tolerations)
+    )
+    return Remedy(taints, f"a toleration of {taints}")
 
 
 class TaintToleration(Filter, Scorer):
@@ -19,7 +38,8 @@ class TaintToleration(Filter, Scorer):
             taints = nodes.values(columns.taints)
             if any(taints.ids):
                 repelled = taints.where(lambda each: repels(each, pod.spec.tolerations))
-                yield Misfit("node(s) had untolerated taint(s)", repelled, unresolvable=True)
+                reason = "node(s) had untolerated taint(s)"
+                yield Misfit(reason, repelled, unresolvable=True, remedy=partial(_remedy, pod))
 
         return check
 

@@ -1,1 +1,1 @@
-"""The engine on a virtual clock, with manifests in the place of a cluster."""
+"""The engine on a virtual clock: the library, and the questions that commands put to it."""

@@ -38,6 +38,15 @@ def test_own_keys_beat_merged_ones_and_an_earlier_merge_beats_a_later():
     assert parse_documents(data, "f")[0][2] == {"x": 3, "y": 1, "z": 2, "w": 3}
 
 
+def test_a_key_may_be_repeated_with_the_same_value():
+    assert parse_documents(b"{a: 1, a: 1}", "f") == [{"a": 1}]
+
+
+def test_aliases_cannot_nest_without_bound():
+    lines = [f"- &a{i + 1} [*a{i}]" for i in range(64)]
+    assert "nested more than 64 levels" in refusal("\n".join(["- &a0 x", *lines]).encode())
+
+
 def test_an_exponent_makes_a_number_as_in_json():
     assert parse_documents(b'[1e3, "1e3", 1e3x]', "f") == [[1000, "1e3", "1e3x"]]
 
@@ -50,7 +59,7 @@ def test_dates_and_keys_stay_strings():
     ("data", "message"),
     [
         (b"a:\n  b: 1\n  'b': 2", 'line 3, column 3: the key "b" repeats line 2'),
-        (b'{"a": 1, "a": 1}', 'line 1, column 10: the key "a" repeats line 1'),
+        (b'{"a": 1, "a": 2}', 'line 1, column 10: the key "a" repeats line 1'),
         (b"a: {<<: 1}", "line 1, column 5: << takes a mapping or a list of mappings"),
         (b"a: !!bool maybe", 'line 1, column 4: cannot read "maybe" as "bool"'),
         (b"a: !!python/name:os.getcwd x", 'line 1, column 4: cannot read "x" as "python/name:'),
@@ -77,7 +86,7 @@ def test_nesting_stops_at_64_levels():
 @pytest.mark.parametrize("data", [b"[" * 2**20, b"- " * 2**19, b"&a [*a]", b"&a {<<: *a}"], ids=len)
 def test_bottomless_nesting_is_refused_without_a_crash(data):
     # Some builds of libyaml look ahead, and meet a limit of their own first.
-    assert re.search("nested more than 64 levels deep|maximum nesting depth", refusal(data))
+    assert re.search("more than 64 levels|maximum nesting depth|undefined alias", refusal(data))
 
 
 @pytest.mark.parametrize("level", ["[{}]", "{{<<: [{}]}}"])
@@ -87,10 +96,10 @@ def test_aliases_cannot_multiply_without_bound(level):
 
 
 def test_a_file_is_read_no_further_than_the_limit(tmp_path):
-    path = tmp_path / "large"
-    path.write_bytes(b"#" * 2**21)
-    assert len(read_file(path)) == 2**20 + 1
-    assert refusal(read_file(path)) == "is larger than 1 MiB"
+    (tmp_path / "large").write_bytes(b"#" * 2**21)
+    for path in (tmp_path / "large", Path("/dev/zero")):
+        with pytest.raises(ConfigError, match="is larger than 1 MiB"):
+            read_file(path)
     assert parse_documents(b"#" * 2**20, "f") == []
 
 

@@ -58,7 +58,7 @@ def test_pods_of_one_name_in_two_namespaces_are_told_apart():
 
 
 def test_an_unreadable_manifest_is_refused():
-    with pytest.raises(ValueError, match="Pod default/p cannot be read: 'much' is not a quantity"):
+    with pytest.raises(ValueError, match=r"Pod default/p: spec.*cpu: 'much' is not a quantity"):
         Cluster().apply(pod("p", cpu="much"))
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import and_
 from typing import Annotated
 
@@ -18,11 +18,13 @@ from scheduler.framework.plugin import (
     Check,
     Filter,
     Misfit,
+    Remedy,
     Scorer,
 )
-from scheduler.objects.node import NODES
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.selectors import spelt
 from scheduler.plugins.inter_pod_affinity.terms import Owner, Term, TermIndex, owner, terms
 
 Counts = Callable[[Rows[Pod]], Mask]
@@ -38,6 +40,7 @@ class _Neighbours:
 
     def __init__(self, cluster: Cluster, key: str, counts: Counts) -> None:
         self.topology, self._counts = Topology(cluster, key), counts
+        self._cluster, self._key = cluster, key
         self._rows = cluster.rows_of(counts)
         self._around = self.topology.around(self._rows)
 
@@ -48,8 +51,28 @@ class _Neighbours:
     def near(self, nodes: View) -> Mask:
         return self._around[nodes.index] > -self._change(nodes)
 
+    @cached_property
+    def _one_in_each(self) -> dict[int, Pod]:
+        pods = self._cluster.pods.all()
+        domains = self.topology.domains[self._rows].tolist()
+        return dict(zip(domains, pods.only(self._counts(pods)), strict=True))
+
+    def remedy(self, node: Node) -> Remedy:
+        """For a node that has such neighbours, and must not."""
+        row = self._cluster.nodes.row(node.name)
+        pod, others = self._one_in_each.get(self.topology.domains[row]), self._around[row] - 1
+        whom = (pod.key if pod else "a nominated pod") + f" and {others} more" * bool(others > 0)
+        return Remedy(f"by {self._key}", f"{whom} to leave {node.labels.get(self._key)}")
+
     def anywhere(self, nodes: View) -> Ints | int:
         return int(np.count_nonzero(self.topology.labelled[self._rows])) + self._change(nodes)
+
+
+def _company(wishes: list[Term], node: Node) -> Remedy:
+    selectors = (term.spec.label_selector for term in wishes)
+    whom = " and ".join(spelt(each.requirements) if each else "nothing" for each in selectors)
+    keys = " and ".join(dict.fromkeys(term.spec.topology_key for term in wishes))
+    return Remedy(f"{whom} by {keys}", f"a pod that matches {whom} with the same {keys}")
 
 
 def _owned_by(owners: list[Owner], pods: Rows[Pod]) -> Mask:
@@ -110,14 +133,15 @@ class InterPodAffinity(Filter, Scorer):
                     first = sum(each.anywhere(nodes) for each in wanted) == 0
                     keyed = reduce(and_, (each.topology.labelled[nodes.index] for each in wanted))
                     passing = passing | (first & keyed)
-                yield Misfit("node(s) didn't match pod affinity rules", ~passing, unresolvable=True)
+                reason = "node(s) didn't match pod affinity rules"
+                yield Misfit(reason, ~passing, unresolvable=True, remedy=partial(_company, wishes))
             for reason, rules in (
                 ("node(s) didn't match pod anti-affinity rules", shunned),
                 ("node(s) didn't satisfy existing pods anti-affinity rules", shunning),
             ):
                 for each in rules:
                     near = each.near(nodes)
-                    yield Misfit(reason, passing & near)
+                    yield Misfit(reason, passing & near, remedy=each.remedy)
                     passing = passing & ~near
 
         return check

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
 import numpy as np
@@ -7,7 +7,16 @@ import numpy as np
 from scheduler.cluster import columns
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Filter, Misfit, Scorer
+from scheduler.framework.plugin import (
+    NOMINATIONS,
+    Args,
+    Change,
+    Check,
+    Filter,
+    Misfit,
+    Remedy,
+    Scorer,
+)
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.quantity import SATURATED, format_amount
@@ -65,18 +74,37 @@ class NodeResourcesFit(Filter, Scorer):
 
         def check(nodes: View) -> Iterator[Misfit]:
             for resource, amount, offered in needs:
+                remedy = partial(self._remedy, pod, resource)
                 if resource == "pods":
                     full = nodes.requested(resource) >= nodes.allocatable(resource)
-                    yield Misfit("Too many pods", full)
+                    yield Misfit("Too many pods", full, remedy=remedy)
                 elif offered:
                     room = nodes.allocatable(resource) - amount
                     short = nodes.requested(resource) > room
-                    yield Misfit(f"Insufficient {resource}", short, unresolvable=room < 0)
+                    yield Misfit(f"Insufficient {resource}", short, room < 0, remedy=remedy)
                 else:
                     # Anybody can make up a name, which must not cost a column.
-                    yield Misfit(f"Insufficient {resource}", nodes.occupied(), unresolvable=True)
+                    yield Misfit(f"Insufficient {resource}", nodes.occupied(), True, remedy=remedy)
 
         return check
+
+    def _remedy(self, pod: Pod, resource: str, node: Node) -> Remedy:
+        load = self.cluster.loads[self.cluster.loads.row(node.name)]
+        ahead = (
+            x for x in load.nominees.values() if x.priority >= pod.priority and x.uid != pod.uid
+        )
+        taken = load.requested.get(resource, 0) + sum(columns.request(x, resource) for x in ahead)
+        asked, offered = columns.request(pod, resource), columns.allocatable(node, resource)
+        short, free = asked + taken - offered, max(0, offered - taken)
+        words = partial(format_amount, resource)
+        cause = "" if resource == "pods" else f"the pod asks for {words(asked)}"
+        if asked > offered:
+            change = (
+                f"{words(asked - offered)} more {resource} (even empty, it has {words(offered)})"
+            )
+            return Remedy(cause, change, 2 - offered / asked)
+        change = f"{words(short)} more {resource} ({words(free)} of {words(offered)} is free)"
+        return Remedy(cause, change, min(1, short / asked))
 
     def explain(self, pod: Pod, nodes: View) -> str:
         """Says so if none of these nodes could hold the pod even when empty."""

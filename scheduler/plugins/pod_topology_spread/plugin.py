@@ -9,12 +9,21 @@ from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, NOMINATIONS, Change, Check, Filter, Misfit, Scorer
-from scheduler.objects.node import NODES
+from scheduler.framework.plugin import (
+    MAX_SCORE,
+    NOMINATIONS,
+    Change,
+    Check,
+    Filter,
+    Misfit,
+    Remedy,
+    Scorer,
+)
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import CONTROLLERS, SERVICES
 from scheduler.objects.placement import TopologySpreadConstraint, repels
 from scheduler.objects.pod import PODS, Pod
-from scheduler.objects.selectors import Selector, selects
+from scheduler.objects.selectors import Selector, selects, spelt
 from scheduler.plugins.node_affinity import wanted_nodes
 from scheduler.plugins.pod_topology_spread.constraints import (
     HARD,
@@ -62,7 +71,8 @@ class _Skew:
     """One hard constraint, with the counts of the cluster as it stands."""
 
     def __init__(self, cluster: Cluster, pod: Pod, constraint: Constraint, keyed: Mask) -> None:
-        spec, selector = constraint
+        spec, selector = self._constraint = constraint
+        self._cluster = cluster
         self.topology = Topology(cluster, spec.topology_key)
         self._counts = partial(_counted, pod.namespace, selector)
         self._eligible = _eligible(cluster, pod, spec, keyed)
@@ -85,6 +95,21 @@ class _Skew:
         if not isinstance(change, int):
             ahead += change * self._eligible[nodes.index]
         return ahead > self._allowed
+
+    def remedy(self, node: Node) -> Remedy:
+        spec, selector = self._constraint
+        key = spec.topology_key
+        if key not in node.labels:
+            return Remedy(key, f"the label {key}")
+        domain = self.topology.domains[self._cluster.nodes.row(node.name)]
+        count, least = self._totals[domain], self._least_other[domain]
+        excess = max(1, int(count - least - self._allowed))
+        return Remedy(
+            f"pods {spelt(selector or ())} by {key}, maxSkew {spec.max_skew}",
+            f"{excess} fewer such pods in {node.labels[key]}, which has {count} where the least is "
+            f"{least}",
+            excess / (excess + 1),
+        )
 
 
 def _spread(pod: Pod) -> tuple[str, tuple[TopologySpreadConstraint, ...]]:
@@ -109,9 +134,10 @@ class PodTopologySpread(Filter, Scorer):
             passing: Mask | bool = True
             for skew in skews:
                 labelled = skew.topology.labelled[nodes.index]
-                yield Misfit(f"{_REASON} (missing required label)", passing & ~labelled, True)
+                reason = f"{_REASON} (missing required label)"
+                yield Misfit(reason, passing & ~labelled, True, remedy=skew.remedy)
                 exceeded = skew.exceeded(nodes)
-                yield Misfit(_REASON, passing & labelled & exceeded)
+                yield Misfit(_REASON, passing & labelled & exceeded, remedy=skew.remedy)
                 passing = passing & labelled & ~exceeded
 
         return check

@@ -35,7 +35,7 @@ START = 1893456000
 _MOST_STEPS = 100_000
 
 
-class Simulation:
+class Stage:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.now: float = START

@@ -1,0 +1,87 @@
+"""`tenure simulate`."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from scheduler.cli.options import ConfigFile, Context, Kubeconfig, Now, Output, clock, ending_on
+from scheduler.cli.terminal import complain, progress, show, show_json
+
+PENDING = 3
+
+
+def simulate(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="FILE...", help="Manifests, folders of them, or - for standard input."),
+    ] = None,
+    live: Annotated[bool, Option("--live", help="Start from the cluster as it is.")] = False,
+    drain: Annotated[
+        list[str] | None, Option(metavar="NODE", help="Move its pods. May be repeated.")
+    ] = None,
+    scale_up: Annotated[
+        Path | None, Option(metavar="TEMPLATE", help="Add nodes like the one in this file.")
+    ] = None,
+    scale_down: Annotated[
+        bool, Option("--scale-down", help="Find nodes that can be emptied together.")
+    ] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write a web page.")] = None,
+    fail_on_pending: Annotated[
+        bool, Option("--fail-on-pending", help=f"Exit with {PENDING} if a pod stays Pending.")
+    ] = False,
+    output: Output = "text",
+    now: Now = None,
+    config: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show where pending pods would go. Nothing is written to a cluster."""
+    if not (files or live):
+        raise typer.BadParameter("give a file, a folder, - for standard input, or --live")
+    time = clock(now)
+    from scheduler.config.errors import ConfigError
+    from scheduler.config.load import load_config
+    from scheduler.framework.plugin import PluginError
+    from scheduler.manifests.sources import Item, from_paths
+    from scheduler.simulation.sections import headline, sections
+    from scheduler.simulation.simulate import Simulator
+
+    with ending_on(ConfigError, PluginError, OSError), progress() as tell:
+        loaded, standing, warnings = load_config(config), list[Item](), list[str]()
+        if live:
+            from scheduler.cli.cluster import survey
+
+            tell("listing the cluster")
+            found = survey(kubeconfig, context, want_config=config is None)
+            standing, warnings = found.items, found.warnings
+            loaded = found.config_for("") or loaded
+        simulator = Simulator(loaded, time, tell)
+        simulator.findings.warnings += warnings
+        template = simulator.template(scale_up) if scale_up else None
+        simulator.load(chain(standing, from_paths(files or ())))
+        errors = simulator.findings.errors
+        if errors and not (simulator.core.cluster.node_count or simulator.core.pending()):
+            # Nothing is left to simulate.
+            complain("error", errors)
+            raise typer.Exit(1)
+        try:
+            findings = simulator.run(drain or (), template, scale_down)
+        finally:
+            complain("warning", simulator.findings.warnings)
+            complain("error", errors)
+    if output == "json":
+        show_json(findings)
+    else:
+        show([headline(findings)], sections(findings))
+    if report:
+        from scheduler.simulation.report import page
+
+        with ending_on(OSError):
+            report.write_text(page(findings), encoding="utf-8")
+    if findings.errors:
+        raise typer.Exit(1)
+    if fail_on_pending and any(pod.node is None for pod in findings.pods):
+        raise typer.Exit(PENDING)

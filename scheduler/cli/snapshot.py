@@ -1,0 +1,29 @@
+"""`tenure snapshot`."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from scheduler.cli.options import Context, Kubeconfig, ending_on
+from scheduler.cli.terminal import complain, progress
+
+
+def snapshot(
+    output: Annotated[Literal["json", "yaml"], Option("--output", "-o")] = "json",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Print what scheduling needs of a cluster, as a List that simulate reads."""
+    from scheduler.manifests.snapshot import as_json, as_yaml
+    from scheduler.simulation.live import read_cluster
+
+    with ending_on(OSError), progress() as tell:
+        tell("listing the cluster")
+        found, errors = read_cluster(kubeconfig, context), list[str]()
+    sys.stdout.buffer.writelines((as_json if output == "json" else as_yaml)(found.items, errors))
+    complain("warning", found.warnings)
+    complain("error", errors)
+    if errors:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Manifests as people have them, made into objects as an API server would have them."""

@@ -1,0 +1,145 @@
+"""One item at a time: which kind it is, whether it is sound, and what it lacks."""
+
+import re
+import uuid
+from collections import Counter
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler.config.errors import ConfigError, line, quoted, unknown
+from scheduler.manifests.admission import default_namespace, default_node
+from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest
+from scheduler.manifests.sources import Item
+from scheduler.manifests.tidy import Tidier
+from scheduler.objects.meta import Kind, identity, rfc3339
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import PODS, Pod
+
+T = TypeVar("T")
+
+_PERCENTAGE = re.compile(r"[0-9]{1,3}%")
+
+
+def made_up_uid(kind: str, key: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{kind}/{key}"))
+
+
+def decoded(kind: Kind[T], manifest: Manifest) -> T:
+    try:
+        return kind.parse(msgspec.json.encode(manifest))[1]
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def kind_of(item: Item) -> Kind[Any] | None:
+    """None if it does not matter. Other groups use names such as Job and Service too."""
+    group, kind = item.api_version.rpartition("/")[0], KINDS.get(item.kind)
+    if kind and (not item.api_version or group == kind.group):
+        return kind
+    if kind and "." not in group:
+        cause = f'{quoted(item.api_version)} has no {kind.name}; use "{kind.api_version}"'
+        raise ConfigError("apiVersion", cause)
+    near = [name for name, each in KINDS.items() if each.api_version == item.api_version]
+    if not kind and get_close_matches(
+        item.kind[:80].lower(), [x.lower() for x in near], cutoff=0.85
+    ):
+        raise ConfigError("kind", unknown("kind", item.kind, near))
+    return None
+
+
+class Reader:
+    def __init__(
+        self, now: float, namespace: str, warnings: list[str], skipped: Counter[str]
+    ) -> None:
+        self._created, self._namespace = rfc3339(now), namespace
+        self._warnings, self._skipped = warnings, skipped
+        self._seen: dict[tuple[str, str], tuple[str, int]] = {}
+
+    def read(self, item: Item) -> Pod | tuple[Kind[Node], str, Node] | Manifest | None:
+        """Raises ConfigError."""
+        if item.stored and (item.bound or item.kind == "Node"):
+            # Nearly all of a dump goes this way. One that was edited may need the long way.
+            with suppress(ValueError):
+                if item.kind == "Pod":
+                    meta, pod = PODS.parse(item.raw)
+                    if meta.name and meta.namespace:
+                        return pod
+                elif item.kind == "Node":
+                    meta, node = NODES.parse(item.raw)
+                    if meta.name and node.allocatable:
+                        return NODES, node.name, node
+        if item.fault and item.kind in ("", "List", *KINDS):
+            raise ConfigError(*item.fault)
+        if item.fault or (kind := kind_of(item)) is None:
+            self._skipped[item.kind] += 1
+            return None
+        return self._manifest(item, kind)
+
+    def _manifest(self, item: Item, kind: Kind[Any]) -> Manifest:
+        def warn(path: str, cause: str) -> None:
+            self._warnings.append(line(item.origin, self.title(item), path, cause))
+
+        try:
+            given = msgspec.json.decode(item.raw)
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(str(error)) from None
+        fields = WORKLOADS.get(kind.name, kind.fields)
+        manifest = Tidier(warn, stored=item.stored).struct(given, fields)
+        manifest |= {"kind": kind.name, "apiVersion": kind.api_version}
+        meta = manifest.setdefault("metadata", {})
+        if not meta.get("name"):
+            if not meta.get("generateName"):
+                raise ConfigError("metadata.name", "is required")
+            meta["name"] = f"{meta['generateName']}{len(self._seen)}"
+        meta["namespace"] = (meta.get("namespace") or self._namespace) if kind.namespaced else ""
+        key = f"{meta['namespace']}/{meta['name']}"
+        meta["uid"] = meta.get("uid") or made_up_uid(kind.name, key)
+        meta.setdefault("creationTimestamp", self._created)
+        origin, digest = self._seen.get((kind.name, key), ("", 0))
+        self._seen[kind.name, key] = item.origin, hash(bytes(item.raw))
+        if origin and not origin.startswith("cluster") and digest != hash(bytes(item.raw)):
+            warn("", f"replaces the one in {origin}")
+        if kind is PODS and "spec" not in manifest:
+            raise ConfigError("spec", "is required")
+        if kind.name in WORKLOADS and "template" not in manifest.setdefault("spec", {}):
+            if not item.stored and kind.name in ("Deployment", "Job", "DaemonSet"):
+                raise ConfigError("spec.template", "is required")
+            if not item.stored:
+                warn("spec.template", "is missing, so it makes no pods")
+        elif kind is NODES:
+            default_node(manifest)
+            if "pods" not in manifest["status"]["allocatable"]:
+                warn("status.allocatable", "has no pods, so the node takes none; 110 is usual")
+        elif kind.name == "Namespace":
+            default_namespace(manifest)
+        elif kind.name == "PodDisruptionBudget":
+            _check_budget(manifest, given, item.stored)
+        return manifest
+
+    def title(self, item: Item) -> str:
+        with suppress(ValueError, RecursionError):
+            return f"{item.kind} {identity(item.raw).key[:300]}".strip()
+        return ""
+
+    def salvage(self, item: Item, error: str) -> Pod | None:
+        """A cautious stand-in for a pod that was refused."""
+        with suppress(ValueError, RecursionError):
+            if item.kind == "Pod" and PODS.salvage and (name := identity(item.raw)).name:
+                namespace = name.namespace or self._namespace
+                uid = made_up_uid("Pod", f"{namespace}/{name.name}")
+                meta = msgspec.structs.replace(name, namespace=namespace, uid=uid)
+                return PODS.salvage(item.raw, meta, error)
+        return None
+
+
+def _check_budget(manifest: Manifest, given: Manifest, stored: bool) -> None:
+    for name in ("minAvailable", "maxUnavailable"):
+        amount = manifest.get("spec", {}).get(name)
+        if isinstance(amount, str) and not _PERCENTAGE.fullmatch(amount):
+            raise ConfigError(f"spec.{name}", "must be a whole number or a percentage such as 50%")
+    if not stored and (given.get("status") or {}).get("expectedPods") == 0:
+        # The zeros that `kubectl create --dry-run` prints.
+        del manifest["status"]

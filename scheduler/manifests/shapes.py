@@ -1,0 +1,201 @@
+"""What the API says of a manifest, beyond the fields that the scheduler's own structs declare."""
+
+from collections.abc import Collection
+from typing import Any
+
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
+from scheduler.objects.node import NODES
+from scheduler.objects.owners import CONTROLLERS, NAMESPACES, SERVICES
+from scheduler.objects.placement import (
+    Affinity,
+    HostPort,
+    NodeAffinity,
+    PodAffinity,
+    PodAffinityTerm,
+    Taint,
+    Toleration,
+    TopologySpreadConstraint,
+    WeightedPodAffinityTerm,
+)
+from scheduler.objects.pod import PODS
+from scheduler.objects.pod_fields import PodSpec, Resources
+from scheduler.objects.pod_group import POD_GROUPS
+from scheduler.objects.priority_class import PRIORITY_CLASSES
+from scheduler.objects.selectors import (
+    LabelSelector,
+    NodeSelector,
+    NodeSelectorTerm,
+    PreferredSchedulingTerm,
+    Requirement,
+)
+
+Manifest = dict[str, Any]
+_Strings = dict[str, str]
+
+
+class Template(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: PodSpec
+
+
+class _Ordinals(Fields, frozen=True):
+    start: int
+
+
+class WorkloadSpec(Fields, frozen=True):
+    template: Template
+    selector: LabelSelector
+    replicas: int
+    ordinals: _Ordinals
+    volume_claim_templates: tuple[Any, ...]
+    parallelism: int
+    completions: int
+    completion_mode: str
+    suspend: bool
+
+
+class _WorkloadStatus(Fields, frozen=True):
+    succeeded: int
+    conditions: tuple[Condition, ...]
+
+
+class _Workload(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: WorkloadSpec
+    status: _WorkloadStatus
+
+
+class _ReplicationSpec(Fields, frozen=True):
+    template: Template
+    selector: _Strings
+    replicas: int
+
+
+class _Replication(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _ReplicationSpec
+
+
+class _Limit(Fields, frozen=True):
+    type: str
+    min: _Strings
+    max: _Strings
+    default: _Strings
+    default_request: _Strings
+
+
+class _Limits(Fields, frozen=True):
+    limits: tuple[_Limit, ...]
+
+
+class _LimitRange(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _Limits
+
+
+class _Overhead(Fields, frozen=True):
+    pod_fixed: _Strings
+
+
+class _Scheduling(Fields, frozen=True):
+    node_selector: _Strings
+    tolerations: tuple[Toleration, ...]
+
+
+class _RuntimeClass(Fields, frozen=True):
+    metadata: ObjectMeta
+    handler: str
+    overhead: _Overhead
+    scheduling: _Scheduling
+
+
+def _unwatched(
+    name: str, api_version: str, fields: type[Fields], *, namespaced: bool = True
+) -> Kind[Any]:
+    plural = name.lower() + ("es" if name.endswith("s") else "s")
+    return Kind(
+        name, api_version, plural, fields, lambda raw: NotImplemented, namespaced=namespaced
+    )
+
+
+DAEMON_SETS = _unwatched("DaemonSet", "apps/v1", _Workload)
+# These only shape other objects. The engine sees none of them.
+TEMPLATES = (
+    DAEMON_SETS,
+    _unwatched("LimitRange", "v1", _LimitRange),
+    _unwatched("RuntimeClass", "node.k8s.io/v1", _RuntimeClass, namespaced=False),
+)
+_MAKERS = (_unwatched("Deployment", "apps/v1", _Workload), _unwatched("Job", "batch/v1", _Workload))
+WATCHED: tuple[Kind[Any], ...] = (
+    NODES,
+    PODS,
+    NAMESPACES,
+    PRIORITY_CLASSES,
+    DISRUPTION_BUDGETS,
+    POD_GROUPS,
+    SERVICES,
+    *CONTROLLERS,
+)
+KINDS = {kind.name: kind for kind in (*WATCHED, *TEMPLATES, *_MAKERS)}
+# The kinds that make pods, and what is read of them when they are to.
+WORKLOADS: dict[str, type[Fields]] = {
+    "ReplicationController": _Replication,
+    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), _Workload),
+}
+
+# Fields that the API server acts on before the scheduler sees the object, or that it requires.
+MORE_FIELDS: dict[type, dict[str, Any]] = {
+    ObjectMeta: {"generateName": str},
+    PodSpec: {"hostNetwork": bool, "runtimeClassName": str},
+    Resources: {"limits": _Strings, "claims": Any},
+    HostPort: {"containerPort": int, "name": str},
+    Toleration: {"tolerationSeconds": int},
+    Taint: {"timeAdded": str},
+    PodAffinityTerm: dict.fromkeys(("matchLabelKeys", "mismatchLabelKeys"), tuple[str, ...]),
+}
+# The maps whose values are quantities.
+QUANTITIES = {
+    *("requests", "limits", "overhead", "allocatedResources", "allocatable", "capacity"),
+    *("minResources", "podFixed", "min", "max", "default", "defaultRequest"),
+}
+# Every field of these bears on scheduling, so any unknown one is worth a warning.
+CLOSED = {
+    *(Affinity, NodeAffinity, PodAffinity, PodAffinityTerm, WeightedPodAffinityTerm),
+    *(NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm, LabelSelector, Requirement),
+    *(Toleration, Taint, TopologySpreadConstraint, Resources, HostPort),
+}
+# Real fields whose names are close to one that is read.
+LOOKALIKES = {"ephemeralContainerStatuses"}
+
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+CHOICES: dict[type, dict[str, Collection[str]]] = {
+    Requirement: {"operator": ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")},
+    Toleration: {"operator": ("Equal", "Exists"), "effect": _EFFECTS},
+    Taint: {"effect": _EFFECTS},
+    HostPort: {"protocol": ("TCP", "UDP", "SCTP")},
+    PodSpec: {"preemptionPolicy": ("PreemptLowerPriority", "Never")},
+    TopologySpreadConstraint: {
+        "whenUnsatisfiable": ("DoNotSchedule", "ScheduleAnyway"),
+        "nodeAffinityPolicy": ("Honor", "Ignore"),
+        "nodeTaintsPolicy": ("Honor", "Ignore"),
+    },
+}
+REQUIRED: dict[type, tuple[str, ...]] = {
+    PodSpec: ("containers",),
+    Template: ("spec",),
+    Requirement: ("key", "operator"),
+    Taint: ("key", "effect"),
+    PodAffinityTerm: ("topologyKey",),
+    WeightedPodAffinityTerm: ("weight", "podAffinityTerm"),
+    PreferredSchedulingTerm: ("weight",),
+    TopologySpreadConstraint: ("maxSkew", "topologyKey", "whenUnsatisfiable"),
+}
+_POSITIVE, _COUNT = range(1, 2**31), range(2**31)
+RANGES = {
+    "weight": range(1, 101),
+    "hostPort": range(2**16),
+    **dict.fromkeys(("maxSkew", "minDomains"), _POSITIVE),
+    **dict.fromkeys(("replicas", "parallelism", "completions", "minMember", "start"), _COUNT),
+    **dict.fromkeys(("priority", "value"), range(-(2**31), 2**31)),
+}

@@ -1,0 +1,71 @@
+"""What scheduling needs of a cluster's objects, and nothing that could be a secret."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import yaml
+from msgspec import Raw
+
+from scheduler.config.document import Dumper
+from scheduler.config.errors import ConfigError
+from scheduler.manifests.shapes import KINDS, Manifest
+from scheduler.manifests.sources import Item
+from scheduler.manifests.tidy import Tidier
+from scheduler.objects import avoid_pods
+from scheduler.objects.meta import identity
+from scheduler.objects.pod import PLACED_VOLUMES
+
+_ANNOTATIONS = ("preemption-toleration.", avoid_pods.ANNOTATION)
+_CONDITIONS = ("PodScheduled", "DisruptionTarget", "PodResizePending")
+
+
+def _trim(part: Manifest) -> None:
+    """An object or a pod template, whose structs read more than they keep."""
+    meta, spec, status = (part.get(name, {}) for name in ("metadata", "spec", "status"))
+    meta.pop("resourceVersion", None)
+    annotations = meta.pop("annotations", {}).items()
+    if kept := {key: text for key, text in annotations if key.startswith(_ANNOTATIONS)}:
+        meta["annotations"] = kept
+    if "volumes" in spec:
+        spec["volumes"] = [
+            {"name": volume.get("name"), source: {}}
+            for volume in spec["volumes"]
+            for source in PLACED_VOLUMES.intersection(volume)
+        ]
+    if "conditions" in status:
+        status["conditions"] = [x for x in status["conditions"] if x.get("type") in _CONDITIONS]
+    if "template" in spec:
+        _trim(spec["template"])
+
+
+def _cut(item: Item) -> Manifest:
+    given, tidier = msgspec.json.decode(item.raw), Tidier(lambda *_: None, stored=True)
+    manifest = tidier.struct(given, KINDS[item.kind].fields)
+    _trim(manifest)
+    return {"apiVersion": item.api_version, "kind": item.kind} | manifest
+
+
+def cut_down(item: Item) -> Item:
+    return item._replace(raw=Raw(msgspec.json.encode(_cut(item))))
+
+
+def _manifests(items: Iterable[Item], errors: list[str]) -> Iterator[Manifest]:
+    for item in items:
+        try:
+            yield _cut(item)
+        except ConfigError as error:
+            errors.append(f"{item.kind} {identity(item.raw).key} is left out: {error}")
+
+
+def as_json(items: Iterable[Item], errors: list[str]) -> Iterator[bytes]:
+    """A List with one item on each line, which diffs and greps well."""
+    yield b'{"apiVersion": "v1", "kind": "List", "items": ['
+    for i, manifest in enumerate(_manifests(items, errors)):
+        yield b",\n"[not i :] + msgspec.json.encode(manifest)
+    yield b"\n]}\n"
+
+
+def as_yaml(items: Iterable[Item], errors: list[str]) -> Iterator[bytes]:
+    yield b"apiVersion: v1\nkind: List\nitems:\n"
+    for manifest in _manifests(items, errors):
+        yield yaml.dump([manifest], Dumper=Dumper, sort_keys=False, encoding="utf-8")

@@ -1,0 +1,162 @@
+"""The pods that a workload's controller would make, beyond those that exist."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, islice
+from zlib import crc32
+
+import msgspec
+
+from scheduler.manifests.shapes import Manifest
+from scheduler.objects.placement import REQUIRED
+from scheduler.objects.pod import Pod
+from scheduler.objects.selectors import LabelSelector, Selector, selects
+
+_Owner = tuple[str, str, str]
+
+# What the DaemonSet controller lets its pods stand.
+_DAEMON_TOLERATIONS = {
+    "not-ready": "NoExecute",
+    "unreachable": "NoExecute",
+    **dict.fromkeys(("disk-pressure", "memory-pressure", "pid-pressure"), "NoSchedule"),
+    "unschedulable": "NoSchedule",
+}
+
+
+def _identity(manifest: Manifest) -> _Owner:
+    return manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+
+
+def _controller(manifest: Manifest) -> _Owner | None:
+    meta = manifest["metadata"]
+    owners = (each for each in meta.get("ownerReferences", ()) if each.get("controller"))
+    return next(((x.get("kind", ""), meta["namespace"], x.get("name", "")) for x in owners), None)
+
+
+class Workload:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest, self._spec = manifest, manifest["spec"]
+        self.kind, self.namespace, self.name = _identity(manifest)
+        self._template = msgspec.json.encode(self._spec["template"])
+        self._hash = f"{crc32(self._template):08x}"
+        # Its pods that exist already.
+        self.pods: list[Pod] = []
+
+    @property
+    def selector(self) -> Selector:
+        given = self._spec.get("selector", {})
+        given = {"matchLabels": given} if self.kind == "ReplicationController" else given
+        return msgspec.convert(given, LabelSelector).requirements
+
+    @property
+    def replica_set(self) -> Manifest:
+        """A Deployment's, by whose selector its pods are spread."""
+        selector = self._spec.get("selector", {})
+        labels = selector.get("matchLabels", {}) | {"pod-template-hash": self._hash}
+        return {
+            "metadata": {"name": f"{self.name}-{self._hash}", "namespace": self.namespace},
+            "spec": {"selector": selector | {"matchLabels": labels}},
+        }
+
+    @property
+    def living(self) -> list[Pod]:
+        return [pod for pod in self.pods if not (pod.terminating or pod.finished)]
+
+    @property
+    def lacking(self) -> int:
+        """How many pods it would make. A DaemonSet's depend on the nodes."""
+        spec, status = self._spec, self.manifest.get("status", {})
+        if "deletionTimestamp" in self.manifest["metadata"] or self.kind == "DaemonSet":
+            return 0
+        if self.kind != "Job":
+            return max(0, int(spec.get("replicas", 1)) - len(self.living))
+        ended = any(
+            each.get("type") in ("Complete", "Failed") and each.get("status") == "True"
+            for each in status.get("conditions", ())
+        )
+        done = max(status.get("succeeded", 0), sum(pod.phase == "Succeeded" for pod in self.pods))
+        if ended or spec.get("suspend") or (done and "completions" not in spec):
+            return 0
+        wanted: int = spec.get("parallelism", 1)
+        wanted = min(wanted, spec.get("completions", wanted + done) - done)
+        return max(0, wanted - len(self.living))
+
+    def missing(self, taken: Callable[[str], bool]) -> Iterator[Manifest]:
+        """`taken` says whether a pod has this `namespace/name`."""
+        start = self._spec.get("ordinals", {}).get("start", 0)
+        free = (n for n in count(start) if not taken(f"{self.namespace}/{self.name}-{n}"))
+        return (self.pod(str(number)) for number in islice(free, self.lacking))
+
+    def pod(self, suffix: str) -> Manifest:
+        pod: Manifest = msgspec.json.decode(self._template)
+        given, spec, name = pod.get("metadata", {}), pod["spec"], f"{self.name}-{suffix}"
+        uid = self.manifest["metadata"]["uid"]
+        owner = {"apiVersion": self.manifest["apiVersion"], "kind": self.kind, "name": self.name}
+        labels = {}
+        match self.kind:
+            case "Deployment":
+                owner |= {"kind": "ReplicaSet", "name": f"{self.name}-{self._hash}"}
+                labels = {"pod-template-hash": self._hash}
+            case "StatefulSet":
+                labels = {
+                    "controller-revision-hash": f"{self.name}-{self._hash}",
+                    "statefulset.kubernetes.io/pod-name": name,
+                    "apps.kubernetes.io/pod-index": suffix,
+                }
+                spec["volumes"] = spec.get("volumes", []) + [
+                    {"persistentVolumeClaim": {}}
+                    for _ in self._spec.get("volumeClaimTemplates", ())
+                ]
+            case "Job":
+                for prefix in ("", "batch.kubernetes.io/"):
+                    labels |= {f"{prefix}job-name": self.name, f"{prefix}controller-uid": uid}
+                if self._spec.get("completionMode") == "Indexed":
+                    labels["batch.kubernetes.io/job-completion-index"] = suffix
+            case "DaemonSet":
+                stood = _DAEMON_TOLERATIONS.copy()
+                if spec.get("hostNetwork"):
+                    stood["network-unavailable"] = "NoSchedule"
+                spec["tolerations"] = spec.get("tolerations", []) + [
+                    {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
+                    for key, effect in stood.items()
+                ]
+        pod["metadata"] = {
+            "name": name,
+            "namespace": self.namespace,
+            "labels": given.get("labels", {}) | labels,
+            "annotations": given.get("annotations", {}),
+            "ownerReferences": [owner | {"uid": uid, "controller": True}],
+        }
+        return pod
+
+    def daemon(self, node_name: str) -> Manifest:
+        pod = self.pod(node_name)
+        field = {"key": "metadata.name", "operator": "In", "values": [node_name]}
+        affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
+        affinity[REQUIRED] = {"nodeSelectorTerms": [{"matchFields": [field]}]}
+        return pod
+
+
+def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workload]:
+    """Give each its pods, and return all but the ReplicaSets for which a Deployment speaks."""
+    by_identity = {_identity(each.manifest): each for each in workloads}
+    top = {
+        identity: by_identity.get(_controller(each.manifest) or identity, each)
+        for identity, each in by_identity.items()
+    }
+    orphans: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        if (owner := pod.controller) is None:
+            orphans[pod.namespace].append(pod)
+            continue
+        found = top.get((owner.kind, pod.namespace, owner.name))
+        if found is None and owner.kind == "ReplicaSet":
+            found = top.get(("Deployment", pod.namespace, owner.name.rpartition("-")[0]))
+        if found:
+            found.pods.append(pod)
+    makers = [each for identity, each in by_identity.items() if top[identity] is each]
+    for each in makers:
+        # A controller adopts the pods that its selector matches.
+        if selector := each.selector:
+            each.pods += [pod for pod in orphans[each.namespace] if selects(selector, pod.labels)]
+    return makers

@@ -1,0 +1,41 @@
+"""PodDisruptionBudgets as their controller and the Eviction API see them."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.manifests.shapes import Manifest
+from scheduler.objects.pod import Pod
+from scheduler.objects.selectors import LabelSelector, Selector, selects
+
+
+def selector_of(manifest: Manifest) -> Selector | None:
+    """Unlike in preemption, an empty one covers its whole namespace."""
+    given = manifest.get("spec", {}).get("selector")
+    return None if given is None else msgspec.convert(given, LabelSelector).requirements
+
+
+def _scaled(amount: int | str, total: int) -> int:
+    return amount if isinstance(amount, int) else math.ceil(int(amount[:-1]) * total / 100)
+
+
+def allowed_by(manifest: Manifest, cluster: Cluster, pending: Iterable[Pod]) -> int:
+    """Every pod that has a node and is not terminating is taken to be ready."""
+    namespace, selector = manifest["metadata"]["namespace"], selector_of(manifest)
+    if selector is None:
+        return 0
+    pods, spec = cluster.pods.all(), manifest["spec"]
+    covered = pods.values(columns.namespace).among([namespace]) & columns.selected(pods, selector)
+    healthy = int(np.count_nonzero(covered & (pods.floats(columns.deleted_at) == math.inf)))
+    expected = healthy + sum(
+        x.namespace == namespace and selects(selector, x.labels) for x in pending
+    )
+    if "maxUnavailable" in spec:
+        return max(0, healthy - expected + _scaled(spec["maxUnavailable"], expected))
+    return (
+        max(0, healthy - _scaled(spec["minAvailable"], expected)) if "minAvailable" in spec else 0
+    )

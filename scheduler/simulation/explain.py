@@ -1,0 +1,212 @@
+"""`tenure explain`: when a pod will start, and what stands in its way."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from itertools import count
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.view import View
+from scheduler.engine.entry import State
+from scheduler.framework import messages
+from scheduler.framework.cycle import Placement, Rejection, decide
+from scheduler.framework.eviction import Eviction
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.plugin import Remedy, UnschedulableError
+from scheduler.framework.profile import Profile
+from scheduler.framework.victims import Lower
+from scheduler.objects.meta import rfc3339
+from scheduler.objects.pod import Pod
+from scheduler.simulation.core import Core
+from scheduler.simulation.sections import counted
+from scheduler.simulation.verdicts import lifted, verdicts
+
+MOST_COPIES = 10_000
+_NEAREST = 5
+_NEVER = "Never, as the cluster stands."
+
+
+class _Part(Struct, rename="camel"):
+    pass
+
+
+class NodeVerdict(_Part):
+    name: str
+    fits: bool
+    reasons: list[str]
+    score: int | None
+    scores: dict[str, int]
+
+
+class Cause(_Part):
+    reason: str
+    detail: str
+    # The nearest to fitting first.
+    nodes: list[str]
+
+
+class Miss(_Part):
+    node: str
+    changes: list[str]
+
+
+class Victim(_Part):
+    namespace: str
+    name: str
+    node: str
+    priority: int
+    # A time, "never", or None if it can go now.
+    evictable_from: str | None
+
+
+class Explanation(_Part):
+    namespace: str
+    name: str
+    answer: Literal["fits", "preempts", "waits", "never", "gated", "bound"] = "never"
+    summary: str = _NEVER
+    node: str | None = None
+    starts_at: str | None = None
+    # What the scheduler writes in the pod's status.
+    message: str = ""
+    gang: str | None = None
+    copies: int | None = None
+    notes: list[str] = []
+    causes: list[Cause] = []
+    nearest: list[Miss] = []
+    victims: list[Victim] = []
+    nodes: list[NodeVerdict] = []
+
+
+def explain(core: Core, pod: Pod, installed: Collection[str], *, copies: bool) -> Explanation:
+    """`installed` has the scheduler names that are known to be served."""
+    profile, found = core.profile_of(pod), Explanation(pod.namespace, pod.name)
+    found.nodes = [
+        NodeVerdict(each.node, each.fits, list(each.reasons), each.score, dict(each.scores))
+        for each in sorted(verdicts(profile, pod), key=lambda each: each.node)
+    ]
+    with lifted(profile, pod):
+        _find_causes(found, profile, pod)
+    if pod.node_name:
+        found.answer, found.node = "bound", pod.node_name
+        found.summary = f"It is bound to {pod.node_name} already."
+        return found
+    found.notes += _scheduler_notes(core, pod, installed)
+    if copies:
+        found.copies = _copies(core, profile, pod)
+    if core.engine.queue.entries[pod.uid].state is State.GATED:
+        found.answer, found.message = "gated", core.message(pod)
+        found.summary = "Never, until its scheduling gates are removed."
+    elif isinstance(plan := core.engine.preview(pod.uid, core.clock.now), Placement):
+        found.answer, found.node = "fits", _place_of(pod, plan.places)
+        found.summary = f"Fits now, on {found.node}."
+        if len(plan.places) > 1:
+            found.gang = f"PodGroup {pod.group}: {len(plan.places)} members fit together."
+        if found.node is None:
+            found.summary = "Its gang fits now without it, and it is then tried singly."
+    else:
+        _tell_rejection(found, core, pod, plan)
+    return found
+
+
+def _place_of(pod: Pod, places: tuple[Pod, ...]) -> str | None:
+    return next((each.node_name for each in places if each.uid == pod.uid), None)
+
+
+def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejection) -> None:
+    now, obstacle = core.clock.now, rejection.obstacle
+    found.message, found.gang = rejection.message, rejection.shortfall or None
+    at, eviction = now, rejection.eviction
+    if obstacle and obstacle.until < math.inf:
+        at = obstacle.until
+        later = core.engine.preview(pod.uid, at)
+        eviction = later.eviction if isinstance(later, Rejection) else None
+    if eviction:
+        found.answer, found.starts_at = "waits" if at > now else "preempts", rfc3339(at)
+        found.node = _place_of(pod, eviction.places)
+        found.victims = _victims(core, eviction)
+        when = f"at {rfc3339(at)}" if at > now else "now"
+        how = f"by evicting {counted(len(eviction.victims), 'pod')}"
+        if all(each.terminating for each in eviction.victims):
+            how = f"in the place of {counted(len(eviction.victims), 'terminating pod')}"
+        found.summary = f"Starts {when} on {found.node or 'some node'}, {how}."
+        found.notes.append("It is bound when they have gone, which takes their grace period.")
+    elif obstacle:
+        found.summary = f"{_NEVER} {messages.in_the_way(obstacle)}"
+        found.victims = [_victim(obstacle.pod, obstacle.until, now)]
+
+
+def _victim(pod: Pod, time: float, now: float) -> Victim:
+    when = None if time <= now else rfc3339(time) if time < math.inf else "never"
+    return Victim(pod.namespace, pod.name, pod.node_name, pod.priority, when)
+
+
+def _victims(core: Core, eviction: Eviction) -> list[Victim]:
+    cluster, preemptor, now = core.cluster, eviction.places[0], core.clock.now
+    rows = cluster.pods.rows(each.uid for each in eviction.victims)
+    lower = Lower(core.profile_of(preemptor), preemptor, rows.ints(cluster.row_of), now, {})
+    return [_victim(*each, now) for each in zip(rows, lower.times_of(rows).tolist(), strict=True)]
+
+
+def _find_causes(found: Explanation, profile: Profile, pod: Pod) -> None:
+    """Unlike a scheduler's message, this hears every filter on every node."""
+    nodes = View(profile.cluster)
+    nodes = nodes.only(nodes.flags(columns.present))
+    try:
+        misfits = list(Filtering(profile, pod).misfits(nodes))
+    except UnschedulableError as error:
+        found.causes = [Cause(str(error), "", [each.name for each in found.nodes])]
+        return
+    remedies: defaultdict[str, dict[str, Remedy]] = defaultdict(dict)
+    for misfit in misfits:
+        for node in nodes.only(misfit.nodes):
+            remedy = misfit.remedy(node) if misfit.remedy else Remedy("", misfit.reason)
+            remedies[node.name].setdefault(misfit.reason, remedy)
+
+    def distance(name: str) -> tuple[int, float, str]:
+        return len(remedies[name]), sum(each.distance for each in remedies[name].values()), name
+
+    order = sorted(remedies, key=distance)
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in order:
+        for reason, remedy in remedies[name].items():
+            groups[reason, remedy.cause].append(name)
+    found.causes = [Cause(*key, names) for key, names in groups.items()]
+    found.causes.sort(key=lambda each: (-len(each.nodes), each.reason, each.detail))
+    found.nearest = [
+        Miss(name, list(dict.fromkeys(each.change for each in remedies[name].values())))
+        for name in order[:_NEAREST]
+    ]
+
+
+def _copies(core: Core, profile: Profile, pod: Pod) -> int:
+    """How many fit without evicting anybody, itself included."""
+    with core.cluster.journal.trial():
+        for n in count():
+            copy = replace(pod, uid=f"{pod.uid}-{n}", name=f"{pod.name}-{n}")
+            plan = decide(profile, copy, core.clock.now, {}, barred=True)
+            if n == MOST_COPIES or not isinstance(plan, Placement):
+                break
+            core.cluster.put_pod(copy.uid, plan.places[0])
+    return n
+
+
+def _scheduler_notes(core: Core, pod: Pod, installed: Collection[str]) -> Iterator[str]:
+    name, profile = pod.spec.scheduler_name, core.profile_of(pod)
+    if name == profile.name:
+        return
+    # A pod that was created on its node shows nothing, but most were bound by whom they name.
+    working = {"default-scheduler", *installed, *(x.spec.scheduler_name for x in core.cluster.pods)}
+    near = get_close_matches(name[:80].lower(), sorted({*working, profile.name}), 1, cutoff=0.7)
+    if name in working:
+        yield (
+            f"The pod names the scheduler {name}. This is the judgement of the profile "
+            f"{profile.name}: another scheduler may differ, and honours no toleration or gang."
+        )
+    else:
+        hint = f' Is it misspelt for "{near[0]}"?' if near else ""
+        yield f'No scheduler named "{name}" seems to run, and without one nothing binds it.{hint}'

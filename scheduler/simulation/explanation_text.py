@@ -1,0 +1,65 @@
+"""An explanation in words and tables."""
+
+from scheduler.simulation.explain import MOST_COPIES, Cause, Explanation, Victim
+from scheduler.simulation.sections import Section
+
+_SCORED = 5
+_NAMED = 3
+
+
+def _nodes(cause: Cause) -> str:
+    more = len(cause.nodes) - _NAMED
+    return ", ".join(cause.nodes[:_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def _fate(victim: Victim) -> str:
+    if victim.evictable_from == "never":
+        return "protected for as long as it is there"
+    return f"protected until {victim.evictable_from}" if victim.evictable_from else "can go now"
+
+
+def opening(found: Explanation) -> list[str]:
+    lines = [found.summary, *found.notes, *filter(None, [found.gang])]
+    if found.copies is not None:
+        number = "At least " * (found.copies == MOST_COPIES) + f"{found.copies:,}"
+        fit = "copy fits" if found.copies == 1 else "copies fit"
+        lines.append(f"{number} {fit} without evicting anybody.")
+    return lines
+
+
+def sections(found: Explanation) -> list[Section]:
+    fitting = [each for each in found.nodes if each.fits]
+    fitting.sort(key=lambda each: (each.name != found.node, -(each.score or 0)))
+    best, total = fitting[:_SCORED], len(found.nodes)
+    plugins = list(best[0].scores) if best else []
+    every = [
+        Section(
+            f"Nodes that it does not fit: {total - len(fitting):,} of {total:,}",
+            columns=("count", "cause", "nodes"),
+            rows=[
+                (f"{len(x.nodes):,}", ": ".join(filter(None, (x.reason, x.detail))), _nodes(x))
+                for x in found.causes
+            ],
+        ),
+        Section(
+            "Nearest misses",
+            columns=("node", "needs"),
+            rows=[(each.node, "; and ".join(each.changes)) for each in found.nearest],
+        ),
+        Section(
+            f"Scores of the best {len(best)} of {len(fitting):,} nodes that it fits",
+            columns=("plugin", *(each.name for each in best)),
+            rows=[(name, *(str(each.scores[name]) for each in best)) for name in plugins]
+            + [("total", *(str(each.score) for each in best))] * bool(best),
+        ),
+        Section(
+            "Victims",
+            columns=("pod", "node", "priority", "when"),
+            rows=[
+                (f"{x.namespace}/{x.name}", x.node, str(x.priority), _fate(x))
+                for x in found.victims
+            ],
+        ),
+        Section("The scheduler's message", [found.message] * bool(found.message)),
+    ]
+    return [each for each in every if each.rows or each.sentences]

@@ -1,0 +1,214 @@
+"""Puts manifests into a simulation, as an API server and its controllers would."""
+
+import math
+from collections import ChainMap, Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.journal import Journaled
+from scheduler.config.errors import ConfigError, line
+from scheduler.manifests.admission import Admission
+from scheduler.manifests.reading import Reader, decoded, made_up_uid
+from scheduler.manifests.shapes import KINDS, WATCHED, Manifest
+from scheduler.manifests.sources import Item
+from scheduler.manifests.workloads import Workload, claim_pods
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.meta import Kind
+from scheduler.objects.owners import NAMESPACES
+from scheduler.objects.placement import repels
+from scheduler.objects.pod import PODS, Pod
+from scheduler.plugins.node_affinity import named_nodes, wanted_nodes
+from scheduler.simulation.budgets import allowed_by
+from scheduler.simulation.core import Core
+
+MOST_REPLICAS = 500_000
+# The kinds whose manifests are needed again later.
+_KEPT = ("PriorityClass", "RuntimeClass", "LimitRange", "DaemonSet", "PodDisruptionBudget")
+
+
+@dataclass
+class Batch:
+    """What has been read, and not yet applied."""
+
+    objects: list[tuple[Kind[Any], str, Any]] = field(default_factory=list)
+    standing: list[Pod] = field(default_factory=list)
+    arriving: list[Pod | Workload] = field(default_factory=list)
+    kept: dict[str, dict[str, Manifest]] = field(default_factory=lambda: {x: {} for x in _KEPT})
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    # The pending pods among the errors, by `namespace/name`.
+    refused: dict[str, str] = field(default_factory=dict)
+
+
+class Intake:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.kept = {kind: Journaled[str, Manifest](core.cluster.journal) for kind in _KEPT}
+
+    def read(self, items: Iterable[Item], namespace: str = "default") -> Batch:
+        """Changes nothing. `namespace` is for the objects that name none."""
+        batch = Batch()
+        reader = Reader(self._core.clock.now, namespace, batch.warnings, batch.skipped)
+        late: dict[tuple[str, str], tuple[Item, Manifest]] = {}
+        for item in items:
+            try:
+                found = reader.read(item)
+                if isinstance(found, Pod):
+                    batch.standing.append(found)
+                    if late:
+                        late.pop(("Pod", found.key), None)
+                elif found is None:
+                    continue
+                elif isinstance(found, tuple):
+                    batch.objects.append(found)
+                else:
+                    key = self._take(item, found, batch)
+                    if item.kind == "Pod" or "template" in found.get("spec", ()):
+                        late[item.kind, key] = item, found
+            except ConfigError as error:
+                self._refuse(item, error, reader, batch)
+        # Pods come last, since their classes may stand anywhere.
+        known = {kind: ChainMap(batch.kept[kind], self.kept[kind]) for kind in _KEPT}
+        admission, origins = Admission(known), {}
+        for item, manifest in late.values():
+            try:
+                if item.kind == "Pod":
+                    if not item.stored:
+                        admission.admit(manifest)
+                    pod = decoded(PODS, manifest)
+                    (batch.standing if pod.node_name else batch.arriving).append(pod)
+                else:
+                    workload = Workload(manifest)
+                    origins[workload] = item
+                    batch.arriving.append(workload)
+            except ConfigError as error:
+                self._refuse(item, error, reader, batch)
+        if origins:
+            self._check_workloads(origins, admission, reader, batch)
+        return batch
+
+    def _take(self, item: Item, manifest: Manifest, batch: Batch) -> str:
+        kind, meta = KINDS[item.kind], manifest["metadata"]
+        key: str = f"{meta['namespace']}/{meta['name']}" if kind.namespaced else meta["name"]
+        if kind is not PODS and kind in WATCHED:
+            batch.objects.append((kind, key, decoded(kind, manifest)))
+        if item.kind in _KEPT and (item.kind != "DaemonSet" or "template" in manifest["spec"]):
+            batch.kept[item.kind][key] = manifest
+        return key
+
+    def _refuse(self, item: Item, error: ConfigError, reader: Reader, batch: Batch) -> None:
+        message = line(item.origin, reader.title(item), *error.args)
+        batch.errors.append(message)
+        if stand_in := reader.salvage(item, message):
+            if stand_in.node_name:
+                batch.standing.append(stand_in)
+            else:
+                batch.refused[stand_in.key] = message
+
+    def _check_workloads(
+        self, origins: dict[Workload, Item], admission: Admission, reader: Reader, batch: Batch
+    ) -> None:
+        given = (each for each in (*batch.standing, *batch.arriving) if isinstance(each, Pod))
+        pods = {pod.key: pod for pods in (self._core.pods(), given) for pod in pods}
+        sound, total = set(), 0
+        for workload in claim_pods(list(origins), pods.values()):
+            try:
+                if total + workload.lacking > MOST_REPLICAS:
+                    cause = f"the workloads would make more than {MOST_REPLICAS:,} pods"
+                    count = "parallelism" if workload.kind == "Job" else "replicas"
+                    raise ConfigError(f"spec.{count}", cause)
+                if workload.lacking or workload.kind == "DaemonSet":
+                    sample = workload.pod("0")
+                    admission.admit(sample, "spec.template.spec")
+                    decoded(PODS, sample)
+                    total += workload.lacking
+                    sound.add(workload)
+            except ConfigError as error:
+                self._refuse(origins[workload], error, reader, batch)
+                if workload.kind == "DaemonSet":
+                    del batch.kept["DaemonSet"][f"{workload.namespace}/{workload.name}"]
+        batch.arriving = [x for x in batch.arriving if isinstance(x, Pod) or x in sound]
+
+    def apply(self, batch: Batch, *, updating: bool = False) -> list[Pod]:
+        """Returns the pods that it leaves pending.
+
+        A pod replaces one of its name or, when `updating`, is a new version of it.
+        """
+        core = self._core
+        for name, manifests in batch.kept.items():
+            self.kept[name].update(manifests)
+        for each in batch.objects:
+            core.put(*each)
+        put = partial(self._put, updating=updating)
+        for pod in batch.standing:
+            put(pod)
+        arrived: list[Pod] = []
+        # A node's daemons are there before any other pod.
+        for found in sorted(batch.arriving, key=lambda x: getattr(x, "kind", "") != "DaemonSet"):
+            arrived += map(put, [found] if isinstance(found, Pod) else self._made_by(found))
+        self.count_budgets()
+        return [pod for pod in arrived if pod.uid in core.engine.queue.entries]
+
+    def _put(self, pod: Pod, *, updating: bool = False) -> Pod:
+        core = self._core
+        if (old := core.pod(pod.key)) and updating:
+            lasting = ("uid", "node_name", "created_at", "scheduled_at", "started_at")
+            pod = replace(pod, **{name: getattr(old, name) for name in lasting})
+        elif old:
+            core.remove_pod(old)
+        if not (old and updating) and core.by_uid(pod.uid):
+            # A copy of another pod's manifest, with a new name.
+            pod = replace(pod, uid=made_up_uid("Pod", pod.key))
+        if pod.namespace not in core.cluster.objects(NAMESPACES):
+            core.put(NAMESPACES, pod.namespace, {"kubernetes.io/metadata.name": pod.namespace})
+        core.put_pod(pod)
+        return pod
+
+    def _made_by(self, workload: Workload) -> Iterable[Pod]:
+        core = self._core
+        if workload.kind == "DaemonSet":
+            served = {name for pod in workload.living for name in _served_by(pod)}
+            return [pod for name, pod in self.daemons(workload).items() if name not in served]
+        if workload.kind == "Deployment":
+            kind, manifest = KINDS["ReplicaSet"], workload.replica_set
+            key = f"{workload.namespace}/{manifest['metadata']['name']}"
+            core.put(kind, key, decoded(kind, manifest))
+        admitted = partial(self._admitted, Admission(self.kept))
+        return map(admitted, workload.missing(lambda key: core.pod(key) is not None))
+
+    def daemons(self, daemon_set: Workload, node_name: str = "") -> dict[str, Pod]:
+        """Its pod for each node that is to run one, or for just this node."""
+        admitted = partial(self._admitted, Admission(self.kept))
+        sample, table = admitted(daemon_set.pod("0")), self._core.cluster.nodes
+        nodes = table.rows([node_name]) if node_name else table.all()
+        tolerations = sample.spec.tolerations
+        welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
+        wanted = wanted_nodes(sample, nodes) & welcome & nodes.flags(columns.present)
+        return {x.name: admitted(daemon_set.daemon(x.name)) for x in nodes.only(wanted)}
+
+    def _admitted(self, admission: Admission, manifest: Manifest) -> Pod:
+        admission.admit(manifest)
+        pod, now = decoded(PODS, manifest), self._core.clock.now
+        uid, scheduled_at = made_up_uid("Pod", pod.key), now if pod.node_name else math.inf
+        return replace(pod, uid=uid, created_at=now, scheduled_at=scheduled_at)
+
+    def count_budgets(self) -> None:
+        """Work out what each budget allows whose status no controller has written."""
+        core = self._core
+        for key, manifest in self.kept["PodDisruptionBudget"].items():
+            if "disruptionsAllowed" not in manifest.get("status", {}):
+                budget = core.cluster.objects(DISRUPTION_BUDGETS)[key]
+                allowed = allowed_by(manifest, core.cluster, core.pending())
+                core.put(DISRUPTION_BUDGETS, key, replace(budget, disruptions_allowed=allowed))
+
+
+def _served_by(daemon: Pod) -> set[str]:
+    """Until it is bound, its affinity names its node."""
+    pinned = named_nodes(daemon.spec.affinity.node_affinity.required) or set()
+    return {daemon.node_name} if daemon.node_name else pinned

@@ -1,0 +1,234 @@
+"""`scheduler.Simulation`. docs/library.md is the guide."""
+
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, final
+
+from msgspec.structs import replace
+
+from scheduler.config.errors import ConfigError
+from scheduler.config.load import Config, load_config, parse_config
+from scheduler.engine.reports import Preempted, Report, Scheduled
+from scheduler.framework import extension
+from scheduler.framework.plugin import Notice
+from scheduler.manifests.sources import Item, from_objects, from_paths
+from scheduler.objects.pod import Pod
+from scheduler.simulation.core import Core
+from scheduler.simulation.intake import Intake
+from scheduler.simulation.verdicts import Verdict, verdicts
+
+_Path = str | os.PathLike[str]
+_Config = _Path | Mapping[str, Any] | None
+_MOST_ERRORS_SHOWN = 20
+
+
+class InputError(ValueError):
+    """A manifest or the configuration is wrong. Each line names the place and the cause."""
+
+
+@final
+@dataclass(frozen=True)
+class Outcome:
+    """What scheduling did. Pods are named `namespace/name`."""
+
+    # The node of each pod that was bound.
+    placed: dict[str, str] = field(default_factory=dict)
+    # For each victim, the pod that it made room for.
+    evicted: dict[str, str] = field(default_factory=dict)
+    # Every pod that is pending now, and why.
+    pending: dict[str, str] = field(default_factory=dict)
+
+
+def _config(given: _Config) -> Config:
+    try:
+        if isinstance(given, Mapping):
+            return parse_config(given, "config")
+        return load_config(None if given is None else Path(given))
+    except ConfigError as error:
+        raise InputError(str(error)) from None
+
+
+def _has_terms(pod: Pod) -> bool:
+    return pod.spec.affinity.concerns_pods
+
+
+def _shuns(pod: Pod) -> bool:
+    return bool(pod.spec.affinity.pod_anti_affinity.required)
+
+
+@final
+class Simulation:
+    """tenure's engine on a cluster that exists only here.
+
+    An object is a manifest as a dict, or one of the `kubernetes` package's. A pod is named
+    `namespace/name`, or just `name` in the namespace `default`. An unknown name is a KeyError.
+    """
+
+    def __init__(
+        self,
+        objects: Iterable[object] = (),
+        *,
+        config: _Config = None,
+        now: float | None = None,
+        skip_invalid: bool = False,
+    ) -> None:
+        self._core = Core(_config(config), int(time.time()) if now is None else now)
+        self._core.on_report = self._hear
+        self._intake, self._skip_invalid = Intake(self._core), skip_invalid
+        self._outcome = Outcome()
+        self.warnings: list[str] = []
+        self.add(*([objects] if isinstance(objects, Mapping) else objects))
+
+    @classmethod
+    def from_files(
+        cls,
+        *paths: _Path,
+        config: _Config = None,
+        now: float | None = None,
+        skip_invalid: bool = False,
+    ) -> Self:
+        """From YAML or JSON files, and folders of them."""
+        simulation = cls(config=config, now=now, skip_invalid=skip_invalid)
+        simulation._add(from_paths(map(Path, paths)))
+        return simulation
+
+    @classmethod
+    def from_cluster(
+        cls,
+        *,
+        kubeconfig: _Path | None = None,
+        context: str | None = None,
+        config: _Config = None,
+        now: float | None = None,
+    ) -> Self:
+        """From what a live cluster holds now. Raises ConnectionError or PermissionError."""
+        from scheduler.simulation.live import read_cluster
+
+        found = read_cluster(None if kubeconfig is None else Path(kubeconfig), context)
+        simulation = cls(config=config, now=now)
+        simulation.warnings += found.warnings
+        simulation._add(found.items, skip_invalid=True)
+        return simulation
+
+    def _add(self, items: Iterable[Item], *, skip_invalid: bool = False) -> None:
+        batch = self._intake.read(items)
+        if batch.errors and not (skip_invalid or self._skip_invalid):
+            more = len(batch.errors) - _MOST_ERRORS_SHOWN
+            lines = batch.errors[:_MOST_ERRORS_SHOWN] + [f"and {more:,} more"] * (more > 0)
+            raise InputError("\n".join(lines))
+        self.warnings += batch.errors + batch.warnings
+        self._intake.apply(batch)
+        self._core.hear_reports()
+
+    def add(self, *objects: object) -> None:
+        """Create or replace objects of any kind. A pod without a `nodeName` is left pending."""
+        if objects:
+            self._add(from_objects(objects))
+
+    def remove_node(self, name: str) -> None:
+        """With the pods on it."""
+        self._core.remove_node(self._node(name))
+
+    def remove_pod(self, name: str) -> None:
+        self._core.remove_pod(self._pod(name))
+
+    def check(self, pod: object, node: str) -> Verdict:
+        """Whether a pod, named or given, fits this node without evicting anybody."""
+        return self._check(pod, self._node(node))[0]
+
+    def check_all(self, pod: object) -> list[Verdict]:
+        """The same for every node, the best score first."""
+        return sorted(self._check(pod, ""), key=lambda x: (not x.fits, -(x.score or 0), x.node))
+
+    def _check(self, given: object, node_name: str) -> list[Verdict]:
+        pod = self._pod(given) if isinstance(given, str) else self._sole_pod(given)
+        return verdicts(self._core.profile_of(pod), pod, node_name)
+
+    def _sole_pod(self, given: object) -> Pod:
+        batch = self._intake.read(from_objects([given]))
+        pods = [*batch.standing, *batch.arriving]
+        if batch.errors or len(pods) != 1 or not isinstance(pods[0], Pod):
+            raise InputError("\n".join(batch.errors) or "expected one Pod")
+        # As if it had been added, which would replace a pod of its name.
+        old = self._core.pod(pods[0].key)
+        return replace(pods[0], uid=old.uid if old else "")
+
+    def schedule(self, *objects: object) -> Outcome:
+        """Add these objects, and then place every pending pod, preempting where it may."""
+        self.add(*objects)
+        return self.advance(0)
+
+    def advance(self, seconds: float) -> Outcome:
+        """Schedule, and go on scheduling while this much time passes."""
+        if not 0 <= seconds < math.inf:
+            raise ValueError(f"seconds must be finite and not negative, not {seconds!r}")
+        core, outcome = self._core, Outcome()
+        self._outcome = outcome
+        core.engine.queue.renew_at_once()
+        core.advance(seconds)
+        outcome.pending.update((pod.key, core.message(pod)) for pod in core.pending())
+        return outcome
+
+    def _hear(self, report: Report) -> None:
+        match report:
+            case Scheduled(pod, node_name):
+                self._outcome.placed[pod.key] = node_name
+            case Preempted(victim, preemptor):
+                self._outcome.evicted[victim.key] = preemptor.key
+            case Notice(regarding, _, message):
+                self.warnings.append(f"{regarding.kind} {regarding.name}: {message}")
+
+    @property
+    def now(self) -> float:
+        """The clock, in Unix seconds."""
+        return self._core.clock.now
+
+    def nodes(self) -> list[extension.Node]:
+        cluster = self._core.cluster
+        return [extension.Node(cluster, name) for name in sorted(cluster.node_names())]
+
+    def pods_on(self, node: str) -> list[extension.Pod]:
+        pods = self._core.cluster.pods_on(self._node(node))
+        return [extension.Pod(pod) for pod in sorted(pods, key=lambda pod: pod.key)]
+
+    def node_of(self, pod: str) -> str | None:
+        """None while it is pending."""
+        return self._pod(pod).node_name or None
+
+    def nodes_with_affinity(self, *, required_anti: bool = False) -> list[extension.Node]:
+        """Those that hold a pod with any pod (anti-)affinity, or with required anti-affinity."""
+        cluster, read = self._core.cluster, _shuns if required_anti else _has_terms
+        rows = set(cluster.rows_of(lambda pods: pods.flags(read)).tolist())
+        names = sorted(filter(None, (cluster.nodes[row].name for row in rows)))
+        return [extension.Node(cluster, name) for name in names]
+
+    def fork(self) -> None:
+        """Begin changes that `revert` undoes and `commit` keeps. Forks nest."""
+        self._core.engine.fork()
+
+    def revert(self) -> None:
+        self._forked()
+        self._core.engine.revert()
+
+    def commit(self) -> None:
+        self._forked()
+        self._core.cluster.journal.commit()
+
+    def _forked(self) -> None:
+        if not self._core.cluster.journal.depth:
+            raise RuntimeError("there is no fork")
+
+    def _node(self, name: str) -> str:
+        if self._core.cluster.node(name) is None:
+            raise KeyError(f"there is no node {name}")
+        return name
+
+    def _pod(self, name: str) -> Pod:
+        key = name if "/" in name else f"default/{name}"
+        if (pod := self._core.pod(key)) is None:
+            raise KeyError(f"there is no pod {key}")
+        return pod

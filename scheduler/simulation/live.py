@@ -1,0 +1,64 @@
+"""Reads a live cluster once. The rest of the package imports this only when asked to."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scheduler.kube.client import ApiError, Client
+from scheduler.kube.credentials import CredentialsError, find_credentials
+from scheduler.kube.listing import items
+from scheduler.kube.permissions import Permission
+from scheduler.manifests.shapes import TEMPLATES, WATCHED
+from scheduler.manifests.snapshot import cut_down
+from scheduler.manifests.sources import Item, from_json
+from scheduler.objects.node import NODES
+from scheduler.objects.owners import CONTROLLERS
+from scheduler.objects.pod import PODS
+
+
+@dataclass
+class Reading:
+    items: list[Item] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def list_all(client: Client) -> Reading:
+    """Raises ConnectionError, or PermissionError if it may not list nodes and pods."""
+    reading, kinds, fatal = Reading(), (*WATCHED, *TEMPLATES), []
+    lists = (items(client, kind.path()) for kind in kinds)
+    for kind, found in zip(
+        kinds, await asyncio.gather(*lists, return_exceptions=True), strict=True
+    ):
+        if isinstance(found, list):
+            for raw in found:
+                for item in from_json(raw, "cluster", kind.name, kind.api_version):
+                    item = item._replace(stored=True)
+                    # Only their selectors: the pods that they should have, they make themselves.
+                    reading.items.append(cut_down(item) if kind in CONTROLLERS else item)
+        elif not isinstance(found, ApiError):
+            raise found
+        elif found.reply.status == 403:
+            lack = f"missing permission to {Permission('list', kind.group, kind.plural)}"
+            if kind in (NODES, PODS):
+                fatal.append(f"{lack} in all namespaces" if kind.namespaced else lack)
+            else:
+                reading.warnings.append(f"{lack}; they are left out, so the answer may be wrong")
+        elif not (kind.optional and found.reply.status == 404):
+            raise ConnectionError(f"cannot list {kind.plural}: {found}")
+    if fatal:
+        raise PermissionError("; ".join(fatal))
+    return reading
+
+
+def read_cluster(kubeconfig: Path | None, context: str | None) -> Reading:
+    async def read() -> Reading:
+        async with Client(find_credentials(kubeconfig, context)) as client:
+            return await list_all(client)
+
+    # In a thread of its own, since the caller may be inside an event loop, as a notebook is.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(lambda: asyncio.run(read())).result()
+        except CredentialsError as error:
+            raise ConnectionError(str(error)) from None

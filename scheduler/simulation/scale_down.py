@@ -1,0 +1,60 @@
+"""Which nodes can go together. It is greedy: the emptiest is tried first."""
+
+from collections.abc import Callable
+
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
+from scheduler.simulation.core import Core
+from scheduler.simulation.findings import KeptNode, Move, ScaleDown
+from scheduler.simulation.moving import Mover, largest_first, unowned
+
+
+def scale_down(core: Core, mover: Mover, progress: Callable[[str], object]) -> ScaleDown:
+    """Removes them from the simulation."""
+    # Those that are still pending must not take the room.
+    for pod in core.pending():
+        core.remove_pod(pod)
+    nodes = [node for node in core.cluster.nodes if node.name]
+    nodes.sort(key=lambda node: (_load(node, mover.movable(node.name)), node.name))
+    found, moved = ScaleDown([], [], [], []), dict[str, Pod]()
+    for i, node in enumerate(nodes):
+        progress(f"emptying node {i + 1:,} of {len(nodes):,}")
+        name, pods = node.name, mover.movable(node.name)
+        core.engine.fork()
+        # A pod that has moved here does so only on paper, and is disrupted once.
+        if reason := _empty(core, mover, node, pods, [x for x in pods if x.key not in moved]):
+            core.engine.revert()
+            found.kept.append(KeptNode(name, reason))
+        else:
+            core.cluster.journal.commit()
+            found.nodes.append(name)
+            for pod in pods:
+                moved.setdefault(pod.key, pod)
+    for key, pod in sorted(moved.items()):
+        now = core.pod(key)
+        assert now is not None
+        found.moves.append(Move(pod.namespace, pod.name, pod.node_name, now.node_name))
+    found.nodes.sort()
+    found.kept.sort(key=lambda each: each.name)
+    found.notes += unowned(list(moved.values()))
+    return found
+
+
+def _load(node: Node, pods: list[Pod]) -> float:
+    """The largest share of any resource that would have to move."""
+    shares = (
+        sum(pod.requests.amounts.get(resource, 0) for pod in pods) / amount
+        for resource, amount in node.allocatable.items()
+        if amount
+    )
+    return max(shares, default=0)
+
+
+def _empty(core: Core, mover: Mover, node: Node, pods: list[Pod], fresh: list[Pod]) -> str:
+    """Says why it cannot be done, if so."""
+    if objections := [*mover.spend_budgets(fresh), *mover.protections(fresh)]:
+        return " ".join(objections)
+    core.remove_node(node.name)
+    mover.recreate(largest_first(pods, node))
+    core.run()
+    return next((f"Pod {pod.key} fits on no node that stays." for pod in core.pending()), "")

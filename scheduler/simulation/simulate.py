@@ -1,0 +1,152 @@
+"""`tenure simulate`: place what is pending, then drain, then scale up, then scale down."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from scheduler.config.errors import ConfigError, unknown
+from scheduler.config.load import Config
+from scheduler.engine.reports import Preempted, Rejected, Report, Scheduled
+from scheduler.framework.plugin import Notice
+from scheduler.manifests.sources import Item, from_paths
+from scheduler.objects.meta import rfc3339
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import Pod
+from scheduler.simulation.core import Core
+from scheduler.simulation.findings import (
+    Amounts,
+    Drain,
+    EvictedPod,
+    Findings,
+    NodeLoad,
+    PodFate,
+    Usage,
+    Utilisation,
+)
+from scheduler.simulation.intake import Intake
+from scheduler.simulation.moving import Mover, unowned
+from scheduler.simulation.scale_down import scale_down
+from scheduler.simulation.scale_up import Grower
+
+_Loads = dict[str, tuple[Amounts, Amounts]]
+
+
+class Simulator:
+    def __init__(self, config: Config, now: float, progress: Callable[[str], object]) -> None:
+        self.core, self._progress = Core(config, now), progress
+        self.intake = Intake(self.core)
+        self.findings = Findings(rfc3339(now), [], [], [], [])
+        self.core.on_report = self._hear
+        self._refused: dict[str, str] = {}
+        self._decided = 0
+
+    def _hear(self, report: Report) -> None:
+        match report:
+            case Scheduled() | Rejected() if not self.core.cluster.journal.depth:
+                self._decided += 1
+                self._progress(f"{self._decided:,} decisions made")
+            case Preempted(victim, preemptor):
+                evicted = EvictedPod(victim.namespace, victim.name, victim.node_name, preemptor.key)
+                self.findings.evictions.append(evicted)
+            case Notice(regarding, _, message):
+                self.findings.warnings.append(f"{regarding.kind} {regarding.name}: {message}")
+
+    def load(self, items: Iterable[Item], namespace: str = "default") -> list[Pod]:
+        """Returns the pods that it leaves pending."""
+        self._progress("reading")
+        batch, findings = self.intake.read(items, namespace), self.findings
+        findings.errors += batch.errors
+        findings.warnings += batch.warnings
+        findings.skipped = dict(sorted((Counter(findings.skipped) + batch.skipped).items()))
+        self._refused |= batch.refused
+        arrived = self.intake.apply(batch)
+        self.core.hear_reports()
+        return arrived
+
+    def template(self, path: Path) -> Node:
+        batch = self.intake.read(from_paths([path]))
+        nodes: list[Node] = [value for kind, _, value in batch.objects if kind is NODES]
+        if batch.errors:
+            raise ConfigError(batch.errors[0])
+        if len(nodes) != 1:
+            raise ConfigError(str(path), f"has {len(nodes)} Nodes; a template is one")
+        self.findings.warnings += batch.warnings
+        return nodes[0]
+
+    def run(self, drains: Sequence[str], template: Node | None, shrink: bool) -> Findings:
+        core, findings, mover = self.core, self.findings, Mover(self.core, self.intake)
+        drains, before = list(dict.fromkeys(drains)), self._loads()
+        for name in drains:
+            if name not in before:
+                cause = unknown("node", name, before).partition("; expected")[0]
+                raise ConfigError("--drain", cause.partition("; none")[0])
+            mover.cordon(name)
+        if lost := sorted({pod.node_name for pod in core.cluster.pods} - before.keys()):
+            findings.warnings.append(f"pods stand on nodes that are not in the input: {lost[0]}")
+        asked = {pod.key: pod for pod in core.pending()}
+        core.run()
+        self.intake.count_budgets()
+        leaving = {name: mover.movable(name) for name in drains}
+        for name, pods in leaving.items():
+            objections = [*mover.spend_budgets(pods), *mover.protections(pods)]
+            findings.drains.append(Drain(name, [], objections, unowned(pods)))
+            asked |= {pod.key: pod for pod in pods}
+        mover.recreate([pod for pods in leaving.values() for pod in pods])
+        core.run()
+        if template:
+            findings.scale_up = Grower(core, self.intake, template).scale_up(self._progress)
+        messages = {pod.key: core.message(pod) for pod in core.pending()}
+        for drain in findings.drains:
+            drain.stranded = [pod.key for pod in leaving[drain.node] if pod.key in messages]
+        if shrink:
+            findings.scale_down = scale_down(core, mover, self._progress)
+        self._tell_fates(asked, messages)
+        self._tell_loads(before, drains)
+        return findings
+
+    def _tell_fates(self, asked: dict[str, Pod], messages: dict[str, str]) -> None:
+        evicted = {f"{x.namespace}/{x.name}": x for x in self.findings.evictions}
+        for key, pod in asked.items():
+            node = now.node_name if (now := self.core.pod(key)) else ""
+            if node:
+                message = f"Successfully assigned {key} to {node}"
+            else:
+                message = messages.get(key, "")
+                if key in evicted:
+                    message = f"It was placed, and then evicted for {evicted[key].preemptor}."
+            fate = PodFate(pod.namespace, pod.name, node or None, message, pod.node_name or None)
+            self.findings.pods.append(fate)
+        for key, error in self._refused.items():
+            namespace, _, name = key.partition("/")
+            self.findings.pods.append(PodFate(namespace, name, None, error))
+
+    def _loads(self) -> _Loads:
+        """What each node offers, and what is asked of it."""
+        cluster = self.core.cluster
+        return {
+            node.name: (node.allocatable, dict(sorted(load.requested.items())))
+            for node, load in zip(cluster.nodes, cluster.loads, strict=True)
+            if node.name
+        }
+
+    def _tell_loads(self, before: _Loads, drains: Sequence[str]) -> None:
+        after, nothing = self._loads(), (Amounts(), Amounts())
+        for name, (allocatable, _) in sorted((before | after).items()):
+            load = NodeLoad(
+                name, "kept", allocatable, *(x.get(name, nothing)[1] for x in (before, after))
+            )
+            if name in drains:
+                load.state = "drained"
+            elif name not in before or name not in after:
+                load.state = "removed" if name in before else "added"
+            self.findings.nodes.append(load)
+        staying = {name: load for name, load in after.items() if name not in drains}
+        asked = {name for _, requested in (*before.values(), *after.values()) for name in requested}
+        devices = {x for offered, _ in (before | after).values() for x in offered if "/" in x}
+        for resource in dict.fromkeys(("cpu", "memory", "pods", *sorted(asked | devices))):
+            usages = (_usage(loads, resource) for loads in (before, staying))
+            self.findings.utilisation.append(Utilisation(resource, *usages))
+
+
+def _usage(loads: _Loads, resource: str) -> Usage:
+    return Usage(*(sum(load[side].get(resource, 0) for load in loads.values()) for side in (1, 0)))
