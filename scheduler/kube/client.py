@@ -80,11 +80,13 @@ class Client:
         *,
         qps: float = 0,
         burst: int = 0,
+        read_only: bool = False,
         on_reply: Callable[[str, int], None] = lambda verb, code: None,
     ) -> None:
         # Asked just before a capped write goes out. If it says no, the reply is NOT_SENT.
         self.gate: Callable[[], bool] = lambda: True
         self._credentials = credentials
+        self._read_only = read_only
         self._on_reply = on_reply
         self._interval = 1 / qps if qps > 0 else 0.0
         self._head_start = self._interval * max(burst - 1, 0)
@@ -136,6 +138,8 @@ class Client:
         capped: bool = True,
     ) -> Reply:
         """Never raises for trouble on the wire. `body` is encoded as JSON unless it is bytes."""
+        if self._read_only and method != "GET":
+            return Reply(NOT_SENT, "not sent: this client only reads")
         if capped and self._interval:
             await self._wait_for_turn()
         access = await self._credentials.access(timeout)

@@ -62,3 +62,12 @@ def test_a_closed_gate_stops_only_capped_writes(client, wire, proxy):
     assert wire.run(client.request("GET", NODES)).status == 200
     assert wire.run(client.request("POST", NODES, node("n1"), capped=False)).status == 201
     assert wire.replies == [("GET", 200), ("POST", 201)]
+
+
+def test_a_read_only_client_sends_no_write_however_it_is_asked(wire, proxy):
+    client = wire.client(proxy.kubeconfig, read_only=True)
+
+    assert wire.run(client.request("POST", NODES, node("n1"), capped=False)).status == NOT_SENT
+    assert wire.run(client.request("DELETE", f"{NODES}/n1")).status == NOT_SENT
+    assert wire.run(client.request("GET", NODES)).ok
+    assert [request.verb for request in proxy.requests] == ["GET"]
