@@ -3,6 +3,7 @@
 from collections import Counter
 
 from scheduler.engine.entry import State
+from scheduler.engine.shadow import ShadowEngine
 
 
 def validate(engine):
@@ -32,7 +33,10 @@ def validate(engine):
         assert entries[nominee.uid].state not in (State.WAITING, State.ASSUMED)
     states = Counter(entry.state for entry in entries.values())
     assert len(engine.queue._active) == states[State.ACTIVE]
-    assert len(engine.queue._parking) == states[State.PARKED]
+    # A shadow parks the pods that it would bind, with no rejection for a change to lift.
+    asleep = sum(each.state is State.PARKED and not each.rejection for each in entries.values())
+    assert not asleep or isinstance(engine, ShadowEngine)
+    assert len(engine.queue._parking) == states[State.PARKED] - asleep
     assert len(engine._bindings._bindings) == states[State.ASSUMED]
     assert len(engine._preemptions._by_member) == states[State.PREEMPTING]
     assert engine._statuses._statuses.keys() <= entries.keys()

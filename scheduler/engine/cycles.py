@@ -32,7 +32,7 @@ class Cycles:
 
     def run(self, entry: Entry) -> Generator[None, None, None]:
         """A pod's turn. It pauses only inside a gang's trial."""
-        ledger, profile, entries = self._ledger, entry.profile, [entry]
+        ledger, entries = self._ledger, [entry]
         try:
             if self._gate([entry]):
                 return
@@ -59,7 +59,11 @@ class Cycles:
             return
         if isinstance(plan, Rejection):
             self._reject(entries, plan)
-            return
+        else:
+            self._launch(muster, plan)
+
+    def _launch(self, muster: Muster, plan: Placement) -> None:
+        ledger, entries, profile = self._ledger, muster.entries, muster.entries[0].profile
         nominated = any(each.pod.uid in ledger.cluster.nominees for each in entries)
         for each in entries:
             # The trial has lifted them all, those of spare members too.

@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scheduler.cluster.gang import Gang
 from scheduler.engine.bindings import Bindings
 from scheduler.engine.commands import (
     Bind,
@@ -229,7 +230,7 @@ class Engine:
             self.inbox.serve()
         elif self.gangs.stale:
             if doomed := self.gangs.review():
-                self._preemptions.finish(doomed)
+                self._finish(doomed)
         else:
             try:
                 entry = self.queue.step()
@@ -238,6 +239,9 @@ class Engine:
                 self.queue.wake_all()
             else:
                 self._cycle = self._cycles.run(entry) if entry else None
+
+    def _finish(self, doomed: Gang) -> None:
+        self._preemptions.finish(doomed)
 
     def interrupt(self) -> None:
         """Undo the cycle in progress, if any, and catch up with what was put off."""

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from scheduler.framework.cycle import Rejection
+from scheduler.framework.judgement import Judgement
 from scheduler.framework.plugin import Notice
 from scheduler.objects.pod import Pod
 
@@ -51,4 +52,21 @@ class Fault(Struct, frozen=True):
     error: Exception
 
 
-Report = Scheduled | Rejected | Failed | Preempted | Waited | Notice | Fault
+class Rehearsed(Struct, frozen=True):
+    """What a shadow would do: bind (a node), leave pending (a message), or preempt (both)."""
+
+    pod: Pod
+    node_name: str
+    victims: tuple[Pod, ...]
+    message: str
+
+
+class Judged(Struct, frozen=True):
+    """A shadow has seen a pending pod bound."""
+
+    pod: Pod
+    node_name: str
+    judgement: Judgement
+
+
+Report = Scheduled | Rejected | Failed | Preempted | Waited | Notice | Fault | Rehearsed | Judged
