@@ -11,6 +11,9 @@ schedulerName: tenure
 # A KubeSchedulerConfiguration. apiVersion and kind may be left out.
 config: {}
 logLevel: info
+# Only watch: one replica that may not write, and nothing that changes how the cluster behaves.
+# schedulerName may then be default-scheduler. See docs/shadow.md.
+shadow: false
 
 # One leads, and the others stand by.
 replicaCount: 2

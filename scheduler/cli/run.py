@@ -22,6 +22,10 @@ def run(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     scheduler_name: SchedulerName = None,
+    shadow: Annotated[
+        bool,
+        Option("--shadow", help="Write nothing: log what it would do, and judge others' Bindings."),
+    ] = False,
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
     ] = "127.0.0.1:10251",
@@ -53,4 +57,4 @@ def run(
         credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
         for note in loaded.notes:
             structlog.get_logger().info("a setting has no effect", note=note)
-        uvloop.run(Service(loaded, credentials).run(host, port))
+        uvloop.run(Service(loaded, credentials, shadow=shadow).run(host, port))

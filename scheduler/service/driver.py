@@ -48,12 +48,13 @@ class Driver:
         write: Callable[[Command], Awaitable[Result]],
         recorder: Recorder,
         metrics: Metrics,
+        reporter: Reporter,
         *,
         concurrency: int,
         may_schedule: Callable[[], bool],
     ) -> None:
         self._engine, self._write, self._recorder, self._metrics = engine, write, recorder, metrics
-        self._reporter = Reporter(metrics, recorder, next(iter(engine.profiles)))
+        self._reporter = reporter
         self._concurrency, self._may_schedule = concurrency, may_schedule
         self._urgent: _Lane = set()
         self._statuses: _Lane = set()

@@ -1,13 +1,13 @@
 """Turns the engine's reports into log lines, metrics and Events."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import structlog
 
 from scheduler.engine.reports import Failed, Fault, Preempted, Rejected, Report, Scheduled, Waited
 from scheduler.framework.plugin import Notice, PluginError
-from scheduler.kube.events import Recorder
 from scheduler.objects.pod import Pod
 from scheduler.service.metrics import Metrics
 
@@ -21,8 +21,9 @@ def _duration(seconds: float) -> str:
 
 
 class Reporter:
-    def __init__(self, metrics: Metrics, recorder: Recorder, scheduler_name: str) -> None:
-        self._metrics, self._recorder, self._scheduler_name = metrics, recorder, scheduler_name
+    def __init__(self, metrics: Metrics, record: Callable[..., None], scheduler_name: str) -> None:
+        """`record` makes an Event."""
+        self._metrics, self._record, self._scheduler_name = metrics, record, scheduler_name
 
     def tell(self, report: Report, took: float) -> None:
         """`took` is the time of the engine's step that made the report, if a step did."""
@@ -50,7 +51,7 @@ class Reporter:
                 self._preempted(report)
             case Notice(regarding, reason, message):
                 log.warning(reason, kind=regarding.kind, name=regarding.name, message=message)
-                self._recorder.record(
+                self._record(
                     regarding,
                     controller=self._scheduler_name,
                     type="Warning",
@@ -76,7 +77,7 @@ class Reporter:
         attempts = str(report.attempts) if report.attempts < 15 else "15+"
         self._metrics.pod_duration.labels(attempts).observe(now - report.queued_at)
         self._metrics.pod_attempts.observe(report.attempts)
-        self._recorder.record(
+        self._record(
             pod.reference,
             controller=pod.spec.scheduler_name,
             type="Normal",
@@ -86,7 +87,7 @@ class Reporter:
         )
 
     def _failed(self, pod: Pod, message: str) -> None:
-        self._recorder.record(
+        self._record(
             pod.reference,
             controller=pod.spec.scheduler_name,
             type="Warning",
@@ -101,7 +102,7 @@ class Reporter:
         if victim.group and victim.group == preemptor.group:
             cause = "with the rest of its gang"
         log.info("preempted pod", pod=victim.key, node=victim.node_name, preemptor=preemptor.key)
-        self._recorder.record(
+        self._record(
             victim.reference,
             related=preemptor.reference,
             controller=preemptor.spec.scheduler_name,

@@ -13,6 +13,7 @@ import structlog
 from scheduler.config.load import Config
 from scheduler.engine.engine import Engine
 from scheduler.engine.ledger import Backoff
+from scheduler.engine.shadow import ShadowEngine
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import Recorder
@@ -24,6 +25,8 @@ from scheduler.service.audit import Audit
 from scheduler.service.driver import Driver
 from scheduler.service.endpoints import serving
 from scheduler.service.metrics import Metrics
+from scheduler.service.reporter import Reporter
+from scheduler.service.shadow import ShadowReporter
 
 # Requests in flight. More only queue inside the API server.
 _CONCURRENCY = 32
@@ -35,18 +38,32 @@ log = structlog.get_logger()
 
 
 class Service:
-    def __init__(self, config: Config, credentials: Credentials) -> None:
+    def __init__(self, config: Config, credentials: Credentials, *, shadow: bool = False) -> None:
         election, host = config.leader_election, socket.gethostname()
         backoff = Backoff(config.initial_backoff, config.max_backoff)
-        engine = self._engine = Engine(config.profiles, backoff, time.time())
-        self._metrics = Metrics(engine, self._leading, election.resource_name)
+        engine = self._engine = (
+            ShadowEngine(config.profiles, backoff, time.time(), self._fresh)
+            if shadow
+            else Engine(config.profiles, backoff, time.time())
+        )
+        self._shadow = shadow
+        # A shadow counts as a standby: the pending pods are another scheduler's to report.
+        self._metrics = Metrics(
+            engine, lambda: not shadow and self._leading(), election.resource_name
+        )
         self._metrics.ready.set_function(lambda: not self._problems())
-        client = Client(credentials, qps=config.qps, burst=config.burst, on_reply=self._count_reply)
+        client = Client(
+            credentials,
+            qps=config.qps,
+            burst=config.burst,
+            read_only=shadow,
+            on_reply=self._count_reply,
+        )
         client.gate = self._leading
         self._client, self._credentials = client, credentials
         self._elector = None
         self._write_timeout = _WRITE_TIMEOUT
-        if election.lease:
+        if election.lease and not shadow:
             self._elector = Elector(
                 client,
                 *election.lease,
@@ -64,15 +81,20 @@ class Service:
             margin = election.lease_duration - election.renew_deadline
             self._write_timeout = min(_WRITE_TIMEOUT, 0.8 * margin)
             engine.stand_by()
-        self._audit = Audit(client, needed(engine.kinds, election.lease))
+        # Asking for a permission is a POST. A watch that lacks one says so itself.
+        self._audit = Audit(client, [] if shadow else needed(engine.kinds, election.lease))
+        recorder = Recorder(client, host)
         self._driver = Driver(
             engine,
             partial(write, client, server_timeout=self._write_timeout),
-            Recorder(client, host),
+            recorder,
             self._metrics,
+            ShadowReporter(self._metrics, engine.profiles)
+            if shadow
+            else Reporter(self._metrics, recorder.record, next(iter(engine.profiles))),
             # Under a rate limit, a write should not wait long for its turn after it was checked.
             concurrency=min(_CONCURRENCY, math.ceil(config.qps / 5) or _CONCURRENCY),
-            may_schedule=lambda: self._leading() and all(each.fresh for each in self._watches),
+            may_schedule=lambda: self._leading() and self._fresh(),
         )
         self._watches = [
             Watch(client, kind, self._driver, partial(self._count_restart, kind.plural))
@@ -85,6 +107,9 @@ class Service:
 
     def _leading(self) -> bool:
         return self._elector is None or self._elector.leading()
+
+    def _fresh(self) -> bool:
+        return all(each.fresh for each in self._watches)
 
     def _problems(self) -> list[str]:
         parts: list[Audit | Elector | Watch[object] | None]
@@ -124,6 +149,7 @@ class Service:
             log.info(
                 "started",
                 profiles=list(self._engine.profiles),
+                shadow=self._shadow,
                 server=self._credentials.server,
                 credentials=self._credentials.source,
                 listen=f"{host}:{port}",

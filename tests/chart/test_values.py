@@ -54,6 +54,26 @@ def test_it_grants_exactly_what_its_config_needs(values, names, lease):
     assert sorted(granted) == sorted(needed(kinds_read(config.profiles), lease))
 
 
+def test_a_shadow_may_only_watch_and_changes_nothing_else_in_the_cluster():
+    options = ("admissionPolicy", "examplePriorityClasses", "podGroupCRD", "prometheusRule")
+    chart = render(shadow=True, **{option: {"enabled": True} for option in options})
+    deployment = chart["Deployment"][0]["spec"]
+    alerts = {each["alert"] for each in chart["PrometheusRule"][0]["spec"]["groups"][0]["rules"]}
+
+    assert sorted(chart) == [
+        *("ClusterRole", "ClusterRoleBinding", "ConfigMap", "Deployment", "PodDisruptionBudget"),
+        *("PrometheusRule", "Service", "ServiceAccount"),
+    ]
+    assert {tuple(rule["verbs"]) for rule in chart["ClusterRole"][0]["rules"]} == {
+        ("list", "watch")
+    }
+    assert chart["ClusterRoleBinding"][0]["metadata"]["name"] == "tenure.tenure.tenure"
+    assert deployment["replicas"] == 1
+    assert "--shadow" in deployment["template"]["spec"]["containers"][0]["args"]
+    assert "priorityClassName" not in deployment["template"]["spec"]
+    assert not alerts & {"TenureNotScheduling", "TenureNoStandby"}
+
+
 def test_numbers_in_the_config_stay_whole():
     config = {"podMaxBackoffSeconds": 10_000_000, "clientConnection": {"qps": 0.5, "burst": 7}}
     found = loaded(render(config=config))

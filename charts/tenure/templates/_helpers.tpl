@@ -34,8 +34,8 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
 {{- $_ := set $config "profiles" ($config.profiles | default (list dict)) }}
 {{- range $config.profiles }}
   {{- $_ := set . "schedulerName" (.schedulerName | default $.Values.schedulerName) }}
-  {{- if eq .schedulerName "default-scheduler" }}
-    {{- fail "default-scheduler places tenure's own pods, so tenure cannot serve that name; choose another schedulerName" }}
+  {{- if and (eq .schedulerName "default-scheduler") (not $.Values.shadow) }}
+    {{- fail "default-scheduler places tenure's own pods, so tenure cannot serve that name; choose another schedulerName, or set shadow" }}
   {{- end }}
 {{- end }}
 {{- $election := $config.leaderElection | default dict }}

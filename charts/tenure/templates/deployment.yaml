@@ -7,7 +7,8 @@ metadata:
   labels:
     {{- include "tenure.labels" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicaCount }}
+  {{- /* Shadows elect no leader, so a second would count everything again. */}}
+  replicas: {{ if .Values.shadow }}{{ min 1 .Values.replicaCount }}{{ else }}{{ .Values.replicaCount }}{{ end }}
   strategy:
     # A pod with a bad configuration never gets ready, and so replaces none that works.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
@@ -27,7 +28,9 @@ spec:
     spec:
       schedulerName: default-scheduler
       serviceAccountName: {{ include "tenure.fullname" . }}
+      {{- if or .Values.priorityClassName (not .Values.shadow) }}
       priorityClassName: {{ .Values.priorityClassName | default (include "tenure.clusterName" .) | quote }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -40,6 +43,9 @@ spec:
             - --config=/etc/tenure/config.yaml
             - --listen=:10251
             - --log-level={{ .Values.logLevel }}
+            {{- if .Values.shadow }}
+            - --shadow
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 10251}
           readinessProbe:

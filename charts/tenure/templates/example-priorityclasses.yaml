@@ -1,4 +1,4 @@
-{{- if .Values.examplePriorityClasses.enabled -}}
+{{- if and .Values.examplePriorityClasses.enabled (not .Values.shadow) -}}
 {{- $scheduler := include "tenure.schedulerName" . -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

@@ -1,4 +1,4 @@
-{{- if .Values.podGroupCRD.enabled -}}
+{{- if and .Values.podGroupCRD.enabled (not .Values.shadow) -}}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,5 +1,6 @@
 {{- /* Not system-cluster-critical: some clusters keep that to kube-system with a quota. */}}
-{{- if not .Values.priorityClassName -}}
+{{- /* A shadow gets none, or its pod could evict others. */}}
+{{- if not (or .Values.priorityClassName .Values.shadow) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

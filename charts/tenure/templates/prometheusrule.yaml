@@ -12,6 +12,7 @@ spec:
     # Each has an entry in docs/alerts.md.
     - name: tenure
       rules:
+        {{- if not .Values.shadow }}
         - alert: TenureNotScheduling
           expr: |
             absent(leader_election_master_status{ {{- $ours -}} } == 1
@@ -23,6 +24,7 @@ spec:
             service: {{ include "tenure.fullname" . }}
           annotations:
             summary: No replica of tenure is both leading and ready.
+        {{- end }}
         - alert: TenureReplicaNotReady
           expr: |
             (tenure_ready{ {{- $ours -}} } or up{ {{- $ours -}} }) == 0
@@ -30,7 +32,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A replica of tenure is not ready, or cannot be scraped.
-        {{- if gt (int .Values.replicaCount) 1 }}
+        {{- if and (gt (int .Values.replicaCount) 1) (not .Values.shadow) }}
         - alert: TenureNoStandby
           expr: |
             count by (namespace, service) (tenure_ready{ {{- $ours -}} }) == 1

@@ -22,6 +22,24 @@ rules:
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRD is there, so that it can be installed at any time.
   - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+{{- if .Values.shadow }}
+---
+# A shadow claims no scheduler name, so that it can run beside the release that serves it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "tenure.clusterName" . }}
+  labels:
+    {{- include "tenure.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "tenure.clusterName" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tenure.fullname" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- else }}
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
   - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
@@ -78,3 +96,4 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "tenure.fullname" . }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}
