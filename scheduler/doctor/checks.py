@@ -17,7 +17,7 @@ from scheduler.framework.profile import kinds_read
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.lease import Lease, leases_path
 from scheduler.kube.listing import items, pages
-from scheduler.kube.permissions import missing, needed
+from scheduler.kube.permissions import missing, needed, to_watch
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.plugins.default_preemption import DefaultPreemption
@@ -81,14 +81,16 @@ class Doctor:
             else:
                 if installed:
                     self._installations.append(installed)
-                    yield Finding(Verdict.OK, f"{name} serves {_names(installed)}.")
+                    verb = "shadows" if installed.shadow else "serves"
+                    yield Finding(Verdict.OK, f"{name} {verb} {_names(installed)}.")
                 else:
                     mend = "Pass its file with --config."
                     yield Finding(Verdict.UNKNOWN, f"{name} mounts no config.yaml.", mend)
 
     async def _permissions(self, installed: Installation) -> Findings:
-        config, account = installed
-        wanted = needed(kinds_read(config.profiles), config.leader_election.lease)
+        config, account, shadow = installed
+        kinds = kinds_read(config.profiles)
+        wanted = to_watch(kinds) if shadow else needed(kinds, config.leader_election.lease)
         who = f"Service account {'/'.join(account)}" if account else "Your user"
         lacking = await missing(self._client, wanted, account)
         if lacking:
@@ -99,6 +101,8 @@ class Doctor:
 
     async def _leader(self, installed: Installation) -> Findings:
         names, lease = _names(installed), installed.config.leader_election.lease
+        if installed.shadow:
+            return
         if lease is None:
             yield Finding(Verdict.OK, f"Leader election is off for {names}: run one replica only.")
             return

@@ -18,13 +18,20 @@ class Installation(NamedTuple):
     config: Config
     # The namespace and name of its service account. Without one it runs as the caller.
     account: tuple[str, str] | None = None
+    shadow: bool = False
 
 
 class _Volume(Fields, frozen=True):
     config_map: Named | None = None
 
 
+class _Container(Fields, frozen=True):
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+
+
 class _PodSpec(Fields, frozen=True):
+    containers: tuple[_Container, ...] = ()
     service_account_name: str = "default"
     volumes: tuple[_Volume, ...] = ()
 
@@ -60,5 +67,6 @@ async def installation(client: Client, deployment: Deployment) -> Installation |
         )
         if text := reply.decoded(_ConfigMap).data.get(_KEY):
             config = parse_config(text.encode(), f"ConfigMap {namespace}/{name}")
-            return Installation(config, (namespace, pod.service_account_name))
+            shadow = any("--shadow" in each.command + each.args for each in pod.containers)
+            return Installation(config, (namespace, pod.service_account_name), shadow)
     return None

@@ -23,14 +23,18 @@ class Permission(NamedTuple):
         return words + f" in the namespace {self.namespace}" * bool(self.namespace)
 
 
-def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
-    """`lease` is its namespace and name, if there is an election."""
-    permissions = [
+def to_watch(kinds: Collection[Kind[Any]]) -> list[Permission]:
+    return [
         Permission(verb, kind.api_version.rpartition("/")[0], kind.plural)
         for kind in kinds
         for verb in ("list", "watch")
     ]
-    permissions += [
+
+
+def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
+    """`lease` is its namespace and name, if there is an election."""
+    permissions = [
+        *to_watch(kinds),
         Permission("create", "", "pods/binding"),
         Permission("patch", "", "pods/status"),
         Permission("delete", "", "pods"),

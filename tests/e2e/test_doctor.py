@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from tests.builders import pod, priority_class
+from tests.rig.chart import CHART, helm
 from tests.rig.process import environment
 from tests.rig.schedulers import TENURE
 
@@ -83,6 +84,22 @@ def test_each_problem_of_an_installation_comes_with_its_mend(api, doctor):
         "         Did you mean 'batch'? Correct spec.schedulerName and create them again.",
     ]
     assert "\x1b" not in text
+
+
+def test_a_shadow_needs_neither_a_lease_nor_to_write(control_plane, doctor):
+    values = {"image": {"repository": "tenure"}, "shadow": True, "replicaCount": 0}
+    notes = helm("install", "tenure", CHART, plane=control_plane, values=values)
+
+    assert "It writes nothing" in notes
+    assert doctor() == (
+        0,
+        [
+            "ok       Deployment default/tenure shadows tenure.",
+            "ok       Service account default/tenure has every permission that tenure needs.",
+            "ok       Sound toleration policies: none.",
+            "ok       Every pending pod seems to have a scheduler.",
+        ],
+    )
 
 
 def test_an_installed_config_that_does_not_load_is_named(api, doctor):
