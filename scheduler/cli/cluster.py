@@ -36,7 +36,7 @@ async def _find_configs(client: Client, found: Survey) -> None:
     try:
         for deployment in await deployments(client):
             need = f"get configmaps in the namespace {deployment.metadata.namespace}"
-            if installed := await installation(client, deployment):
+            if (installed := await installation(client, deployment)) and not installed.shadow:
                 found.configs.append(installed.config)
     except (ApiError, ConfigError) as error:
         forbidden = isinstance(error, ApiError) and error.reply.status == 403

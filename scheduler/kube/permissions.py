@@ -23,12 +23,16 @@ class Permission(NamedTuple):
         return words + f" in the namespace {self.namespace}" * bool(self.namespace)
 
 
+def to_watch(kinds: Collection[Kind[Any]]) -> list[Permission]:
+    return [
+        Permission(verb, kind.group, kind.plural) for kind in kinds for verb in ("list", "watch")
+    ]
+
+
 def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[Permission]:
     """`lease` is its namespace and name, if there is an election."""
     permissions = [
-        Permission(verb, kind.group, kind.plural) for kind in kinds for verb in ("list", "watch")
-    ]
-    permissions += [
+        *to_watch(kinds),
         Permission("create", "", "pods/binding"),
         Permission("patch", "", "pods/status"),
         Permission("delete", "", "pods"),
