@@ -10,7 +10,8 @@ from scheduler.engine.reports import Rehearsed
 from scheduler.framework.cycle import Placement, Rejection
 from scheduler.objects.pod import Pod
 
-_SPARE = Rejection("It gets its turn once its gang has started.", of_gang=True)
+_LATER = "It gets its turn once its gang has started."
+_SPARE = Rejection(_LATER, shortfall=_LATER)
 
 
 class Rehearsals(Cycles):
