@@ -1,0 +1,176 @@
+"""A ResourceClaim: the devices that it asks for, and those that it has been given."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scheduler.objects.devices import API_VERSION, DeviceConfig, DeviceSelector
+from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared
+from scheduler.objects.selectors import NodeSelector
+
+# The driver, the pool and the name.
+DeviceId = tuple[str, str, str]
+
+
+class DeviceRequest(Fields, frozen=True):
+    """One way to meet a request. Only an alternative has a name of its own."""
+
+    name: str = ""
+    device_class_name: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+    allocation_mode: str = "ExactCount"
+    count: int = 1
+    admin_access: bool = False
+    tolerations: Any = None
+    capacity: Any = None
+    derived_attributes: Any = None
+
+
+class Request(Fields, frozen=True):
+    name: str = ""
+    exactly: DeviceRequest | None = None
+    first_available: tuple[DeviceRequest, ...] = ()
+
+    @property
+    def options(self) -> dict[str, DeviceRequest]:
+        """By the name that a result has, the best first."""
+        if self.exactly:
+            return {self.name: self.exactly}
+        return {f"{self.name}/{each.name}": each for each in self.first_available}
+
+
+class Constraint(Fields, frozen=True):
+    requests: tuple[str, ...] = ()
+    match_attribute: str = ""
+    distinct_attribute: str = ""
+
+
+class DeviceClaim(Fields, frozen=True):
+    requests: tuple[Request, ...] | None = None
+    constraints: tuple[Constraint, ...] = ()
+    config: tuple[DeviceConfig, ...] = ()
+
+
+class _Sent(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    """Part of a claim's status, which is written as well as read."""
+
+
+class Result(_Sent, frozen=True):
+    request: str
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool | None = None
+    binding_conditions: tuple[str, ...] = ()
+
+
+class AppliedConfig(_Sent, frozen=True):
+    source: str
+    opaque: Any = None
+    requests: tuple[str, ...] = ()
+
+
+class Allocated(_Sent, frozen=True):
+    results: tuple[Result, ...] = ()
+    config: tuple[AppliedConfig, ...] = ()
+
+
+class Allocation(_Sent, frozen=True):
+    devices: Allocated = Allocated()
+    node_selector: NodeSelector | None = None
+
+
+class Consumer(_Sent, frozen=True):
+    resource: str
+    name: str
+    uid: str
+    api_group: str = ""
+
+
+class ResourceClaim(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    spec: DeviceClaim
+    resource_version: str = ""
+    # The UID of its controller.
+    owner: str = ""
+    finalizers: tuple[str, ...] = ()
+    deleting: bool = False
+    allocation: Allocation | None = None
+    reserved_for: tuple[Consumer, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def taken(self) -> list[DeviceId]:
+        """Admin access takes a device from nobody."""
+        results = self.allocation.devices.results if self.allocation else ()
+        return [(each.driver, each.pool, each.device) for each in results if not each.admin_access]
+
+
+class _Metadata(ObjectMeta, frozen=True):
+    finalizers: tuple[str, ...] = ()
+
+
+class _ClaimSpec(Fields, frozen=True):
+    devices: DeviceClaim = DeviceClaim()
+
+
+class _ClaimStatus(Fields, frozen=True):
+    allocation: Allocation | None = None
+    reserved_for: tuple[Consumer, ...] = ()
+
+
+class _ClaimFields(Fields, frozen=True):
+    metadata: _Metadata
+    spec: _ClaimSpec = _ClaimSpec()
+    status: _ClaimStatus = _ClaimStatus()
+
+
+def _claim(raw: bytes | Raw) -> tuple[ObjectMeta, ResourceClaim]:
+    fields = msgspec.json.decode(raw, type=_ClaimFields)
+    meta, status = fields.metadata, fields.status
+    return meta, ResourceClaim(
+        shared(meta.namespace),
+        meta.name,
+        meta.uid,
+        fields.spec.devices,
+        meta.resource_version,
+        meta.controller.uid if meta.controller else "",
+        shared(meta.finalizers),
+        meta.deletion_timestamp is not None,
+        status.allocation,
+        status.reserved_for,
+    )
+
+
+class _TemplateSpec(Fields, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
+
+
+class _TemplateFields(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _TemplateSpec = _TemplateSpec()
+
+
+def _template(raw: bytes | Raw) -> tuple[ObjectMeta, DeviceClaim]:
+    fields = msgspec.json.decode(raw, type=_TemplateFields)
+    return fields.metadata, fields.spec.spec.devices
+
+
+RESOURCE_CLAIMS = Kind(
+    "ResourceClaim", API_VERSION, "resourceclaims", _ClaimFields, _claim, optional=True
+)
+# Only a simulation reads these. In a cluster, a controller makes the claims.
+CLAIM_TEMPLATES = Kind(
+    "ResourceClaimTemplate",
+    API_VERSION,
+    "resourceclaimtemplates",
+    _TemplateFields,
+    _template,
+    optional=True,
+)
