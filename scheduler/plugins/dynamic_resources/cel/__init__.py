@@ -1,0 +1,1 @@
+"""Device selectors: CEL as Kubernetes extends it. `selector` is the way in."""

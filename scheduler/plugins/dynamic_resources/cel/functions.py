@@ -1,0 +1,55 @@
+"""Kubernetes' functions, behind the one that the library calls back."""
+
+from typing import Any
+
+from scheduler.plugins.dynamic_resources.cel import addresses, lists, quantities, urls, versions
+from scheduler.plugins.dynamic_resources.cel.values import Functions, untagged
+
+# Put on both sides of each match by the library's RE2, which never backtracks as `re` does.
+MARK = "\ufdd0\ufdef\ufdd1"
+
+
+def _find_all(marked: str, most: int = -1) -> list[str]:
+    return marked.split(MARK)[1::2][: most if most >= 0 else None]
+
+
+_FUNCTIONS: Functions = {
+    **quantities.FUNCTIONS,
+    **versions.FUNCTIONS,
+    **lists.FUNCTIONS,
+    **addresses.FUNCTIONS,
+    **urls.FUNCTIONS,
+    "find(string)": lambda marked: next(iter(_find_all(marked)), ""),
+    "findAll(string)": _find_all,
+    "findAll(string, int)": _find_all,
+}
+for _kind in ("quantity", "semver", "ip", "cidr", "url"):
+    _FUNCTIONS[f"==({_kind}, {_kind})"] = lambda a, b: a == b
+    _FUNCTIONS[f"==({_kind}, null)"] = lambda a, b: False
+
+NAMES = frozenset(signature.partition("(")[0] for signature in _FUNCTIONS)
+
+
+def call(name: str, args: list[Any]) -> Any:
+    """What this raises becomes a CEL error, which `||` and `&&` may yet absorb."""
+    kinds, values = zip(*map(untagged, args), strict=True)
+    signature = f"{name}({', '.join(kinds)})"
+    function = _FUNCTIONS.get(signature) or _FUNCTIONS.get(f"{name}({kinds[0]}, ...)")
+    if not function:
+        raise TypeError(f"no such overload: {signature}")
+    try:
+        return portable(function(*values))
+    except Exception as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def portable(value: Any) -> Any:
+    """The value, if the library can take it from Python unharmed."""
+    if isinstance(value, list | dict):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            portable(each)
+    elif isinstance(value, str) and "\0" in value:
+        raise ValueError("tenure cannot read a string with a NUL in it")
+    elif not isinstance(value, str | int | float | bytearray | None):
+        raise ValueError("tenure does not support durations and timestamps here")
+    return value
