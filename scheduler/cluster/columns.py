@@ -1,5 +1,7 @@
 """The columns that several plugins share, each as the function that reads it off one object."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from scheduler.cluster.state import ABSENT, Load
@@ -11,6 +13,7 @@ from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, Selector
 
 # Sums stop here. It leaves room in int64 to add what is nominated and asked for.
 _LARGEST_SUM = 2**61
+_MOST_KEYS = 8
 
 
 def name(item: Node | Pod) -> str:
@@ -100,3 +103,25 @@ def matching_any(nodes: Rows[Node], selector: NodeSelector) -> Mask:
     for term in selector.node_selector_terms or ():
         mask |= matching_term(nodes, term)
     return mask
+
+
+def allowed_by(nodes: Rows[Node], selector: NodeSelector | None) -> Mask:
+    """Without a selector, all are."""
+    return nodes.occupied() if selector is None else matching_any(nodes, selector)
+
+
+def _length(item: T, read: Callable[[T], Sequence[str]]) -> int:
+    return len(read(item))
+
+
+def _hash_at(item: T, read: Callable[[T], Sequence[str]], place: int) -> int:
+    return hash(keys[place]) if place < len(keys := read(item)) else 0
+
+
+def listing(rows: Rows[T], read: Callable[[T], Sequence[str]], key: str) -> Mask:
+    """The rows among whose few keys this one is, and those with too many keys to look at."""
+    lengths = rows.ints(_length, read)
+    found = lengths > _MOST_KEYS
+    for place in range(min(_MOST_KEYS, lengths.max(initial=0))):
+        found |= rows.ints(_hash_at, read, place) == hash(key)
+    return found

@@ -1,19 +1,18 @@
 """Everything that a decision reads."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 from scheduler.cluster.gang import Gang, summarise
 from scheduler.cluster.journal import Journal
+from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
-from scheduler.objects.meta import Kind
+from scheduler.objects.meta import Booking, Kind
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.pod_group import POD_GROUPS
 
 T = TypeVar("T")
-D = TypeVar("D")
 
 # Holds the row of a node that is gone, or not seen yet, while pods name it.
 ABSENT = Node("")
@@ -22,9 +21,10 @@ ABSENT = Node("")
 class Load:
     """The pods on one node, and the exact sums of what they ask for."""
 
-    __slots__ = ("nominees", "pods", "requested", "scored")
+    __slots__ = ("name", "nominees", "pods", "requested", "scored")
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.pods: dict[str, Pod] = {}
         self.nominees: dict[str, Pod] = {}
         self.requested: dict[str, int] = {}
@@ -47,6 +47,8 @@ class Cluster:
         self.nodes: Table[Node] = Table()
         self.loads: Table[Load] = Table()
         self.node_count = 0
+        # Only ever grows.
+        self.nodes_added = 0
         # Pods that hold room, bound or assumed, by UID.
         self.pods: Table[Pod] = Table()
         # Room that is spoken for: pending pods, each with the node that it waits for.
@@ -56,8 +58,9 @@ class Cluster:
         self._member_by_uid: dict[str, Pod] = {}
         self._gang_starts: dict[str, float] = {}
         self._gangs: dict[str, Gang] = {}
-        self._objects: defaultdict[Kind[Any], dict[str, Any]] = defaultdict(dict)
-        self._derived: defaultdict[Kind[Any], dict[object, Any]] = defaultdict(dict)
+        self.store = Store()
+        # By a PersistentVolumeClaim's key, the pods that hold room and mount it.
+        self.users: dict[str, dict[str, Pod]] = {}
 
     def node(self, name: str) -> Node | None:
         node = self.nodes.get(name)
@@ -72,24 +75,17 @@ class Cluster:
 
     def objects(self, kind: Kind[T]) -> dict[str, T]:
         """Objects of any other kind, by `namespace/name` or name."""
-        return self._objects[kind]
+        return self.store.objects[kind]
 
     def member(self, uid: str) -> Pod | None:
         return self._member_by_uid.get(uid)
 
     def gang(self, key: str) -> Gang | None:
-        if key not in self._gangs and (group := self._objects[POD_GROUPS].get(key)):
+        if key not in self._gangs and (group := self.objects(POD_GROUPS).get(key)):
             start = self._gang_starts.get(key, group.status.started_at)
             members = self.members.get(key, {}).values()
             self._gangs[key] = summarise(group, members, self.pods.get, start)
         return self._gangs.get(key)
-
-    def derived(self, kind: Kind[T], derive: Callable[[dict[str, T]], D]) -> D:
-        """A function of all objects of a kind, such as an index. It is kept until one changes."""
-        kept = self._derived[kind]
-        if derive not in kept:
-            kept[derive] = derive(self._objects[kind])
-        return cast(D, kept[derive])
 
     def rows_of(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
         """The node row of each standing pod that counts."""
@@ -100,20 +96,22 @@ class Cluster:
         return self.nodes.row(pod.node_name)
 
     def put(self, kind: Kind[T], key: str, value: T | None) -> None:
-        objects = self._objects[kind]
-        self.journal.record(self.put, kind, key, objects.get(key))
-        self._derived[kind].clear()
+        self.journal.record(self.put, kind, key, self.store.seen(kind, key))
+        self.store.put(kind, key, value)
         if kind is POD_GROUPS:
             self._gangs.pop(key, None)
-        if value is None:
-            objects.pop(key, None)
-        else:
-            objects[key] = value
+
+    def book(self, holder: str, bookings: tuple[Booking, ...]) -> tuple[Booking, ...]:
+        """For a holder that is no pod. Returns what it held before."""
+        old = self.store.book(holder, bookings)
+        self.journal.record(self.book, holder, old)
+        return old
 
     def put_node(self, name: str, node: Node | None) -> None:
         old = self.node(name)
         self.journal.record(self.put_node, name, old)
         self.node_count += (node is not None) - (old is not None)
+        self.nodes_added += old is None
         load = self._load(name)
         self.nodes.put(name, node or ABSENT)
         self._settle(name, load)
@@ -122,6 +120,8 @@ class Cluster:
         old = self.pods.get(uid)
         self.journal.record(self.put_pod, uid, old)
         self.pods.put(uid, pod)
+        if (old and (old.volumes or old.bookings)) or (pod and (pod.volumes or pod.bookings)):
+            self._mount(uid, old, pod)
         if old:
             load = self._load(old.node_name)
             del load.pods[uid]
@@ -136,6 +136,16 @@ class Cluster:
             _add(load.requested, pod.requests.amounts, 1)
             _add(load.scored, pod.requests.scored_standing, 1)
             self._settle(pod.node_name, load)
+
+    def _mount(self, uid: str, old: Pod | None, new: Pod | None) -> None:
+        self.store.book(uid, new.bookings if new else ())
+        for key in {volume.claim for volume in old.volumes if volume.claim} if old else ():
+            del self.users[key][uid]
+            if not self.users[key]:
+                del self.users[key]
+        for volume in new.volumes if new else ():
+            if new and volume.claim:
+                self.users.setdefault(volume.claim, {})[uid] = new
 
     def put_nominee(self, uid: str, pod: Pod | None) -> None:
         old = self.nominees.get(uid)
@@ -171,7 +181,7 @@ class Cluster:
     def _load(self, name: str) -> Load:
         load = self.loads.get(name)
         if load is None:
-            load = Load()
+            load = Load(name)
             self.nodes.put(name, ABSENT)
             self.loads.put(name, load)
         return load

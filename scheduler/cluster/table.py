@@ -169,6 +169,27 @@ class Table(Generic[T]):
         return Rows(self, slice(len(self.items)))
 
 
+class Follower(Generic[T]):
+    """Reads a table's log, for an index that columns cannot hold. It asks for the table only then."""
+
+    def __init__(self, table: Callable[[], Table[T]]) -> None:
+        self._table = table
+        self._seen: dict[int, T | None] = {}
+        self._version = -1
+
+    def changes(self) -> list[tuple[T, int]]:
+        """Since the last call: each item that went with -1, and then each that came with 1."""
+        table, gone, come = self._table(), [], []
+        for row in table.changed_since(self._version) if self._version < table.version else ():
+            old, new = self._seen.get(row), table.items[row]
+            if old is not new:
+                self._seen[row] = new
+                gone += [] if old is None else [(old, -1)]
+                come += [] if new is None else [(new, 1)]
+        self._version = table.version
+        return gone + come
+
+
 def _occupied(item: object) -> bool:
     return True
 

@@ -65,3 +65,11 @@ class View(Rows[Node]):
         for pods, sign in self._supposed:
             np.add.at(change, pods.ints(self.cluster.row_of), sign * weights(pods))
         return change[self.index]
+
+    def supposed(self, matters: Callable[[Pod], bool]) -> dict[str, dict[str, Pod | None]]:
+        """For what is no sum: by node and UID, the pods that come, and None for those that go."""
+        found: dict[str, dict[str, Pod | None]] = {}
+        for pods, sign in self._supposed:
+            for pod in pods.only(pods.flags(matters)):
+                found.setdefault(pod.node_name, {})[pod.uid] = pod if sign > 0 else None
+        return found

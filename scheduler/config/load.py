@@ -11,7 +11,7 @@ from scheduler.config.decode import decode
 from scheduler.config.document import parse_documents, read_file
 from scheduler.config.errors import ConfigError, child, line, quoted
 from scheduler.config.leader_election import LeaderElection, leader_election
-from scheduler.config.merge import Known, absent_note, merge, plugin_named, plugin_notes
+from scheduler.config.merge import Known, merge, plugin_named, plugin_notes
 from scheduler.framework import extension
 from scheduler.framework.plugin import Args, Plugin
 from scheduler.framework.profile import ProfileConfig
@@ -19,7 +19,6 @@ from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.external import adapted
 from scheduler.plugins.preemption_toleration import PreemptionToleration
 from scheduler.plugins.registry import PLUGINS
-from scheduler.plugins.unsupported import Absent
 
 DEFAULT_SCHEDULER_NAME = "tenure"
 _DEFAULT_BURST = 100
@@ -176,7 +175,8 @@ def _notes(file: schema.Configuration) -> Iterator[str]:
 def _profile_notes(section: schema.Profile, path: str, known: Known) -> Iterator[str]:
     if section.percentage_of_nodes_to_score is not None:
         yield line(f"{path}.percentageOfNodesToScore", f"has no effect; {_ALL_SCORED}")
-    yield from plugin_notes(section.plugins, f"{path}.plugins", known)
+    yield from plugin_notes(section.plugins, f"{path}.plugins")
     for i, entry in enumerate(section.plugin_config):
-        if issubclass(plugin_named(entry.name, path, known), Absent):
-            yield absent_note(entry.name, f"{path}.pluginConfig[{i}]")
+        for name, reason in plugin_named(entry.name, path, known).idle_args.items():
+            if entry.args.get(name):
+                yield line(f"{path}.pluginConfig[{i}].args.{name}", f"has no effect; {reason}")

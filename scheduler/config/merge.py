@@ -10,7 +10,6 @@ from scheduler.config.errors import ConfigError, line, quoted, unknown
 from scheduler.framework.plugin import Plugin
 from scheduler.plugins import external
 from scheduler.plugins.registry import DEFAULTS, GUARD, PREEMPTION
-from scheduler.plugins.unsupported import Absent
 
 Weights = dict[type[Plugin], int]
 Points = dict[str, tuple[type[Plugin], ...]]
@@ -89,19 +88,12 @@ def merge(plugins: schema.Plugins, path: str, known: Known) -> tuple[Points, Wei
     return points, {each: weight or 1 for each, weight in merged["score"].items()}
 
 
-def plugin_notes(plugins: schema.Plugins, path: str, known: Known) -> Iterator[str]:
+def plugin_notes(plugins: schema.Plugins, path: str) -> Iterator[str]:
     for point, lists in _lists(plugins):
-        for i, entry in enumerate(lists.enabled):
-            if issubclass(plugin_named(entry.name, path, known), Absent):
-                yield absent_note(entry.name, f"{path}.{point}.enabled[{i}]")
         for i, entry in enumerate(lists.disabled):
             if entry.name in _RETIRED:
                 where = f"{path}.{point}.disabled[{i}]"
                 yield line(where, f"has no effect; {entry.name} was removed from Kubernetes")
-
-
-def absent_note(name: str, path: str) -> str:
-    return line(path, f"has no effect; tenure does not implement {name}")
 
 
 def _lists(plugins: schema.Plugins) -> Iterator[tuple[str, schema.PluginSet]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from scheduler.framework.booking import Patch
 from scheduler.framework.extension import Reject
 from scheduler.framework.plugin import PluginError
 from scheduler.framework.stages import Stages
@@ -44,7 +45,7 @@ class SetGroupStatus(Struct, frozen=True):
     status: GroupStatus
 
 
-Command = Bind | SetStatus | MarkVictim | DeleteVictim | SetGroupStatus
+Command = Bind | SetStatus | MarkVictim | DeleteVictim | SetGroupStatus | Patch
 
 
 class Outcome(Enum):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Generator
 
+from msgspec.structs import replace
+
 from scheduler.engine.bindings import Bindings
 from scheduler.engine.entry import Entry, State
 from scheduler.engine.gangs import Gangs, Muster
@@ -12,7 +14,6 @@ from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.reports import Rejected
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.cycle import Placement, Rejection, decide
-from scheduler.framework.eviction import on_node
 from scheduler.framework.gang_cycle import GangCycle
 from scheduler.framework.plugin import PluginError
 
@@ -69,7 +70,10 @@ class Cycles:
             # The trial has lifted them all, those of spare members too.
             ledger.nominate(each.pod, "")
         queued = ledger.queue.entries
-        places = tuple(on_node(queued[pod.uid].pod, pod.node_name) for pod in plan.places)
+        places = tuple(
+            replace(queued[x.uid].pod, node_name=x.node_name, bookings=x.bookings)
+            for x in plan.places
+        )
         timeout = math.inf
         if muster.gang and profile.coscheduling:
             timeout = muster.gang.group.timeout or profile.coscheduling.timeout
@@ -111,10 +115,11 @@ class Cycles:
         running = sum(not victim.terminating for victim in victims)
         for entry in entries:
             uid, attempts = entry.pod.uid, entry.attempts + 1
-            repeated = entry.rejection is not None and entry.rejection.message == rejection.message
-            ledger.reports.append(
-                Rejected(entry.pod, rejection, running * (entry is entries[0]), repeated)
-            )
+            told = entry.rejection if entry.rejection and entry.rejection.reason else None
+            repeated = told is not None and told.message == rejection.message
+            if rejection.reason:
+                evicted = running * (entry is entries[0])
+                ledger.reports.append(Rejected(entry.pod, rejection, evicted, repeated))
             # Also if it is parked already: it has now seen every change so far.
             ledger.queue.wake(uid)
             if running and uid in nominated:
@@ -128,7 +133,9 @@ class Cycles:
                 rejection=rejection,
                 errors=0,
             )
-            self._statuses.set(uid, "Unschedulable", rejection.message, nominated.get(uid, ""))
+            if rejection.reason:
+                self._statuses.set(uid, rejection.reason, rejection.message, nominated.get(uid, ""))
+        self._launches.preparations.give_back(rejection.returns)
         if eviction and running:
             self._preemptions.start(entries[0].profile, eviction, rejection.message)
 

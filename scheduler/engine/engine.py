@@ -34,6 +34,7 @@ from scheduler.engine.ledger import Backoff, Ledger
 from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.reports import Fault
 from scheduler.engine.statuses import Statuses
+from scheduler.framework.booking import Patch
 from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
@@ -55,6 +56,7 @@ class Engine:
         statuses = self._statuses = Statuses(ledger)
         self._bindings = Bindings(ledger, statuses)
         self._launches = Launches(ledger, statuses, self._bindings)
+        self.preparations = self._launches.preparations
         self._preemptions = Preemptions(ledger, statuses)
         self._cycles = Cycles(
             ledger, statuses, self._bindings, self._launches, self._preemptions, self.gangs
@@ -85,6 +87,7 @@ class Engine:
         self.interrupt()
         self._leading = False
         self._preemptions.stop()
+        self.preparations.stop()
         for uid in list(self.queue.entries):
             self._cycles.recall(uid)
         for uid, entry in list(self.queue.entries.items()):
@@ -151,7 +154,7 @@ class Engine:
         if kind is PODS:
             self._observe_pod(key, value)
             return
-        old = self.cluster.node(key) if kind is NODES else self.cluster.objects(kind).get(key)
+        old = self.cluster.node(key) if kind is NODES else self.cluster.store.seen(kind, key)
         if old == value:
             return
         if kind is NODES:
@@ -160,6 +163,7 @@ class Engine:
             self.cluster.put(kind, key, value)
         change = Change(kind, old, value)
         self._ledger.changed(change)
+        self.preparations.changed(key, change)
         if self._leading:
             self._notify(change)
 
@@ -193,7 +197,7 @@ class Engine:
         self.queue.offer(pod, profile)
         if placed := self.cluster.pods.get(uid):
             moved = replace(pod, node_name=placed.node_name, scheduled_at=placed.scheduled_at)
-            ledger.place(uid, moved if entry else None)
+            ledger.place(uid, replace(moved, bookings=placed.bookings) if entry else None)
         elif entry is None or not entry.rejection:
             ledger.nominate(pod, pod.nominated_node_name)
         elif nominee := self.cluster.nominees.get(uid):
@@ -262,7 +266,13 @@ class Engine:
             return None
         if not urgent:
             return self._statuses.next(urgent=False) or self.gangs.statuses.next()
-        return self._bindings.next() or self._preemptions.next() or self._statuses.next(urgent=True)
+        # Preparations first, since one that ends makes a Binding due.
+        return (
+            self.preparations.next()
+            or self._bindings.next()
+            or self._preemptions.next()
+            or self._statuses.next(urgent=True)
+        )
 
     def next_call(self) -> Call | None:
         """A plugin's method to run off the engine's thread."""
@@ -279,6 +289,8 @@ class Engine:
                 self._preemptions.nomination_refused(command.pod, result.message)
         elif isinstance(command, SetGroupStatus):
             self.gangs.statuses.settle(command, result)
+        elif isinstance(command, Patch):
+            self.preparations.settle(command, result)
         elif isinstance(command, Call):
             self._launches.settle(command, result)
         else:

@@ -12,9 +12,11 @@ from scheduler.engine.bindings import Bindings
 from scheduler.engine.commands import Call, Outcome, Result
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
+from scheduler.engine.preparations import Preparations
 from scheduler.engine.reports import Fault, Waited
 from scheduler.engine.statuses import Statuses
 from scheduler.framework import extension
+from scheduler.framework.booking import BookingError
 from scheduler.framework.extension import Reject, Wait, WaitingPod
 from scheduler.framework.plugin import PluginError
 from scheduler.framework.profile import Profile
@@ -34,8 +36,9 @@ class _Launch:
     nominated: bool
     # By UID: the Permit plugins that have yet to allow, each with its time limit.
     waits: dict[str, dict[str, float]] = field(default_factory=dict)
-    # By UID: the pre-bind call in progress. None until Permit is over.
-    calls: dict[str, Call] | None = None
+    # By UID: the pre-bind call in progress, or None while its bookings are written and awaited.
+    # There is no dict until Permit is over.
+    calls: dict[str, Call | None] | None = None
 
     @property
     def leader(self) -> str:
@@ -59,6 +62,8 @@ class Launches:
         # Other threads read this, so each value is replaced and never changed.
         self.waiting: dict[str, tuple[Profile, WaitingPod]] = {}
         bindings.on_end = self._ended
+        self.preparations = Preparations(ledger)
+        self.preparations.on_end = self._prepared
 
     def start(
         self, profile: Profile, places: tuple[Pod, ...], timeout: float, *, nominated: bool
@@ -68,7 +73,7 @@ class Launches:
             attempts = ledger.queue.entries[pod.uid].attempts + 1
             ledger.queue.move(pod.uid, State.WAITING, attempts=attempts, rejection=None)
             self._statuses.forget(pod.uid)
-        if not any(profile.stages.values()):
+        if not (any(profile.stages.values()) or any(pod.bookings for pod in places)):
             self._bindings.start(places)
             return
         launch = _Launch(profile, {pod.uid: pod for pod in places}, ledger.clock.now, nominated)
@@ -168,7 +173,9 @@ class Launches:
     def _expire(self, uid: str) -> None:
         launch = self._launches[uid]
         late = {each: tuple(names) for each, names in launch.waits.items()}
-        late |= {each: (call.plugin.name,) for each, call in (launch.calls or {}).items()}
+        late |= {
+            each: (call.plugin.name,) if call else () for each, call in (launch.calls or {}).items()
+        }
         stage = "Permit" if launch.waits else "pre-bind"
         seconds = self._ledger.clock.now - launch.began
         first = launch.places[next(iter(late))]
@@ -179,14 +186,30 @@ class Launches:
         if launch.waits:
             return
         if launch.calls is None:
-            launch.calls, clock = {}, self._ledger.clock
+            launch.calls, clock, longest = {}, self._ledger.clock, LONGEST_WAIT
+            for uid, pod in launch.places.items():
+                if pod.bookings:
+                    launch.calls[uid] = None
+                    longest += self.preparations.start(launch.profile, pod)
+                else:
+                    self._pre_bind(launch, uid, 0)
             if len(launch.places) == 1:
-                clock.at(clock.now + LONGEST_WAIT, self._expire, launch.leader)
-            for uid in launch.places:
-                self._pre_bind(launch, uid, 0)
+                clock.at(clock.now + longest, self._expire, launch.leader)
         if not launch.calls:
             self._close(launch)
             self._bindings.start(tuple(launch.places.values()), launch.began)
+
+    def _prepared(self, uid: str, error: Exception | None) -> None:
+        launch = self._launches[uid]
+        pod = launch.places[uid]
+        if isinstance(error, BookingError):
+            where = f"pod {pod.key} on node {pod.node_name}"
+            self._fail(launch, BookingError(f"Preparing {where} failed: {error}"))
+        elif error:
+            self._fail(launch, error)
+        else:
+            self._pre_bind(launch, uid, 0)
+            self._proceed(launch)
 
     def _pre_bind(self, launch: _Launch, uid: str, index: int) -> None:
         assert launch.calls is not None
@@ -246,7 +269,11 @@ class Launches:
         for pod in launch.places.values():
             if launch.nominated and not rejected:
                 self._ledger.nominate(pod, pod.node_name)
-            blamed = error if pod.uid == launch.leader and not rejected else None
+            # Only a defect is worth a traceback.
+            defect = pod.uid == launch.leader and not isinstance(
+                error, _StoppedError | BookingError
+            )
+            blamed = error if defect else None
             self._statuses.back_off(pod, str(error), blamed, rejected=rejected)
 
     def _close(self, launch: _Launch) -> None:
@@ -266,6 +293,7 @@ class Launches:
             for name in names:
                 ledger.clock.at(math.inf, self._time_out, f"{uid} {name}")
         for uid in reversed(launch.places):
+            self.preparations.forget(uid)
             self._ended(uid, False)
             ledger.place(uid, None)
 

@@ -12,6 +12,7 @@ from scheduler.engine.queue import Queue
 from scheduler.engine.reports import Fault, Report
 from scheduler.framework.plugin import NOMINATIONS, Change
 from scheduler.framework.profile import Profile, ProfileConfig
+from scheduler.objects.meta import Booking
 from scheduler.objects.pod import PODS, Pod
 
 # Up to this size a gang is cheap to try again, and to tell of each new member.
@@ -68,6 +69,17 @@ class Ledger:
         if old != pod:
             self.cluster.put_pod(uid, pod)
             self._moved(Change(PODS, old, pod))
+            if old and old.bookings and not (pod and pod.bookings):
+                self._unbooked(old.bookings)
+
+    def book(self, holder: str, bookings: tuple[Booking, ...]) -> None:
+        """For a holder that is no pod."""
+        self._unbooked(self.cluster.book(holder, bookings))
+
+    def _unbooked(self, bookings: tuple[Booking, ...]) -> None:
+        for kind, key, value in bookings:
+            if value != (now := self.cluster.objects(kind).get(key)):
+                self.changed(Change(kind, value, now))
 
     def nominate(self, pod: Pod, node_name: str) -> None:
         """Speak for room on a node or, with an empty name, give it up."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from scheduler.cluster.table import Mask, Rows, Table
 from scheduler.engine.entry import Entry
+from scheduler.framework.cycle import Veto
 from scheduler.framework.plugin import Change, Plugin
 from scheduler.framework.profile import Profile
 from scheduler.objects.node import NODES
@@ -28,6 +29,7 @@ class Offer(NamedTuple):
 class _Spot(NamedTuple):
     entry: Entry
     listeners: frozenset[Plugin]
+    veto: Veto
 
 
 def _ticket(spot: _Spot) -> int:
@@ -40,6 +42,14 @@ def _listeners(spot: _Spot) -> frozenset[Plugin]:
 
 def _profile(spot: _Spot) -> Profile:
     return spot.entry.profile
+
+
+def _vetoed(spot: _Spot) -> int:
+    return spot.veto.rows
+
+
+def _veto_version(spot: _Spot) -> int:
+    return spot.veto.nodes_added
 
 
 def _rank(spot: _Spot, part: int) -> float:
@@ -61,7 +71,7 @@ class Parking:
         old, new = self._spots.get(uid), None
         if entry and entry.rejection:
             listeners = entry.rejection.listeners
-            new = _Spot(entry, listeners)
+            new = _Spot(entry, listeners, entry.rejection.veto)
             self._listening.update(listeners)
         if old:
             self._listening.subtract(old.listeners)
@@ -102,6 +112,10 @@ class Parking:
         if here is False or not (node := profile.cluster.node(node_name)):
             return anywhere
         here = here & spots.values(_profile).among([profile])
+        if change.kind is not NODES:
+            vetoing = here & (spots.ints(_veto_version) == profile.cluster.nodes_added)
+            row = profile.cluster.nodes.row(node_name)
+            here[vetoing] = (spots.objects(_vetoed)[vetoing] >> row) & 1 == 0
         for each in profile.filters:
             if np.any(here):
                 here = here & each.could_use(node, pods)

@@ -27,7 +27,7 @@ _MOST_OFFERS = 2000
 
 
 def _content(pod: Pod) -> object:
-    return pod.spec, pod.requests, pod.labels, pod.annotations
+    return pod.spec, pod.requests, pod.labels, pod.annotations, pod.resource_claims
 
 
 def _filtered(node: Node | None) -> object:

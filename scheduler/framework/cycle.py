@@ -1,7 +1,7 @@
 """One scheduling cycle: where a pod goes, or why it waits and until when. It changes nothing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -10,13 +10,19 @@ import numpy as np
 from scheduler.cluster.table import Ints, Mask
 from scheduler.cluster.view import View
 from scheduler.framework import messages
-from scheduler.framework.eviction import Eviction, on_node
+from scheduler.framework.booking import Patch
+from scheduler.framework.eviction import Eviction
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
 from scheduler.framework.preemption import Cause, Obstacle, Search
 from scheduler.framework.profile import Profile
 from scheduler.framework.victims import OVERSTAY
 from scheduler.objects.pod import Pod
+
+# A pod this new is not told of what its controllers are about to mend.
+_NEW_FOR = 5
+_RETURN_AGAIN = 10
+CONTINUE_AFTER = 1
 
 
 class Placement(NamedTuple):
@@ -26,6 +32,14 @@ class Placement(NamedTuple):
     @property
     def node_name(self) -> str:
         return self.places[0].node_name
+
+
+class Veto(NamedTuple):
+    """The nodes on which no pod's coming or going can help, so that none wakes the pod."""
+
+    # A bit for each row. It holds only until a node is added, which may take a row over.
+    rows: int = 0
+    nodes_added: int = 0
 
 
 class Rejection(NamedTuple):
@@ -42,6 +56,11 @@ class Rejection(NamedTuple):
     nominees: tuple[Pod, ...] = ()
     # What its gang lacks, if that is why.
     shortfall: str = ""
+    # That of the pod's condition. With none, the pod is not told yet.
+    reason: str = "Unschedulable"
+    # Writes that take back what an earlier attempt gave it.
+    returns: tuple[Patch, ...] = ()
+    veto: Veto = Veto()
 
     @property
     def listeners(self) -> frozenset[Plugin]:
@@ -62,6 +81,18 @@ class Rejection(NamedTuple):
     def held_up(self, obstacle: Obstacle, now: float) -> "Rejection":
         return self.saying(messages.in_the_way(obstacle))._replace(
             retry_at=obstacle.retry_at(now), obstacle=obstacle
+        )
+
+    def giving_back(
+        self, profile: Profile, pods: Sequence[Pod], reasons: Collection[str], now: float
+    ) -> "Rejection":
+        patches = tuple(x for plugin in profile.bookers for x in plugin.give_back(pods, reasons))
+        if not patches:
+            return self
+        return self.saying(messages.GIVING_BACK)._replace(
+            returns=patches,
+            retry_at=min(self.retry_at, now + _RETURN_AGAIN),
+            also_woken_by=self.also_woken_by.union(profile.bookers),
         )
 
     def saying(self, words: str) -> "Rejection":
@@ -86,14 +117,18 @@ def decide(
     try:
         filtering = Filtering(profile, pod)
     except UnschedulableError as error:
-        return Rejection(unavailable(profile, str(error)), frozenset([error.plugin]))
+        rejection = Rejection(unavailable(profile, str(error)), frozenset([error.plugin]))
+        rejection = rejection._replace(veto=Veto(-1, cluster.nodes_added))
+        if error.fleeting and now < pod.created_at + _NEW_FOR <= now + 2 * _NEW_FOR:
+            return rejection._replace(reason="", retry_at=pod.created_at + _NEW_FOR)
+        return rejection.giving_back(profile, [pod], (), now)
     nominee = cluster.nominees.get(pod.uid)
     if nominee and filtering.feasible(View.of(cluster, nominee.node_name))[0]:
-        return Placement((on_node(pod, nominee.node_name),))
+        return Placement((filtering.place(nominee.node_name),))
     nodes = View(cluster)
     feasible = filtering.feasible(nodes)
     if feasible.any():
-        return Placement((on_node(pod, best_node(profile, pod, nodes, feasible)),))
+        return Placement((filtering.place(best_node(profile, pod, nodes, feasible)),))
     return _reject(profile, pod, filtering, now, passed_over, barred)
 
 
@@ -138,7 +173,16 @@ def _reject(
         unavailable(profile, diagnosis.summary(), *notes),
         frozenset(diagnosis.reached),
         tried_preemption=profile.preemption is not None,
-    )
+        retry_at=now + CONTINUE_AFTER if diagnosis.unfinished else math.inf,
+        reason="SchedulerError" if diagnosis.fatal else "Unschedulable",
+    ).giving_back(profile, [pod], diagnosis.reasons, now)
+    if pod.volumes or pod.resource_claims:
+        bookers = rejection.also_woken_by.union(x for x in profile.bookers if x in filtering.checks)
+        veto = Veto(filtering.without_bookings(), profile.cluster.nodes_added)
+        rejection = rejection._replace(also_woken_by=bookers, veto=veto)
+    # Without its old devices it may fit elsewhere, and need no victims.
+    if rejection.returns or diagnosis.fatal or diagnosis.unfinished:
+        return rejection
     if profile.preemption is None or not diagnosis.resolvable.any():
         return rejection
     if barred or not pod.spec.may_preempt:
@@ -148,7 +192,7 @@ def _reject(
 
     search = Search(profile, pod, filtering, nodes.only(diagnosis.resolvable), now, passed_over)
     if search.lower.pods.size or profile.cluster.members:
-        others = frozenset([*profile.victim_rules, *filtering.checks])
+        others = rejection.also_woken_by.union(profile.victim_rules, filtering.checks)
         rejection = rejection._replace(also_woken_by=others)
     nominee = profile.cluster.nominees.get(pod.uid)
     if eviction := (nominee and search.resumed(now, nominee.node_name)) or search.eviction(now):

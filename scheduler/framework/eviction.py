@@ -41,13 +41,14 @@ def makes_room(profile: Profile, places: Iterable[Pod], gone: Iterable[Pod]) -> 
             if cluster.node(pod.node_name) is None:
                 return False
             try:
-                home = View.of(cluster, pod.node_name)
-                if not Filtering(profile, pod, again=True).feasible(home)[0]:
-                    return False
+                filtering = Filtering(profile, pod, again=True)
             except UnschedulableError:
                 return False
+            if not filtering.feasible(View.of(cluster, pod.node_name))[0]:
+                return False
             cluster.put_nominee(pod.uid, None)
-            cluster.put_pod(pod.uid, pod)
+            if pod is not places[-1]:
+                cluster.put_pod(pod.uid, filtering.place(pod.node_name))
     return True
 
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
+from scheduler.framework.booking import BookingCheck
 from scheduler.framework.plugin import Filter, Misfit
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
@@ -16,7 +18,7 @@ from scheduler.objects.pod import Pod
 NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Diagnosis:
     """Why nodes fail. On each node, only the first filter that objects is heard."""
 
@@ -25,6 +27,8 @@ class Diagnosis:
     reached: dict[Filter, Mask]
     # The failing nodes on which an eviction might help.
     resolvable: Mask
+    fatal: bool = False
+    unfinished: bool = False
 
     def summary(self) -> str:
         # Sorted as text, "10 ..." before "2 ...", since kube-scheduler does so.
@@ -38,6 +42,7 @@ class Filtering:
     def __init__(self, profile: Profile, pod: Pod, *, again: bool = False) -> None:
         filters = (plugin for plugin in profile.filters if plugin.rechecks or not again)
         self.checks = {plugin: check for plugin in filters if (check := plugin.filter(pod))}
+        self._pod, self._cluster = pod, profile.cluster
         self._nominated = pod.nominated_node_name
         self._ahead: Rows[Pod] | None = None
         nominees = profile.cluster.nominees
@@ -62,8 +67,28 @@ class Filtering:
     def feasible(self, nodes: View) -> Mask:
         failed = ~nodes.flags(columns.present)
         for misfit in self.misfits(nodes):
+            if misfit.fatal and (misfit.nodes & ~failed).any():
+                return np.zeros(nodes.size, np.bool_)
             failed |= misfit.nodes
         return ~failed
+
+    def place(self, node_name: str) -> Pod:
+        """The pod on a node that passes, with the volumes and devices that it gets there."""
+        pod, node = self._pod, self._cluster.node(node_name)
+        if not (node and (pod.volumes or pod.resource_claims)):
+            return replace(pod, node_name=node_name)
+        checks = (check for check in self.checks.values() if isinstance(check, BookingCheck))
+        bookings = tuple(booking for check in checks for booking in check.book(node))
+        return replace(pod, node_name=node_name, bookings=bookings)
+
+    def without_bookings(self) -> int:
+        """A bit for the row of each node on which the pod cannot have its volumes or devices."""
+        nodes = View(self._cluster)
+        checks = (check for check in self.checks.values() if isinstance(check, BookingCheck))
+        failed = np.zeros(nodes.size, np.bool_)
+        for misfit in (misfit for check in checks for misfit in check(nodes) if not misfit.fatal):
+            failed |= misfit.nodes
+        return int.from_bytes(np.packbits(failed, bitorder="little").tobytes(), "little")
 
     def diagnose(self, nodes: View) -> Diagnosis:
         diagnosis = self._diagnose(nodes)
@@ -91,7 +116,10 @@ def _hear(diagnosis: Diagnosis, plugin: Filter, misfits: list[Misfit], passing: 
     failed = hopeless = np.zeros(len(passing), np.bool_)
     for misfit in misfits:
         nodes = misfit.nodes & passing
-        if nodes.any():
+        if nodes.any() and not diagnosis.fatal:
+            nodes = passing & ~failed if misfit.fatal else nodes
+            diagnosis.fatal |= misfit.fatal
+            diagnosis.unfinished |= misfit.unfinished
             diagnosis.reasons[misfit.reason] = nodes | diagnosis.reasons.get(misfit.reason, False)
             diagnosis.reached.setdefault(plugin, passing)
             failed = failed | nodes

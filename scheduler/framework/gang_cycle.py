@@ -20,8 +20,8 @@ from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import View
 from scheduler.framework import messages
 from scheduler.framework.budgets import spend
-from scheduler.framework.cycle import Placement, Rejection, best_node, unavailable
-from scheduler.framework.eviction import Eviction, on_node, trimmed
+from scheduler.framework.cycle import CONTINUE_AFTER, Placement, Rejection, best_node, unavailable
+from scheduler.framework.eviction import Eviction, trimmed
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
 from scheduler.framework.preemption import Obstacle, Search
@@ -53,7 +53,9 @@ class _Trial:
     counts: str = ""
     reasons: str = ""
     plugins: set[Plugin] = field(default_factory=set)
+    heard: set[str] = field(default_factory=set)
     resolvable: bool = True
+    unfinished: bool = False
     complete: bool = False
 
     @property
@@ -66,7 +68,10 @@ class _Trial:
 
 
 def _shape(pod: Pod) -> object:
-    return pod.spec, tuple(pod.requests.amounts.items())
+    # What its claims ask for is not in the pod, but those of one template ask alike.
+    volumes = tuple(each.template or each for each in pod.volumes)
+    claims = tuple(each.template or each for each in pod.resource_claims)
+    return pod.spec, tuple(pod.requests.amounts.items()), volumes, claims
 
 
 class GangCycle:
@@ -107,6 +112,12 @@ class GangCycle:
             plain = yield from self._arrange(members, evicting=False)
             if plain.complete:
                 return Placement(tuple(plain.places))
+            rejection = self._reject(plain, None)
+            rejection = rejection.giving_back(self._profile, members, plain.heard, self._now)
+            if plain.unfinished:
+                return rejection._replace(retry_at=self._now + CONTINUE_AFTER)
+            if rejection.returns:
+                return rejection
             evicting = None
             if self._profile.preemption and not self._meek and self._anybody_lower():
                 evicting = yield from self._arrange(members, evicting=True)
@@ -246,7 +257,7 @@ class GangCycle:
             node_name = self._fullest(pod, nodes.only(feasible))
         else:
             node_name = best_node(self._profile, pod, nodes, feasible)
-        trial.places.append(on_node(pod, node_name))
+        trial.places.append(filtering.place(node_name))
         cluster.put_pod(pod.uid, trial.places[-1])
         return True
 
@@ -277,6 +288,8 @@ class GangCycle:
                 trial.resolvable = False
                 continue
             trial.plugins.update(diagnosis.reached)
+            trial.heard.update(diagnosis.reasons)
+            trial.unfinished |= diagnosis.unfinished
             trial.resolvable &= self._could_ever_fit(pod, trial, diagnosis.resolvable)
             found = diagnosis.reasons
             near = [

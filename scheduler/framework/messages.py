@@ -12,6 +12,7 @@ NO_NODES = "no nodes available to schedule pods"
 NEVER_PREEMPTS = "It evicts nobody, since its preemptionPolicy is Never."
 BARRED = "It evicts nobody until it changes, since a plugin turned it back after placing it."
 NO_VICTIMS = "Evicting pods of lower priority would not make room."
+GIVING_BACK = "The devices that it was given before are being deallocated."
 _MOST_NAMED = 5
 
 

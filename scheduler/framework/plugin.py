@@ -41,6 +41,15 @@ class Misfit(NamedTuple):
     # kube-scheduler finds this one in PreFilter, so it goes before every filter's reason.
     early: bool = False
     remedy: Callable[[Node], Remedy] | None = None
+    # An error of the pod's. If one of these nodes gets as far as this filter, no node passes.
+    fatal: bool = False
+    # These nodes were not judged, for lack of time. Another attempt will get further.
+    unfinished: bool = False
+
+    @staticmethod
+    def among(misfits: "Iterable[Misfit]", nodes: View) -> "Iterable[Misfit]":
+        """A check whose verdicts, made for all nodes, no coming or going of pods can change."""
+        return (each._replace(nodes=each.nodes[nodes.index]) for each in misfits)
 
 
 # Judges nodes for one pod. Preemption calls it many times, with other pods supposed gone.
@@ -50,9 +59,11 @@ Check = Callable[[View], Iterable[Misfit]]
 class UnschedulableError(Exception):
     """No node can take the pod, whoever is evicted. The text is shown to the pod's owner."""
 
-    def __init__(self, plugin: "Plugin", message: str) -> None:
+    def __init__(self, plugin: "Plugin", message: str, *, fleeting: bool = False) -> None:
         super().__init__(message)
         self.plugin = plugin
+        # For a new pod it is in the normal course of things, such as a claim yet to be made.
+        self.fleeting = fleeting
 
 
 class PluginError(Exception):
@@ -95,6 +106,8 @@ class Plugin(metaclass=ABCMeta):  # noqa: B024
     # The extension points at which a configuration may name it.
     points: ClassVar[tuple[str, ...]] = ()
     args_type: ClassVar[type[Args]] = Args
+    # The args that are accepted but have no effect, each with the reason.
+    idle_args: ClassVar[dict[str, str]] = {}
     # The kinds that it reads besides pods and nodes, which are then watched.
     reads: ClassVar[tuple[Kind[Any], ...]] = ()
     # Whether a change on one node can alter its verdict on that node alone.

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from scheduler.cluster.state import Cluster
+from scheduler.framework.booking import Booker
 from scheduler.framework.plugin import (
     Args,
     EvictionRule,
@@ -52,6 +53,7 @@ class Profile:
 
         self.gates = [each for each in at("preEnqueue") if isinstance(each, Gate)]
         self.filters = [each for each in at("filter") if isinstance(each, Filter)]
+        self.bookers = [each for each in self.filters if isinstance(each, Booker)]
         self.scorers = {
             each: config.weights[type(each)] for each in at("score") if isinstance(each, Scorer)
         }

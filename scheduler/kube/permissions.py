@@ -7,6 +7,15 @@ from typing import Any, NamedTuple
 from scheduler.kube.client import Client
 from scheduler.objects.meta import Fields, Kind
 from scheduler.objects.pod_group import POD_GROUPS
+from scheduler.objects.resource_claims import RESOURCE_CLAIMS
+from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
+
+_PATCHED: dict[Kind[Any], tuple[str, ...]] = {
+    POD_GROUPS: ("/status",),
+    VOLUMES: ("",),
+    VOLUME_CLAIMS: ("",),
+    RESOURCE_CLAIMS: ("", "/status"),
+}
 
 
 class Permission(NamedTuple):
@@ -39,8 +48,11 @@ def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[
         Permission("create", "events.k8s.io", "events"),
         Permission("patch", "events.k8s.io", "events"),
     ]
-    if POD_GROUPS in kinds:
-        permissions.append(Permission("patch", "scheduling.x-k8s.io", "podgroups/status"))
+    permissions += [
+        Permission("patch", kind.group, kind.plural + part)
+        for kind in kinds
+        for part in _PATCHED.get(kind, ())
+    ]
     if lease:
         permissions += [
             Permission("create", "coordination.k8s.io", "leases", lease[0]),

@@ -1,4 +1,4 @@
-"""The requests by which a scheduler changes pods and their groups."""
+"""The requests by which a scheduler changes pods, their groups and their claims."""
 
 import math
 import time
@@ -13,7 +13,8 @@ from scheduler.engine.commands import (
     SetGroupStatus,
     SetStatus,
 )
-from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply
+from scheduler.framework.booking import Patch
+from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply, quote
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod_group import POD_GROUPS
 
@@ -30,6 +31,9 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
             accept=METADATA_ONLY,
             timeout=server_timeout,
         )
+        return Result(_outcome(reply), reply.message, reply.retry_after)
+    if isinstance(command, Patch):
+        reply = await _patch(client, command, server_timeout)
         return Result(_outcome(reply), reply.message, reply.retry_after)
     pod = command.pod
     # The server has made sure that both names are safe in a path.
@@ -57,6 +61,23 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
                 timeout=server_timeout,
             )
     return Result(_outcome(reply), reply.message, reply.retry_after)
+
+
+async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:
+    namespace, _, name = patch.key.rpartition("/")
+    version, body = patch.value.resource_version, patch.body
+    if isinstance(body, dict):
+        body = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": version}}
+    else:
+        body = [{"op": "add", "path": "/metadata/resourceVersion", "value": version}, *body]
+    return await client.request(
+        "PATCH",
+        "/".join(filter(None, (patch.kind.path(namespace), quote(name), patch.subresource))),
+        body,
+        content_type=f"application/{'merge' if isinstance(body, dict) else 'json'}-patch+json",
+        accept=METADATA_ONLY,
+        timeout=server_timeout,
+    )
 
 
 def _status(command: SetStatus) -> dict[str, object]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
@@ -42,6 +42,10 @@ class ObjectMeta(Fields, frozen=True):
         """The annotations, without kubectl's copy of the whole object."""
         self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
         return self.annotations or None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((each for each in self.owner_references if each.controller), None)
 
     @property
     def key(self) -> str:
@@ -131,6 +135,14 @@ class Kind(Generic[T]):
             error = f"{self.name} {meta.key} cannot be read: {cause}"
             value = self.salvage(raw, meta, error) if self.salvage else None
         return Decoded(self.key(meta), meta.resource_version, value, error)
+
+
+class Booking(NamedTuple):
+    """An object as it is to be for a placed pod, such as a claim with its devices."""
+
+    kind: Kind[Any]
+    key: str
+    value: Any
 
 
 @lru_cache(maxsize=8192, typed=True)

@@ -1,12 +1,14 @@
 """A pod as the scheduler keeps it: small, immutable, and sharing what repeats."""
 
 import math
+from collections.abc import Iterator
 
 import msgspec
 from msgspec import Raw, Struct
 
 from scheduler.objects import pod_group
 from scheduler.objects.meta import (
+    Booking,
     Condition,
     Fields,
     Kind,
@@ -18,28 +20,31 @@ from scheduler.objects.meta import (
     shared_dict,
 )
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
-from scheduler.objects.pod_fields import PodFields, PodSpec
+from scheduler.objects.pod_fields import PodFields, PodSpec, PodStatus
 from scheduler.objects.requests import WHOLE_NODE, Requests, pod_requests
 from scheduler.objects.selectors import Selector, equalities
+from scheduler.objects.volume_sources import Disk, Handle
+from scheduler.objects.volumes import Demand
 
 # As `scheduled_at`: it holds room, but has not passed Permit and pre-bind.
 WAITING = -math.inf
 
-# Volume sources that limit where a pod can run.
-PLACED_VOLUMES = frozenset(
-    {
-        "awsElasticBlockStore",
-        "azureDisk",
-        "cinder",
-        "ephemeral",
-        "gcePersistentDisk",
-        "iscsi",
-        "persistentVolumeClaim",
-        "portworxVolume",
-        "rbd",
-        "vsphereVolume",
-    }
-)
+
+class PodVolume(Struct, frozen=True, gc=False):
+    """A volume that limits where its pod can run."""
+
+    # The `namespace/name` of its PersistentVolumeClaim, unless it is inline.
+    claim: str = ""
+    # For an ephemeral volume, what its claim is made from.
+    template: Demand | None = None
+    handle: Handle | None = None
+    disks: tuple[Disk, ...] = ()
+
+
+class PodClaim(Struct, frozen=True, gc=False):
+    # Of the ResourceClaim. Empty until that has been made from the template.
+    name: str
+    template: str = ""
 
 
 class Spec(Struct, frozen=True, gc=False, cache_hash=True):
@@ -72,6 +77,10 @@ class Pod(Struct, frozen=True, gc=False):
     controller: OwnerReference | None = None
     # The `namespace/name` of its PodGroup.
     group: str = ""
+    volumes: tuple[PodVolume, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
+    # From its placement until its Binding is due.
+    bookings: tuple[Booking, ...] = ()
     phase: str = ""
     node_name: str = ""
     created_at: float = 0.0
@@ -111,14 +120,7 @@ class Pod(Struct, frozen=True, gc=False):
 
 def _spec(spec: PodSpec) -> Spec:
     running = spec.containers + tuple(each for each in spec.init_containers if each.is_sidecar)
-    unsupported = [
-        f"spec.volumes[].{source}"
-        for volume in spec.volumes
-        for source in volume
-        if source in PLACED_VOLUMES
-    ]
-    if spec.resource_claims:
-        unsupported.append("spec.resourceClaims")
+    unsupported = []
     if spec.workload_ref is not None:
         unsupported.append("spec.workloadRef")
     if spec.scheduling_group is not None:
@@ -135,8 +137,27 @@ def _spec(spec: PodSpec) -> Spec:
         spread=spec.topology_spread_constraints,
         host_ports=tuple(port for each in running for port in each.ports if port.host_port > 0),
         images=tuple(each.image for each in spec.init_containers + spec.containers),
-        unsupported=tuple(dict.fromkeys(unsupported)),
+        unsupported=tuple(unsupported),
     )
+
+
+def _volumes(meta: ObjectMeta, spec: PodSpec) -> Iterator[PodVolume]:
+    for each in spec.volumes:
+        if each.persistent_volume_claim:
+            yield PodVolume(f"{meta.namespace}/{each.persistent_volume_claim.claim_name}")
+        elif each.ephemeral:
+            yield PodVolume(f"{meta.key}-{each.name}", each.ephemeral.volume_claim_template.demand)
+        elif each.handle or each.disks:
+            yield PodVolume(handle=each.handle, disks=each.disks)
+
+
+def _resource_claims(spec: PodSpec, status: PodStatus) -> Iterator[PodClaim]:
+    made = {each.name: each.resource_claim_name for each in status.resource_claim_statuses}
+    for each in spec.resource_claims:
+        # A status without a name says that no claim is needed.
+        if each.resource_claim_name or made.get(each.name) != "":
+            name = each.resource_claim_name or made.get(each.name, "")
+            yield PodClaim(name, each.resource_claim_template_name)
 
 
 _decode = msgspec.json.Decoder(PodFields).decode
@@ -161,8 +182,10 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         labels=shared_dict(meta.labels),
         annotations=meta.kept_annotations,
         group=shared(f"{meta.namespace}/{group}") if group else "",
+        volumes=tuple(_volumes(meta, spec)) if spec.volumes else (),
+        resource_claims=tuple(_resource_claims(spec, status)) if spec.resource_claims else (),
         phase=shared(status.phase),
-        controller=next((shared(each) for each in meta.owner_references if each.controller), None),
+        controller=shared(meta.controller),
         node_name=shared(spec.node_name),
         created_at=created_at,
         scheduled_at=math.inf if pending else seconds(bound_at) or started_at or created_at,

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from msgspec import Raw
-
 from scheduler.objects.meta import Condition, Fields, ObjectMeta
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
+from scheduler.objects.volume_sources import VolumeSource
+from scheduler.objects.volumes import ClaimTemplate
 
 
 class Resources(Fields, frozen=True):
@@ -34,6 +34,28 @@ class Named(Fields, frozen=True):
     name: str = ""
 
 
+class _ClaimName(Fields, frozen=True):
+    claim_name: str = ""
+
+
+class _Ephemeral(Fields, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
+class VolumeFields(VolumeSource, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _ClaimName | None = None
+    ephemeral: _Ephemeral | None = None
+
+
+class ClaimEntry(Fields, frozen=True):
+    """In a pod's spec or, once the claim has been made from its template, in its status."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Fields, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -49,8 +71,8 @@ class PodSpec(Fields, frozen=True):
     affinity: Affinity = Affinity()
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
-    volumes: tuple[dict[str, Raw], ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    volumes: tuple[VolumeFields, ...] = ()
+    resource_claims: tuple[ClaimEntry, ...] = ()
     workload_ref: Named | None = None
     scheduling_group: Named | None = None
 
@@ -62,6 +84,7 @@ class PodStatus(Fields, frozen=True):
     start_time: datetime | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[ClaimEntry, ...] = ()
 
     def condition(self, name: str) -> Condition | None:
         for condition in self.conditions:

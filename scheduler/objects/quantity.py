@@ -41,7 +41,7 @@ def format_amount(resource: str, value: int) -> str:
 def _in_units(resource: str, value: int) -> str:
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+    if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-"):
         for suffix, unit in reversed(_BINARY.items()):
             if value >= unit and (value % unit == 0 or value >= 1024 * unit):
                 return f"{round(value / unit)}{suffix}"

@@ -68,7 +68,7 @@ def _allows(selector: NodeSelector | None, node: Node) -> bool:
     )
 
 
-def _remedy(selector: Selector, required: NodeSelector | None, node: Node) -> Remedy:
+def unmatched(selector: Selector, required: NodeSelector | None, node: Node) -> Remedy:
     """What the node lacks of the selector, and of the term that it comes nearest to."""
 
     def unmet(wanted: Selector, labels: dict[str, str]) -> Selector:
@@ -103,7 +103,7 @@ class NodeAffinity(Filter, Scorer):
             raise UnschedulableError(self, "pod affinity terms conflict")
 
         def check(nodes: View) -> Iterator[Misfit]:
-            remedy = partial(_remedy, pod.spec.node_selector, required)
+            remedy = partial(unmatched, pod.spec.node_selector, required)
             if names:
                 # kube-scheduler tries a nominated node in any case, and keeps that verdict.
                 others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
@@ -112,7 +112,7 @@ class NodeAffinity(Filter, Scorer):
             if added:
                 allowed = columns.matching_any(nodes, added)
                 reason = "node(s) didn't match scheduler-enforced node affinity"
-                yield Misfit(reason, ~allowed, True, remedy=partial(_remedy, (), added))
+                yield Misfit(reason, ~allowed, True, remedy=partial(unmatched, (), added))
                 unwanted &= allowed
             reason = "node(s) didn't match Pod's node affinity/selector"
             yield Misfit(reason, unwanted, unresolvable=True, remedy=remedy)

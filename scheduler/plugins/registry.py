@@ -1,9 +1,9 @@
 """Every plugin that a configuration may name, and the default profile."""
 
 from scheduler.framework.plugin import Plugin
-from scheduler.plugins import unsupported
 from scheduler.plugins.coscheduling import Coscheduling
 from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.dynamic_resources.plugin import DynamicResources
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
@@ -17,6 +17,11 @@ from scheduler.plugins.pod_topology_spread.plugin import PodTopologySpread
 from scheduler.plugins.preemption_toleration import PreemptionToleration
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
+from scheduler.plugins.unsupported import Unsupported
+from scheduler.plugins.volumes.node_volume_limits import NodeVolumeLimits
+from scheduler.plugins.volumes.volume_binding import VolumeBinding
+from scheduler.plugins.volumes.volume_restrictions import VolumeRestrictions
+from scheduler.plugins.volumes.volume_zone import VolumeZone
 
 # The default multiPoint list, in order, with the weights of those that score.
 DEFAULTS: dict[type[Plugin], int] = {
@@ -28,13 +33,13 @@ DEFAULTS: dict[type[Plugin], int] = {
     NodeAffinity: 2,
     NodePorts: 0,
     NodeResourcesFit: 1,
-    unsupported.VolumeRestrictions: 0,
-    unsupported.NodeVolumeLimits: 0,
-    unsupported.VolumeBinding: 0,
-    unsupported.VolumeZone: 0,
+    VolumeRestrictions: 0,
+    NodeVolumeLimits: 0,
+    VolumeBinding: 0,
+    VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    unsupported.DynamicResources: 0,
+    DynamicResources: 0,
     PreemptionToleration: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
@@ -50,4 +55,4 @@ PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, *_OPTIONAL)}
 PREEMPTION = (PreemptionToleration, DefaultPreemption)
 
 # The first filter of every profile. No configuration can name it, so none can turn it off.
-GUARD = unsupported.Unsupported
+GUARD = Unsupported

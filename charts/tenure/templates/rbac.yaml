@@ -22,6 +22,13 @@ rules:
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRD is there, so that it can be installed at any time.
   - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+  - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
+  - verbs: [list, watch]
+    apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  - verbs: [list, watch]
+    apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices, deviceclasses]
 {{- if .Values.shadow }}
 ---
 # A shadow claims no scheduler name, so that it can run beside the release that serves it.
@@ -41,6 +48,8 @@ subjects:
     namespace: {{ .Release.Namespace | quote }}
 {{- else }}
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
+  - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
+  - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
   - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}

@@ -87,7 +87,7 @@ def _by_first_label(services: dict[str, Selector]) -> dict[tuple[str, str, str],
 
 def _owners_selector(cluster: Cluster, pod: Pod) -> Selector:
     """What the pod's Services and its controller all select."""
-    services = cluster.derived(SERVICES, _by_first_label)
+    services = cluster.store.derived(SERVICES, _by_first_label)
     selectors = [
         selector
         for key, value in pod.labels.items()

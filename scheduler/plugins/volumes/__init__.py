@@ -1,0 +1,1 @@
+"""The four plugins that judge a pod's volumes."""

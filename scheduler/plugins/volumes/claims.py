@@ -1,0 +1,39 @@
+"""Finding a pod's PersistentVolumeClaims."""
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import Mask, Rows
+from scheduler.framework.plugin import Change, Plugin, UnschedulableError
+from scheduler.objects.pod import Pod, PodVolume
+from scheduler.objects.volumes import VOLUME_CLAIMS, VolumeClaim
+
+
+def claim_of(plugin: Plugin, volume: PodVolume) -> VolumeClaim:
+    if claim := plugin.cluster.objects(VOLUME_CLAIMS).get(volume.claim):
+        return claim
+    what = f'persistentvolumeclaim "{volume.claim.partition("/")[2]}"'
+    if volume.template:
+        message = f"waiting for ephemeral volume controller to create the {what}"
+        raise UnschedulableError(plugin, message, fleeting=True)
+    raise UnschedulableError(plugin, f"{what} not found")
+
+
+def _keys(pod: Pod) -> list[str]:
+    return [volume.claim for volume in pod.volumes if volume.claim]
+
+
+def mounting(pods: Rows[Pod], key: str) -> Mask:
+    """Perhaps a few more."""
+    return columns.listing(pods, _keys, key)
+
+
+def mounting_any(keys: set[str], pods: Rows[Pod]) -> Mask:
+    found: Mask = np.logical_or.reduce([mounting(pods, key) for key in keys])
+    found[found] = [not keys.isdisjoint(_keys(pod)) for pod in pods.only(found)]
+    return found
+
+
+def concerned(change: Change, parked: Rows[Pod]) -> Mask:
+    """The pods whose claim it is that has changed."""
+    return mounting(parked, (change.old or change.new).key)

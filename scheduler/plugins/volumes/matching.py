@@ -1,0 +1,86 @@
+"""Finds a volume for each claim that waits for its pod, on all nodes at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Ints, Mask
+from scheduler.objects.storage import CAPACITIES, CSI_DRIVERS, Capacity, StorageClass
+from scheduler.objects.volumes import VOLUMES, Demand, Volume, VolumeClaim
+from scheduler.plugins.volumes.reach import NONE, within_reach
+
+
+def _offer(volume: Volume) -> Demand:
+    return volume.offer
+
+
+def _size(volume: Volume) -> int:
+    return volume.offer.size
+
+
+def _unclaimed(volume: Volume) -> bool:
+    return volume.available and not (volume.claim_ref or volume.deleting)
+
+
+def _claim_hash(volume: Volume) -> int:
+    return hash(volume.claim_ref and volume.claim_ref.key)
+
+
+def _suits(offer: Demand, demand: Demand) -> bool:
+    return offer.size >= demand.size and all(
+        getattr(offer, name) == getattr(demand, name)
+        for name in ("class_name", "volume_mode", "attributes_class")
+    )
+
+
+def match(cluster: Cluster, claims: Sequence[VolumeClaim]) -> list[Ints]:
+    """For each claim in turn, the row of the smallest volume that is left on each node, or NONE."""
+    volumes, nodes = cluster.store.table(VOLUMES).all(), cluster.nodes.all()
+    chosen: list[Ints] = []
+    for claim in claims:
+        demand, best = claim.demand, np.full(nodes.size, NONE)
+        for volume in volumes.only(volumes.ints(_claim_hash) == hash(claim.key)):
+            kept = volume.claim_ref and volume.claim_ref.names(claim)
+            if kept and not volume.deleting and _suits(volume.offer, demand):
+                best[columns.allowed_by(nodes, volume.nodes)] = volumes.table.row(volume.name)
+                break
+        else:
+            if (free := volumes.only(volumes.flags(_unclaimed))).size:
+                suiting = free.values(_offer).where(
+                    lambda offer, asked=demand: (  # type: ignore[misc]
+                        _suits(offer, asked) and offer.access_modes >= asked.access_modes
+                    )
+                )
+                free = free.only(suiting & columns.selected(free, demand.selector))
+                free = free.only(np.argsort(free.ints(_size), kind="stable"))
+                # NONE indexes the last, which is larger than any.
+                sizes = np.append(volumes.ints(_size), 2**62)
+                for rows in within_reach(free, nodes, len(chosen) + 1):
+                    better = sizes[rows] < sizes[best]
+                    for earlier in chosen:
+                        better &= rows != earlier
+                    best = np.where(better, rows, best)
+        chosen.append(best)
+    return chosen
+
+
+def _class_name(capacity: Capacity) -> str:
+    return capacity.class_name
+
+
+def _largest(capacity: Capacity) -> int:
+    return capacity.size
+
+
+def with_capacity(cluster: Cluster, storage_class: StorageClass, size: int) -> Mask | np.bool_:
+    """The nodes for which its driver could make such a volume, as far as it says."""
+    if not cluster.objects(CSI_DRIVERS).get(storage_class.provisioner):
+        return np.True_
+    every, nodes = cluster.store.table(CAPACITIES).all(), cluster.nodes.all()
+    enough = every.values(_class_name).among([storage_class.name]) & (every.ints(_largest) >= size)
+    found = np.zeros(nodes.size, np.bool_)
+    for rows in within_reach(every.only(enough), nodes, 1):
+        found |= rows != NONE
+    return found

@@ -1,0 +1,171 @@
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from scheduler.cluster.state import Cluster, Load
+from scheduler.cluster.table import Follower, Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Filter, Misfit, Remedy
+from scheduler.objects.node import Node
+from scheduler.objects.pod import PODS, Pod, PodVolume
+from scheduler.objects.storage import ATTACHMENTS, CSI_NODES, STORAGE_CLASSES, Attachment
+from scheduler.objects.volume_sources import MIGRATED, Handle
+from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
+from scheduler.plugins.volumes.claims import concerned, mounting_any
+
+T = TypeVar("T")
+
+_UNLIMITED = 2**31
+
+
+def _mounts(pod: Pod) -> bool:
+    return bool(pod.volumes)
+
+
+def _name(load: Load) -> str:
+    return load.name
+
+
+class NodeVolumeLimits(Filter):
+    """A node attaches only so many of a driver's volumes.
+
+    How many more it can take is a column of the loads. That depends on other objects too, so the
+    rows that their changes concern are touched.
+    """
+
+    points = ("preFilter", "filter")
+    reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES, ATTACHMENTS)
+
+    def __init__(self, args: Args, cluster: Cluster) -> None:
+        super().__init__(args, cluster)
+        self._followers = {
+            kind: Follower(partial(cluster.store.table, kind)) for kind in self.reads
+        }
+        # By node.
+        self._attachments: dict[str, list[Attachment]] = {}
+        # By the volume's name: the nodes that it is attached to, and the keys of its claims.
+        self._dependents: dict[str, list[str]] = {}
+
+    def _handle(self, volume: PodVolume) -> Handle | None:
+        objects = self.cluster.objects
+        if not (claim := objects(VOLUME_CLAIMS).get(volume.claim)):
+            return volume.handle
+        if bound := objects(VOLUMES).get(claim.volume_name):
+            return bound.handle
+        found = objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+        return found and (MIGRATED.get(found.provisioner, found.provisioner), claim.key)
+
+    def _handles(self, pods: Iterable[Pod], driver: str) -> set[Handle]:
+        every = (self._handle(volume) for pod in pods for volume in pod.volumes)
+        return {handle for handle in every if handle and handle[0] == driver}
+
+    def _spare(self, node_name: str, pods: Iterable[Pod], driver: str, wanted: set[Handle]) -> int:
+        """How many more the node could take after these. Never negative if none of them is new."""
+        found = self.cluster.objects(CSI_NODES).get(node_name)
+        if found is None or driver not in found.limits:
+            return _UNLIMITED
+        used = self._handles(pods, driver)
+        new = wanted - used
+        if wanted and not new:
+            return 0
+        for each in self._attachments.get(node_name, ()):
+            volume = self.cluster.objects(VOLUMES).get(each.volume_name)
+            if each.driver == driver and volume and volume.handle:
+                used.add((driver, volume.handle[1]))
+        return found.limits[driver] - len(used) - len(new)
+
+    def _room(self, load: Load, driver: str) -> int:
+        return self._spare(load.name, load.pods.values(), driver, set())
+
+    def _held(self, load: Load) -> set[Handle | None]:
+        return {self._handle(volume) for pod in load.pods.values() for volume in pod.volumes}
+
+    def _catch_up(self) -> None:
+        cluster, followers = self.cluster, self._followers
+        # Names of nodes, and keys of claims.
+        touched = {each.name for each, _ in followers[CSI_NODES].changes()}
+        for claim, sign in followers[VOLUME_CLAIMS].changes():
+            touched.add(claim.key)
+            _file(self._dependents, claim.volume_name, claim.key, sign)
+        for each, sign in followers[ATTACHMENTS].changes():
+            touched.add(each.node_name)
+            _file(self._attachments, each.node_name, each, sign)
+            _file(self._dependents, each.volume_name, each.node_name, sign)
+        for volume, _ in followers[VOLUMES].changes():
+            touched.update(self._dependents.get(volume.name, ()))
+        if followers[STORAGE_CLASSES].changes():
+            touched.update(cluster.users)
+        users = (pod for key in touched for pod in cluster.users.get(key, {}).values())
+        for name in {pod.node_name for pod in users} | touched:
+            if load := cluster.loads.get(name):
+                cluster.loads.put(name, load)
+
+    def filter(self, pod: Pod) -> Check | None:
+        if not pod.volumes or not self.cluster.objects(CSI_NODES):
+            return None
+        drivers = dict.fromkeys(handle[0] for handle in map(self._handle, pod.volumes) if handle)
+        if not drivers:
+            return None
+        self._catch_up()
+        wanted = {driver: self._handles([pod], driver) for driver in drivers}
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            for driver, handles in wanted.items():
+                full = self._full(nodes, driver, handles)
+                remedy = partial(self._remedy, driver, handles)
+                yield Misfit("node(s) exceed max volume count", full, remedy=remedy)
+
+        return check
+
+    def _full(self, nodes: View, driver: str, wanted: set[Handle]) -> Mask:
+        loads = Rows(self.cluster.loads, nodes.index)
+        room = loads.ints(self._room, driver)
+        changes = nodes.supposed(_mounts)
+        full = loads.occupied() & (room < len(wanted))
+        # Only where pods come or go, or one has such a volume already, does it matter which.
+        doubtful = loads.values(_name).among(changes) & (room < _UNLIMITED)
+        if full.any():
+            held = loads.only(full).objects(self._held)
+            doubtful[full] |= np.array([not wanted.isdisjoint(each) for each in held])
+        full[doubtful] = [
+            self._spare(
+                load.name,
+                filter(None, (load.pods | changes.get(load.name, {})).values()),
+                driver,
+                wanted,
+            )
+            < 0
+            for load in loads.only(doubtful)
+        ]
+        return full
+
+    def _remedy(self, driver: str, wanted: set[Handle], node: Node) -> Remedy:
+        over = max(1, -self._spare(node.name, self.cluster.pods_on(node.name), driver, wanted))
+        return Remedy(driver, f"{over} fewer of the volumes of {driver}", over / (over + 1))
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind in (PODS, NOMINATIONS):
+            if not new:
+                return bool(old.volumes) and parked.flags(_mounts)
+            # One that comes may bring a volume that the two then share.
+            keys = {volume.claim for volume in new.volumes} if not old else set()
+            return bool(keys) and mounting_any(keys, parked)
+        if kind is VOLUME_CLAIMS:
+            return (not new and old.key in self.cluster.users) or concerned(change, parked)
+        if kind is VOLUMES:
+            return (old and old.handle) != (new and new.handle) and old is not None
+        return kind in self.reads and (kind is not ATTACHMENTS or old is not None)
+
+
+def _file(index: dict[str, list[T]], key: str, value: T, sign: int) -> None:
+    if not key:
+        return
+    if sign > 0:
+        index.setdefault(key, []).append(value)
+    else:
+        index[key].remove(value)
+        if not index[key]:
+            del index[key]

@@ -1,0 +1,211 @@
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.booking import Await, Booker, BookingCheck, BookingError, Patch
+from scheduler.framework.plugin import Args, Change, Misfit, Remedy, UnschedulableError
+from scheduler.objects.meta import Booking
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import Pod, PodVolume
+from scheduler.objects.quantity import format_amount
+from scheduler.objects.storage import CAPACITIES, CSI_DRIVERS, STORAGE_CLASSES
+from scheduler.objects.volumes import (
+    SELECTED_NODE,
+    VOLUME_CLAIMS,
+    VOLUMES,
+    ClaimRef,
+    Volume,
+    VolumeClaim,
+)
+from scheduler.plugins.node_affinity import unmatched
+from scheduler.plugins.node_resources.scoring import ShapePoint
+from scheduler.plugins.volumes.claims import claim_of, concerned, mounting
+from scheduler.plugins.volumes.matching import match, with_capacity
+from scheduler.plugins.volumes.reach import NONE
+
+_NO_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+_ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
+_NO_MATCH = "node(s) didn't find available persistent volumes to bind"
+_NO_SPACE = "node(s) did not have enough free storage"
+
+
+class VolumeBindingArgs(Args, frozen=True):
+    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
+    shape: tuple[ShapePoint, ...] = ()
+
+
+def _misfit(reason: str, nodes: Mask, claim: VolumeClaim, change: str) -> Misfit:
+    return Misfit(reason, nodes, True, remedy=lambda node: Remedy(f"claim {claim.name}", change))
+
+
+def _judge_bound(cluster: Cluster, claims: list[VolumeClaim]) -> Iterator[Misfit]:
+    nodes = cluster.nodes.all()
+    passing = nodes.occupied()
+    for claim in claims:
+        if (volume := cluster.objects(VOLUMES).get(claim.volume_name)) is None:
+            yield _misfit(_NO_VOLUME, passing, claim, f"PersistentVolume {claim.volume_name}")
+            return
+        if volume.nodes:
+            allowed = columns.matching_any(nodes, volume.nodes)
+            remedy = partial(unmatched, (), volume.nodes)
+            yield Misfit(_ELSEWHERE, passing & ~allowed, True, remedy=remedy)
+            passing = passing & allowed
+
+
+class _Unbound:
+    """The claims that wait for their pod: which volume each gets on a node, or why none."""
+
+    def __init__(self, cluster: Cluster, claims: list[VolumeClaim]) -> None:
+        self._cluster = cluster
+        selected = [claim for claim in claims if claim.selected_node]
+        others = sorted((x for x in claims if not x.selected_node), key=lambda x: x.demand.size)
+        unmatched_everywhere = np.full(len(cluster.nodes.items), NONE)
+        self._rows: list[tuple[VolumeClaim, Ints]] = [(x, unmatched_everywhere) for x in selected]
+        self._rows += zip(others, match(cluster, others), strict=True)
+
+    def misfits(self) -> Iterator[Misfit]:
+        cluster, nodes = self._cluster, self._cluster.nodes.all()
+        passing = nodes.occupied()
+        for claim, _ in self._rows:
+            if claim.selected_node:
+                there = nodes.values(columns.name).among([claim.selected_node])
+                change = f"to be {claim.selected_node}, for which its volume is being made"
+                yield _misfit(_NO_MATCH, passing & ~there, claim, change)
+                passing = passing & there
+        for claim, rows in self._rows:
+            demand, lacking = claim.demand, passing & (rows == NONE)
+            found = cluster.objects(STORAGE_CLASSES)[demand.class_name or ""]
+            allowed = columns.allowed_by(nodes, found.nodes) & bool(found.provisioner)
+            roomy = with_capacity(cluster, found, demand.size)
+            wanted = f"{format_amount('storage', demand.size)} of class {found.name}"
+            yield _misfit(_NO_MATCH, lacking & ~allowed, claim, f"a free volume with {wanted}")
+            yield _misfit(_NO_SPACE, lacking & allowed & ~roomy, claim, f"capacity for {wanted}")
+            passing = passing & ~(lacking & ~(allowed & roomy))
+
+    def book(self, node: Node) -> Iterator[Booking]:
+        for claim, rows in self._rows:
+            if (row := rows[self._cluster.nodes.row(node.name)]) == NONE:
+                yield Booking(VOLUME_CLAIMS, claim.key, replace(claim, selected_node=node.name))
+            else:
+                volume = self._cluster.store.table(VOLUMES)[row]
+                reference = ClaimRef(claim.namespace, claim.name, claim.uid)
+                yield Booking(VOLUMES, volume.name, replace(volume, claim_ref=reference))
+
+
+class VolumeBinding(Booker):
+    points = ("preFilter", "filter", "preScore", "score", "reserve", "preBind")
+    args_type = VolumeBindingArgs
+    args: VolumeBindingArgs
+    idle_args = {"shape": "nodes are not scored by their storage capacity"}
+    reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_DRIVERS, CAPACITIES)
+
+    @property
+    def timeout(self) -> float:
+        return max(1, self.args.bind_timeout_seconds)
+
+    def _claim(self, pod: Pod, volume: PodVolume) -> VolumeClaim:
+        claim = claim_of(self, volume)
+        what, problem = f'persistentvolumeclaim "{claim.name}"', ""
+        if claim.lost:
+            problem = f'{what} bound to non-existent persistentvolume "{claim.volume_name}"'
+        elif claim.deleting:
+            problem = f"{what} is being deleted"
+        elif volume.template and claim.owner != pod.uid:
+            problem = f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)"
+        if problem:
+            raise UnschedulableError(self, problem)
+        return claim
+
+    def filter(self, pod: Pod) -> BookingCheck | None:
+        if not pod.volumes:
+            return None
+        claims = {each.claim: self._claim(pod, each) for each in pod.volumes if each.claim}.values()
+        waiting = [claim for claim in claims if not claim.bound]
+        for claim in waiting:
+            found = self.cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+            if claim.volume_name or not (found and found.waits_for_pod):
+                raise UnschedulableError(self, "pod has unbound immediate PersistentVolumeClaims")
+        unbound = _Unbound(self.cluster, waiting)
+        misfits = [*_judge_bound(self.cluster, [x for x in claims if x.bound]), *unbound.misfits()]
+        return BookingCheck(partial(Misfit.among, misfits), unbound.book)
+
+    def prepare(self, pod: Pod) -> Iterator[Patch | Await]:
+        for kind, _, value in pod.bookings:
+            if kind not in (VOLUMES, VOLUME_CLAIMS):
+                continue
+            wanted = value.claim_ref if kind is VOLUMES else value
+            claim = self.cluster.store.seen(VOLUME_CLAIMS, wanted.key)
+            if claim is None or claim.uid != wanted.uid or claim.deleting:
+                raise BookingError(f'PVC "{wanted.name}" has been deleted')
+            if claim.bound:
+                yield from self._check_bound(claim, pod.node_name)
+                continue
+            yield Await(VOLUME_CLAIMS, claim.key)
+            yield from self._bind(value) if kind is VOLUMES else _provision(claim, pod.node_name)
+
+    def _check_bound(self, claim: VolumeClaim, node_name: str) -> Iterator[Await]:
+        if (volume := self.cluster.store.seen(VOLUMES, claim.volume_name)) is None:
+            yield Await(VOLUMES, claim.volume_name)
+        elif not columns.allowed_by(View.of(self.cluster, node_name), volume.nodes)[0]:
+            raise BookingError(
+                f'pv "{volume.name}" node affinity doesn\'t match node "{node_name}"'
+            )
+
+    def _bind(self, booked: Volume) -> Iterator[Patch]:
+        volume, wanted = self.cluster.store.seen(VOLUMES, booked.name), booked.claim_ref
+        assert wanted is not None
+        if volume and volume.claim_ref == wanted:
+            return
+        if not volume or volume.deleting or volume.claim_ref not in (None, replace(wanted, uid="")):
+            raise BookingError(f'pv "{booked.name}" is no longer available')
+        reference = {"apiVersion": "v1", "kind": VOLUME_CLAIMS.name, "uid": wanted.uid}
+        reference |= {"namespace": wanted.namespace, "name": wanted.name}
+        # The controller then frees the volume again, should the claim get another.
+        marks = {} if volume.claim_ref else {"pv.kubernetes.io/bound-by-controller": "yes"}
+        yield Patch(
+            VOLUMES,
+            volume.name,
+            replace(volume, claim_ref=wanted),
+            {"metadata": {"annotations": marks}, "spec": {"claimRef": reference}},
+            undone=f'ClaimRef got reset for pv "{volume.name}"',
+        )
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is NODES:
+            return bool(old and new and old.labels != new.labels)
+        if kind is VOLUME_CLAIMS:
+            return concerned(change, parked)
+        if kind is VOLUMES:
+            # As it is now: a pod that was woken before this one may have taken it.
+            volume = self.cluster.objects(VOLUMES).get((old or new).name)
+            if volume and not volume.claim_ref:
+                return True
+            # One that was kept for a claim stood in the way of any other.
+            reference = (volume or old or new).claim_ref
+            return reference is not None and mounting(parked, reference.key)
+        if kind is CAPACITIES:
+            shrunk = old and new and new.size <= old.size and replace(new, size=old.size) == old
+            return new is not None and not shrunk
+        return kind in self.reads
+
+
+def _provision(claim: VolumeClaim, node_name: str) -> Iterator[Patch]:
+    if not claim.selected_node:
+        yield Patch(
+            VOLUME_CLAIMS,
+            claim.key,
+            replace(claim, selected_node=node_name),
+            {"metadata": {"annotations": {SELECTED_NODE: node_name}}},
+            undone=f'provisioning failed for PVC "{claim.name}"',
+        )
+    elif claim.selected_node != node_name:
+        raise BookingError(f'PVC "{claim.name}" is being provisioned for {claim.selected_node}')

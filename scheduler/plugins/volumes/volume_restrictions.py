@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit, Remedy
+from scheduler.objects.node import Node
+from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.volume_sources import Disk
+from scheduler.objects.volumes import VOLUME_CLAIMS
+from scheduler.plugins.volumes.claims import claim_of, concerned, mounting_any
+
+_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already "
+    "in-use by another pod"
+)
+
+
+def _disks(pod: Pod) -> tuple[Disk, ...]:
+    return tuple(disk for volume in pod.volumes for disk in volume.disks)
+
+
+def _clashing(wanted: tuple[Disk, ...], pods: Rows[Pod]) -> Mask:
+    return pods.values(_disks).where(
+        lambda held: any(
+            a.name == b.name and not (a.read_only and b.read_only) for a in held for b in wanted
+        )
+    )
+
+
+class VolumeRestrictions(Filter):
+    """Keeps apart the pods that cannot share a disk, or a claim that is for one pod only."""
+
+    points = ("preFilter", "filter")
+    reads = (VOLUME_CLAIMS,)
+    node_local = False
+
+    def filter(self, pod: Pod) -> Check | None:
+        if not pod.volumes:
+            return None
+        cluster, disks = self.cluster, _disks(pod)
+        named = [claim_of(self, each) for each in pod.volumes if each.claim and not each.template]
+        exclusive = {x.key for x in named if "ReadWriteOncePod" in x.demand.access_modes}
+        if not (disks or exclusive):
+            return None
+        users = {uid: user for key in exclusive for uid, user in cluster.users.get(key, {}).items()}
+        clashing = partial(_clashing, disks)
+        rows = cluster.rows_of(clashing) if disks else []
+        standing = np.bincount(rows, minlength=len(cluster.nodes.items))
+
+        def in_use(node: Node) -> Remedy:
+            who = ", ".join(sorted(user.key for user in users.values())) or "a nominated pod"
+            return Remedy(who, f"{who} to end")
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            taken = np.zeros(nodes.size, np.bool_)
+            if disks:
+                taken = standing[nodes.index] + nodes.change(clashing) > 0
+                remedy = Remedy("", "the pod that has the same disk to leave")
+                yield Misfit("node(s) had no available disk", taken, remedy=lambda node: remedy)
+            if exclusive:
+                used = len(users) + nodes.change(partial(mounting_any, exclusive)) > 0
+                yield Misfit(_IN_USE, ~taken & used, remedy=in_use)
+
+        return check
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is VOLUME_CLAIMS:
+            return concerned(change, parked)
+        if kind not in (PODS, NOMINATIONS) or new or not old.volumes:
+            return False
+        keys = {volume.claim for volume in old.volumes}
+        return _clashing(_disks(old), parked) | mounting_any(keys, parked)

@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+from functools import partial
+
+from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.plugin import Change, Check, Filter, Misfit, Remedy, UnschedulableError
+from scheduler.objects.node import NODES, Node
+from scheduler.objects.pod import Pod
+from scheduler.objects.storage import STORAGE_CLASSES
+from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, Volume, VolumeClaim
+from scheduler.plugins.volumes.claims import claim_of, concerned
+
+# Each key, with the one that stands in for it on a node.
+_KEYS = {
+    f"{prefix}.kubernetes.io/{name}": f"topology.kubernetes.io/{name}"
+    for prefix in ("failure-domain.beta", "topology")
+    for name in ("zone", "region")
+}
+
+
+def _zoned(node: Node) -> bool:
+    return not node.labels.keys().isdisjoint(_KEYS)
+
+
+def _value(node: Node, key: str) -> str | None:
+    return node.labels.get(key, node.labels.get(_KEYS[key]))
+
+
+def _remedy(volume: Volume, key: str, node: Node) -> Remedy:
+    where = f"{key} in ({volume.labels[key].replace('__', ',')})"
+    return Remedy(f"PersistentVolume {volume.name} has {where}", f"to match {where}")
+
+
+class VolumeZone(Filter):
+    """For volumes that say where they are by labels, as they did before node affinity."""
+
+    points = ("preFilter", "filter")
+    reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES)
+
+    def _volume(self, claim: VolumeClaim) -> Volume | None:
+        if claim.volume_name:
+            if volume := self.cluster.objects(VOLUMES).get(claim.volume_name):
+                return volume
+            raise UnschedulableError(self, f'persistentvolume "{claim.volume_name}" not found')
+        found = self.cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+        if not (found and found.waits_for_pod):
+            raise UnschedulableError(self, "PersistentVolume had no name")
+        return None
+
+    def filter(self, pod: Pod) -> Check | None:
+        if not pod.volumes:
+            return None
+        named = (claim_of(self, each) for each in pod.volumes if each.claim and not each.template)
+        limits = [
+            (volume, key, zones)
+            for volume in filter(None, map(self._volume, named))
+            for key in _KEYS
+            # A label with an empty part is ignored.
+            if all(zones := volume.labels.get(key, "").split("__"))
+        ]
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            for volume, key, zones in limits:
+                outside = nodes.flags(_zoned) & ~nodes.values(_value, key).among(zones)
+                reason = "node(s) had no available volume zone"
+                yield Misfit(reason, outside, True, remedy=partial(_remedy, volume, key))
+
+        return check if limits else None
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        kind, old, new = change
+        if kind is VOLUME_CLAIMS:
+            return concerned(change, parked)
+        if kind in (NODES, VOLUMES):
+            return bool(new and (not old or old.labels != new.labels))
+        return kind is STORAGE_CLASSES
