@@ -1,6 +1,7 @@
 """`tenure snapshot`."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import typer
@@ -22,8 +23,19 @@ def snapshot(
     with ending_on(OSError), progress() as tell:
         tell("listing the cluster")
         found, errors = read_cluster(kubeconfig, context), list[str]()
-    sys.stdout.buffer.writelines((as_json if output == "json" else as_yaml)(found.items, errors))
     complain("warning", found.warnings)
+    write = as_json if output == "json" else as_yaml
+    with ending_on(OSError):
+        try:
+            sys.stdout.buffer.writelines(write(found.items, errors))
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            # Or Python would try the rest again as it exits, and complain.
+            with suppress(OSError):
+                sys.stdout.close()
+            # A reader such as head has had enough.
+            if not isinstance(error, BrokenPipeError):
+                raise
     complain("error", errors)
     if errors:
         raise typer.Exit(1)

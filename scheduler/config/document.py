@@ -6,7 +6,7 @@ for strings.
 """
 
 import io
-import os
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -36,6 +36,8 @@ _LONGEST_NUMBER = 100
 _CHARACTERS = 32
 _TAG = "tag:yaml.org,2002:"
 _MERGE = "<<"
+# Takes a value, and the place and cause of its fault if it has one.
+Pack = Callable[[Any, tuple[str, ...]], Any]
 
 
 class Dumper(yaml.CSafeDumper):
@@ -58,18 +60,19 @@ class Document(NamedTuple):
 def read_file(path: Path, limits: Limits = SMALL) -> bytes:
     try:
         with path.open("rb") as file:
-            return read_stream(file, str(path), limits)
+            _check_size(size := path.stat().st_size, str(path), limits)
+            return file.read() if size else read_stream(file, str(path), limits)
     except OSError as error:
         raise ConfigError(str(path), f"cannot be read: {error.strerror}") from None
 
 
 def read_stream(file: BinaryIO, source: str, limits: Limits) -> bytes:
     """Stops just past the limit, since a pipe or a device may never end."""
-    size = os.fstat(file.fileno()).st_size
-    _check_size(size, source, limits)
-    data = file.read(size or (limits.mebibytes << 20) + 1)
-    _check_size(len(data), source, limits)
-    return data
+    data = io.BytesIO()
+    while chunk := file.read(1 << 20):
+        data.write(chunk)
+        _check_size(data.tell(), source, limits)
+    return data.getvalue()
 
 
 def _check_size(size: int, source: str, limits: Limits) -> None:
@@ -88,11 +91,12 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
 
 
 def documents(
-    data: bytes, source: str, limits: Limits, pack: Callable[[Any], Any] | None = None
+    data: bytes, source: str, limits: Limits, pack: Pack | None = None
 ) -> Iterator[Document]:
     """Those that are not empty, as dicts with string keys, lists and scalars.
 
-    `pack` is given each of a List's items as it ends, so that they are not all held as dicts.
+    `pack` is given each of a List's items as it ends, so that they are not all held as dicts,
+    and so that the fault of one is not the whole List's.
     """
     _check_size(len(data), source, limits)
     try:
@@ -133,7 +137,9 @@ def _typed(text: str, tag: str | None) -> Any:
         return text
     try:
         if kind in ("null", "bool", "int", "float") and len(text) <= _LONGEST_NUMBER:
-            return SafeConstructor().construct_object(yaml.ScalarNode(tag, text))
+            value = SafeConstructor().construct_object(yaml.ScalarNode(tag, text))
+            # Kubernetes takes 12:30 and an overlong 0x… for text.
+            return text if ":" in text or ("0x" in text and abs(value or 0) >= 2**64) else value
     except (ValueError, LookupError):
         pass
     raise ValueError(f"cannot read {quoted(text)} as {quoted(kind)}")
@@ -142,7 +148,7 @@ def _typed(text: str, tag: str | None) -> Any:
 class _Builder:
     """What an alias stands for is shared and only counted, so that a refusal is quick."""
 
-    def __init__(self, data: bytes, limits: Limits, pack: Callable[[Any], Any] | None) -> None:
+    def __init__(self, data: bytes, limits: Limits, pack: Pack | None) -> None:
         self._next: Callable[[], Any] = yaml.CBaseLoader(data).get_event
         self._limits, self._pack = limits, pack
         # Each anchor's value, size and height.
@@ -195,19 +201,24 @@ class _Builder:
             self._count(event, 1 + len(event.value) // _CHARACTERS, depth)
             try:
                 typed = event.tag or event.implicit[0]
-                return _typed(event.value, event.tag) if typed else event.value
+                value = _typed(event.value, event.tag) if typed else event.value
             except ValueError as error:
                 self._complain(event, str(error))
                 return None
+            # JSON has no infinity, and kubectl prints a hash such as 12e4567 without quotes.
+            endless = type(value) is float and self._pack and not math.isfinite(value)
+            return event.value if endless else value
         self._count(event, 1, depth + 1)
         if type(event) is yaml.MappingStartEvent:
             return self._mapping(depth + 1)
         sequence = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
-            size, value = self._size, self._value(event, depth + 1)
             if items and self._pack:
-                self._size, value = size + 1, self._pack(value)
-            sequence.append(value)
+                size, fault, self._fault = self._size, self._fault, ()
+                sequence.append(self._pack(self._value(event, depth + 1), self._fault))
+                self._size, self._fault = size + 1, fault
+            else:
+                sequence.append(self._value(event, depth + 1))
         return sequence
 
     def _mapping(self, depth: int) -> dict[str, Any]:

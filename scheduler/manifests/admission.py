@@ -17,7 +17,7 @@ _BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreac
 
 def default_node(node: Manifest) -> None:
     status = node.setdefault("status", {})
-    status.setdefault("allocatable", status.get("capacity", {}))
+    status["allocatable"] = status.get("allocatable") or status.get("capacity", {})
 
 
 def default_namespace(namespace: Manifest) -> None:
@@ -29,7 +29,7 @@ class Admission:
     """`known` has the manifests of PriorityClasses, RuntimeClasses and LimitRanges, by kind."""
 
     def __init__(self, known: Mapping[str, Mapping[str, Manifest]]) -> None:
-        self._known = known
+        self.known = known
 
     def admit(self, pod: Manifest, path: str = "spec") -> None:
         """Raises ConfigError where the server would refuse it."""
@@ -57,9 +57,10 @@ class Admission:
     def _ranged_requests(self) -> dict[str, dict[str, str]]:
         """By namespace, what a container asks for where it says nothing."""
         found: dict[str, dict[str, str]] = {}
-        for limit_range in self._known["LimitRange"].values():
+        for limit_range in self.known["LimitRange"].values():
             requests = found.setdefault(limit_range["metadata"]["namespace"], {})
-            for limit in limit_range.get("spec", {}).get("limits", ()):
+            # Within one LimitRange, the last entry wins.
+            for limit in reversed(limit_range.get("spec", {}).get("limits", ())):
                 if limit.get("type") == "Container":
                     for field in ("defaultRequest", "default", "max", "min"):
                         requests.update(limit.get(field, {}) | requests)
@@ -67,12 +68,12 @@ class Admission:
 
     @cached_property
     def _default_class(self) -> str:
-        classes = self._known["PriorityClass"]
+        classes = self.known["PriorityClass"]
         defaults = (name for name, each in classes.items() if each.get("globalDefault"))
         return min(defaults, key=lambda name: classes[name].get("value", 0), default="")
 
     def _rank(self, spec: Manifest, path: str) -> None:
-        name, classes = spec.get("priorityClassName"), self._known["PriorityClass"]
+        name, classes = spec.get("priorityClassName"), self.known["PriorityClass"]
         # A server refuses a priority without its class. Here it is a short way to say one.
         name = name or ("" if "priority" in spec else self._default_class)
         found = classes.get(name) or (name in _SYSTEM_CLASSES and {"value": _SYSTEM_CLASSES[name]})
@@ -91,7 +92,7 @@ class Admission:
     def _apply_runtime_class(self, spec: Manifest, path: str) -> None:
         if not (name := spec.get("runtimeClassName")):
             return
-        if (found := self._known["RuntimeClass"].get(name)) is None:
+        if (found := self.known["RuntimeClass"].get(name)) is None:
             cause = f"unknown RuntimeClass {quoted(name)}; add it to the input"
             raise ConfigError(f"{path}.runtimeClassName", cause)
         spec.setdefault("overhead", found.get("overhead", {}).get("podFixed", {}))

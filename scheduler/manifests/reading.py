@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -12,15 +13,35 @@ import msgspec
 from scheduler.config.errors import ConfigError, line, quoted, unknown
 from scheduler.manifests.admission import default_namespace, default_node
 from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest
-from scheduler.manifests.sources import Item
-from scheduler.manifests.tidy import Tidier
-from scheduler.objects.meta import Kind, identity, rfc3339
+from scheduler.manifests.sources import NOTHING, Item
+from scheduler.manifests.tidy import Tidier, Warn
+from scheduler.objects.meta import Fields, Kind, ObjectMeta, rfc3339
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.selectors import LabelSelector, selects
 
 T = TypeVar("T")
 
-_PERCENTAGE = re.compile(r"[0-9]{1,3}%")
+_PERCENTAGE = re.compile(r"(100|[0-9]{1,2})%")
+
+
+class _Outline(Fields, frozen=True):
+    metadata: Any = None
+    spec: Any = None
+    status: Any = None
+
+
+def _texts(item: Item, *paths: tuple[str, str]) -> Iterator[str]:
+    """These fields of an object, where they are text, whatever else is wrong with it."""
+    outline = _Outline()
+    with suppress(ValueError, RecursionError):
+        outline = msgspec.json.decode(item.raw, type=_Outline)
+    for part, name in paths:
+        value = found.get(name) if isinstance(found := getattr(outline, part), dict) else ""
+        yield value if isinstance(value, str) else ""
+
+
+_NAMES = ("metadata", "namespace"), ("metadata", "name")
 
 
 def made_up_uid(kind: str, key: str) -> str:
@@ -30,7 +51,7 @@ def made_up_uid(kind: str, key: str) -> str:
 def decoded(kind: Kind[T], manifest: Manifest) -> T:
     try:
         return kind.parse(msgspec.json.encode(manifest))[1]
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(str(error)) from None
 
 
@@ -52,15 +73,21 @@ def kind_of(item: Item) -> Kind[Any] | None:
 
 class Reader:
     def __init__(
-        self, now: float, namespace: str, warnings: list[str], skipped: Counter[str]
+        self,
+        now: float,
+        namespace: str,
+        warnings: list[str],
+        skipped: Counter[str],
+        serials: Iterator[int],
     ) -> None:
+        """`serials` complete each `generateName`."""
         self._created, self._namespace = rfc3339(now), namespace
-        self._warnings, self._skipped = warnings, skipped
+        self._warnings, self._skipped, self._serials = warnings, skipped, serials
         self._seen: dict[tuple[str, str], tuple[str, int]] = {}
 
     def read(self, item: Item) -> Pod | tuple[Kind[Node], str, Node] | Manifest | None:
         """Raises ConfigError."""
-        if item.stored and (item.bound or item.kind == "Node"):
+        if item.stored and (item.bound or item.kind == "Node") and not item.fault:
             # Nearly all of a dump goes this way. One that was edited may need the long way.
             with suppress(ValueError):
                 if item.kind == "Pod":
@@ -73,10 +100,13 @@ class Reader:
                         return NODES, node.name, node
         if item.fault and item.kind in ("", "List", *KINDS):
             raise ConfigError(*item.fault)
-        if item.fault or (kind := kind_of(item)) is None:
+        if item.kind == NOTHING:
+            self._warnings.append(line(item.origin, "is empty"))
+        elif item.fault or (kind := kind_of(item)) is None:
             self._skipped[item.kind] += 1
-            return None
-        return self._manifest(item, kind)
+        else:
+            return self._manifest(item, kind)
+        return None
 
     def _manifest(self, item: Item, kind: Kind[Any]) -> Manifest:
         def warn(path: str, cause: str) -> None:
@@ -93,7 +123,7 @@ class Reader:
         if not meta.get("name"):
             if not meta.get("generateName"):
                 raise ConfigError("metadata.name", "is required")
-            meta["name"] = f"{meta['generateName']}{len(self._seen)}"
+            meta["name"] = f"{meta['generateName']}{next(self._serials):05}"
         meta["namespace"] = (meta.get("namespace") or self._namespace) if kind.namespaced else ""
         key = f"{meta['namespace']}/{meta['name']}"
         meta["uid"] = meta.get("uid") or made_up_uid(kind.name, key)
@@ -109,6 +139,8 @@ class Reader:
                 raise ConfigError("spec.template", "is required")
             if not item.stored:
                 warn("spec.template", "is missing, so it makes no pods")
+        elif kind.name in WORKLOADS:
+            _check_selector(manifest["spec"], kind.name, warn)
         elif kind is NODES:
             default_node(manifest)
             if "pods" not in manifest["status"]["allocatable"]:
@@ -120,24 +152,38 @@ class Reader:
         return manifest
 
     def title(self, item: Item) -> str:
-        with suppress(ValueError, RecursionError):
-            return f"{item.kind} {identity(item.raw).key[:300]}".strip()
-        return ""
+        key = "/".join(filter(None, _texts(item, *_NAMES)))
+        return f"{item.kind} {key[:300]}".strip() if key else ""
 
     def salvage(self, item: Item, error: str) -> Pod | None:
         """A cautious stand-in for a pod that was refused."""
-        with suppress(ValueError, RecursionError):
-            if item.kind == "Pod" and PODS.salvage and (name := identity(item.raw)).name:
-                namespace = name.namespace or self._namespace
-                uid = made_up_uid("Pod", f"{namespace}/{name.name}")
-                meta = msgspec.structs.replace(name, namespace=namespace, uid=uid)
-                return PODS.salvage(item.raw, meta, error)
-        return None
+        if item.kind != "Pod" or not PODS.salvage:
+            return None
+        namespace, name, node, phase = _texts(
+            item, *_NAMES, ("spec", "nodeName"), ("status", "phase")
+        )
+        if not (name or node):
+            return None
+        namespace, name = namespace or self._namespace, name or f"unnamed-{next(self._serials)}"
+        meta = ObjectMeta(name, namespace, made_up_uid("Pod", f"{namespace}/{name}"))
+        bare = {"spec": {"nodeName": node}, "status": {"phase": phase}}
+        return PODS.salvage(msgspec.json.encode(bare), meta, error)
+
+
+def _check_selector(spec: Manifest, kind: str, warn: Warn) -> None:
+    labels = spec["template"].get("metadata", {}).get("labels", {})
+    if kind == "ReplicationController":
+        spec["selector"] = spec.get("selector") or labels
+    elif not selects(msgspec.convert(spec.get("selector", {}), LabelSelector).requirements, labels):
+        warn("spec.selector", "misses the template's labels, which an API server would refuse")
 
 
 def _check_budget(manifest: Manifest, given: Manifest, stored: bool) -> None:
+    spec = manifest.get("spec", {})
+    if "minAvailable" in spec and "maxUnavailable" in spec:
+        raise ConfigError("spec", "takes minAvailable or maxUnavailable, not both")
     for name in ("minAvailable", "maxUnavailable"):
-        amount = manifest.get("spec", {}).get(name)
+        amount = spec.get(name)
         if isinstance(amount, str) and not _PERCENTAGE.fullmatch(amount):
             raise ConfigError(f"spec.{name}", "must be a whole number or a percentage such as 50%")
     if not stored and (given.get("status") or {}).get("expectedPods") == 0:

@@ -19,7 +19,7 @@ from scheduler.objects.placement import (
     WeightedPodAffinityTerm,
 )
 from scheduler.objects.pod import PODS
-from scheduler.objects.pod_fields import PodSpec, Resources
+from scheduler.objects.pod_fields import Container, PodSpec, Resources
 from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.objects.selectors import (
@@ -53,6 +53,7 @@ class WorkloadSpec(Fields, frozen=True):
     completions: int
     completion_mode: str
     suspend: bool
+    manual_selector: bool
 
 
 class _WorkloadStatus(Fields, frozen=True):
@@ -166,13 +167,15 @@ CLOSED = {
     *(Toleration, Taint, TopologySpreadConstraint, Resources, HostPort),
 }
 # Real fields whose names are close to one that is read.
-LOOKALIKES = {"ephemeralContainerStatuses"}
+LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules"}
 
+SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 CHOICES: dict[type, dict[str, Collection[str]]] = {
-    Requirement: {"operator": ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")},
+    Requirement: {"operator": (*SET_OPERATORS, "Gt", "Lt")},
     Toleration: {"operator": ("Equal", "Exists"), "effect": _EFFECTS},
     Taint: {"effect": _EFFECTS},
+    Container: {"restartPolicy": ("Always", "OnFailure", "Never")},
     HostPort: {"protocol": ("TCP", "UDP", "SCTP")},
     PodSpec: {"preemptionPolicy": ("PreemptLowerPriority", "Never")},
     TopologySpreadConstraint: {
@@ -185,6 +188,7 @@ REQUIRED: dict[type, tuple[str, ...]] = {
     PodSpec: ("containers",),
     Template: ("spec",),
     Requirement: ("key", "operator"),
+    NodeSelector: ("nodeSelectorTerms",),
     Taint: ("key", "effect"),
     PodAffinityTerm: ("topologyKey",),
     WeightedPodAffinityTerm: ("weight", "podAffinityTerm"),
@@ -194,7 +198,8 @@ REQUIRED: dict[type, tuple[str, ...]] = {
 _POSITIVE, _COUNT = range(1, 2**31), range(2**31)
 RANGES = {
     "weight": range(1, 101),
-    "hostPort": range(2**16),
+    **dict.fromkeys(("hostPort", "containerPort"), range(2**16)),
+    **dict.fromkeys(("minAvailable", "maxUnavailable", "succeeded"), _COUNT),
     **dict.fromkeys(("maxSkew", "minDomains"), _POSITIVE),
     **dict.fromkeys(("replicas", "parallelism", "completions", "minMember", "start"), _COUNT),
     **dict.fromkeys(("priority", "value"), range(-(2**31), 2**31)),

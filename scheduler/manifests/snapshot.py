@@ -1,5 +1,6 @@
 """What scheduling needs of a cluster's objects, and nothing that could be a secret."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -19,6 +20,15 @@ _ANNOTATIONS = ("preemption-toleration.", avoid_pods.ANNOTATION)
 _CONDITIONS = ("PodScheduled", "DisruptionTarget", "PodResizePending")
 
 
+class _Dumper(Dumper):
+    """Also quotes what only kubectl would take for a boolean or a number, such as y and 08."""
+
+
+_BARE = re.compile(r"([yYnN]|[-+.0-9][-+._0-9a-fA-FoOxX]*)$")
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _BARE, "yYnN+.")
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:int", _BARE, "-0123456789")
+
+
 def _trim(part: Manifest) -> None:
     """An object or a pod template, whose structs read more than they keep."""
     meta, spec, status = (part.get(name, {}) for name in ("metadata", "spec", "status"))
@@ -34,6 +44,8 @@ def _trim(part: Manifest) -> None:
         ]
     if "conditions" in status:
         status["conditions"] = [x for x in status["conditions"] if x.get("type") in _CONDITIONS]
+        for condition in status["conditions"]:
+            condition.pop("message", None)
     if "template" in spec:
         _trim(spec["template"])
 
@@ -68,4 +80,4 @@ def as_json(items: Iterable[Item], errors: list[str]) -> Iterator[bytes]:
 def as_yaml(items: Iterable[Item], errors: list[str]) -> Iterator[bytes]:
     yield b"apiVersion: v1\nkind: List\nitems:\n"
     for manifest in _manifests(items, errors):
-        yield yaml.dump([manifest], Dumper=Dumper, sort_keys=False, encoding="utf-8")
+        yield yaml.dump([manifest], Dumper=_Dumper, sort_keys=False, encoding="utf-8")

@@ -1,5 +1,6 @@
 """Cuts a manifest down to the fields that are read, spelt as an API server would return them."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from difflib import get_close_matches
@@ -12,13 +13,15 @@ from msgspec import inspect
 from scheduler.config.errors import ConfigError, child, quoted, unknown
 from scheduler.manifests import shapes
 from scheduler.objects.meta import ObjectMeta
+from scheduler.objects.placement import Toleration
 from scheduler.objects.pod_fields import PodSpec, Resources
 from scheduler.objects.quantity import nanos
 from scheduler.objects.requests import is_extended, is_scalar
-from scheduler.objects.selectors import LabelSelector, Requirement, fault
+from scheduler.objects.selectors import LabelSelector, NodeSelectorTerm, Requirement, fault
 
 Warn = Callable[[str, str], object]
 
+_NAME = re.compile(r"[-.a-z0-9]*")
 _STANDARD = ("cpu", "memory", "ephemeral-storage")
 _OF_A_POD = {
     *("affinity", "nodeSelector", "tolerations", "topologySpreadConstraints", "schedulerName"),
@@ -82,6 +85,7 @@ class Tidier:
                     self._warn(path, doubt)
             elif value is not None:
                 kept[name] = self._value(value, fields[name], name, child(path, name))
+        _check_shape(kept, struct, path)
         if self._strict:
             self._validate(kept, struct, path)
         return kept
@@ -134,27 +138,32 @@ class Tidier:
         return f"{-(-amount // 10**6)}m" if amount % 10**6 else text
 
     def _validate(self, kept: dict[str, Any], struct: type, path: str) -> None:
-        for name in shapes.REQUIRED.get(struct, ()):
-            if not kept.get(name):
-                raise ConfigError(child(path, name), "is required")
         for name, valid in shapes.CHOICES.get(struct, {}).items():
             if kept.get(name) and kept[name] not in valid:
                 raise ConfigError(child(path, name), unknown("value", kept[name], valid))
-        if struct is Requirement:
+        if struct is Requirement and ".matchFields[" not in path:
             if problem := fault(msgspec.convert(kept, Requirement)):
                 # The server lets a bound that is no number pass. Such a term matches no node.
                 if kept["operator"] not in ("Gt", "Lt") or len(kept.get("values", ())) != 1:
                     raise ConfigError(path, problem)
                 self._warn(path, problem)
-        elif struct is LabelSelector:
-            for i, each in enumerate(kept.get("matchExpressions", ())):
-                if each["operator"] in ("Gt", "Lt"):
-                    where = child(path, f"matchExpressions[{i}].operator")
-                    raise ConfigError(where, "Gt and Lt are only for selecting nodes")
+        elif struct is NodeSelectorTerm:
+            term = msgspec.convert({"matchFields": kept.get("matchFields", ())}, NodeSelectorTerm)
+            if term.fault:
+                raise ConfigError(path, term.fault)
+        elif struct is Toleration:
+            if kept.get("operator") == "Exists" and kept.get("value"):
+                self._warn(path, "has a value beside Exists, which an API server would refuse")
+            elif kept.get("operator") != "Exists" and not kept.get("key"):
+                raise ConfigError(path, "needs a key, or the operator Exists")
         elif struct is Resources:
             self._validate_resources(kept.get("requests", {}), kept.get("limits", {}), path)
-        elif struct is ObjectMeta and "/" in kept.get("namespace", ""):
-            raise ConfigError(child(path, "namespace"), "must not hold a /")
+        elif struct is ObjectMeta:
+            if "/" in kept.get("namespace", ""):
+                raise ConfigError(child(path, "namespace"), "must not hold a /")
+            for name in ("name", "namespace"):
+                if not _NAME.fullmatch(kept.get(name, "")):
+                    self._warn(child(path, name), "an API server takes only a-z, 0-9, - and . here")
 
     def _validate_resources(
         self, requests: dict[str, str], limits: dict[str, str], path: str
@@ -169,6 +178,18 @@ class Tidier:
                 self._warn(where, "is above its limit, which an API server would refuse")
             elif name not in limits and is_extended(name):
                 self._warn(where, "has no limit beside it, which an API server would refuse")
+
+
+def _check_shape(kept: dict[str, Any], struct: type, path: str) -> None:
+    """What every server insists on, and only an edit can have spoilt in a stored object."""
+    for name in shapes.REQUIRED.get(struct, ()):
+        if not kept.get(name):
+            raise ConfigError(child(path, name), "is required")
+    if struct is LabelSelector:
+        for i, each in enumerate(kept.get("matchExpressions", ())):
+            if each["operator"] not in shapes.SET_OPERATORS:
+                where = child(path, f"matchExpressions[{i}].operator")
+                raise ConfigError(where, unknown("value", each["operator"], shapes.SET_OPERATORS))
 
 
 def _is_time(text: str) -> bool:

@@ -1,7 +1,8 @@
 """The pods that a workload's controller would make, beyond those that exist."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import count, islice
 from zlib import crc32
 
@@ -10,9 +11,12 @@ import msgspec
 from scheduler.manifests.shapes import Manifest
 from scheduler.objects.placement import REQUIRED
 from scheduler.objects.pod import Pod
-from scheduler.objects.selectors import LabelSelector, Selector, selects
+from scheduler.objects.selectors import LabelSelector, Requirement, Selector, integer, selects
 
 _Owner = tuple[str, str, str]
+_HASH = "pod-template-hash"
+_JOB_PREFIXES = ("", "batch.kubernetes.io/")
+_JOB_ENDS = ("Complete", "SuccessCriteriaMet", "Failed", "FailureTarget")
 
 # What the DaemonSet controller lets its pods stand.
 _DAEMON_TOLERATIONS = {
@@ -37,10 +41,29 @@ class Workload:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self._spec = manifest, manifest["spec"]
         self.kind, self.namespace, self.name = _identity(manifest)
-        self._template = msgspec.json.encode(self._spec["template"])
-        self._hash = f"{crc32(self._template):08x}"
         # Its pods that exist already.
         self.pods: list[Pod] = []
+
+    @cached_property
+    def _template(self) -> bytes:
+        return msgspec.json.encode(self._spec["template"])
+
+    @cached_property
+    def _hash(self) -> str:
+        """More pods of a Deployment join its newest, so that they are spread together."""
+        newest = max(self.living, key=lambda pod: pod.created_at, default=None)
+        return (newest and newest.labels.get(_HASH)) or f"{crc32(self._template):08x}"
+
+    def do_without_classes(self, known: Mapping[str, Mapping[str, Manifest]]) -> None:
+        """A dump often lacks them. The pods in it show that they exist, and their priority."""
+        spec = self._spec["template"]["spec"]
+        if self.pods and spec.get("runtimeClassName") not in known["RuntimeClass"]:
+            spec.pop("runtimeClassName", None)
+        if (name := spec.get("priorityClassName")) and name not in known["PriorityClass"]:
+            for pod in (x for x in self.pods if x.spec.priority_class_name == name):
+                spec["priority"] = pod.priority
+                if not pod.spec.may_preempt:
+                    spec["preemptionPolicy"] = "Never"
 
     @property
     def selector(self) -> Selector:
@@ -52,7 +75,7 @@ class Workload:
     def replica_set(self) -> Manifest:
         """A Deployment's, by whose selector its pods are spread."""
         selector = self._spec.get("selector", {})
-        labels = selector.get("matchLabels", {}) | {"pod-template-hash": self._hash}
+        labels = selector.get("matchLabels", {}) | {_HASH: self._hash}
         return {
             "metadata": {"name": f"{self.name}-{self._hash}", "namespace": self.namespace},
             "spec": {"selector": selector | {"matchLabels": labels}},
@@ -68,10 +91,15 @@ class Workload:
         spec, status = self._spec, self.manifest.get("status", {})
         if "deletionTimestamp" in self.manifest["metadata"] or self.kind == "DaemonSet":
             return 0
+        if self.kind == "StatefulSet":
+            # A pod holds its ordinal until it has gone.
+            start, replicas = spec.get("ordinals", {}).get("start", 0), int(spec.get("replicas", 1))
+            held = (integer(x.name.rpartition("-")[2]) for x in self.pods if not x.finished)
+            return replicas - len({n for n in held if n is not None and 0 <= n - start < replicas})
         if self.kind != "Job":
             return max(0, int(spec.get("replicas", 1)) - len(self.living))
         ended = any(
-            each.get("type") in ("Complete", "Failed") and each.get("status") == "True"
+            each.get("type") in _JOB_ENDS and each.get("status") == "True"
             for each in status.get("conditions", ())
         )
         done = max(status.get("succeeded", 0), sum(pod.phase == "Succeeded" for pod in self.pods))
@@ -96,7 +124,7 @@ class Workload:
         match self.kind:
             case "Deployment":
                 owner |= {"kind": "ReplicaSet", "name": f"{self.name}-{self._hash}"}
-                labels = {"pod-template-hash": self._hash}
+                labels = {_HASH: self._hash}
             case "StatefulSet":
                 labels = {
                     "controller-revision-hash": f"{self.name}-{self._hash}",
@@ -108,11 +136,12 @@ class Workload:
                     for _ in self._spec.get("volumeClaimTemplates", ())
                 ]
             case "Job":
-                for prefix in ("", "batch.kubernetes.io/"):
+                for prefix in () if self._spec.get("manualSelector") else _JOB_PREFIXES:
                     labels |= {f"{prefix}job-name": self.name, f"{prefix}controller-uid": uid}
                 if self._spec.get("completionMode") == "Indexed":
                     labels["batch.kubernetes.io/job-completion-index"] = suffix
             case "DaemonSet":
+                labels = {"controller-revision-hash": self._hash}
                 stood = _DAEMON_TOLERATIONS.copy()
                 if spec.get("hostNetwork"):
                     stood["network-unavailable"] = "NoSchedule"
@@ -156,7 +185,8 @@ def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workl
             found.pods.append(pod)
     makers = [each for identity, each in by_identity.items() if top[identity] is each]
     for each in makers:
-        # A controller adopts the pods that its selector matches.
+        # A controller adopts the pods that its selector matches. A ReplicaSet's wants the hash.
         if selector := each.selector:
+            selector += (Requirement(_HASH, "Exists"),) * (each.kind == "Deployment")
             each.pods += [pod for pod in orphans[each.namespace] if selects(selector, pod.labels)]
     return makers

@@ -23,6 +23,14 @@ def _scaled(amount: int | str, total: int) -> int:
     return amount if isinstance(amount, int) else math.ceil(int(amount[:-1]) * total / 100)
 
 
+def _owned(pod: Pod) -> bool:
+    return pod.controller is not None
+
+
+def _unscaled(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind in ("Job", "DaemonSet")
+
+
 def allowed_by(manifest: Manifest, cluster: Cluster, pending: Iterable[Pod]) -> int:
     """Every pod that has a node and is not terminating is taken to be ready."""
     namespace, selector = manifest["metadata"]["namespace"], selector_of(manifest)
@@ -30,12 +38,15 @@ def allowed_by(manifest: Manifest, cluster: Cluster, pending: Iterable[Pod]) -> 
         return 0
     pods, spec = cluster.pods.all(), manifest["spec"]
     covered = pods.values(columns.namespace).among([namespace]) & columns.selected(pods, selector)
-    healthy = int(np.count_nonzero(covered & (pods.floats(columns.deleted_at) == math.inf)))
-    expected = healthy + sum(
-        x.namespace == namespace and selects(selector, x.labels) for x in pending
-    )
+    ready = covered & (pods.floats(columns.deleted_at) == math.inf)
+    healthy, least = int(np.count_nonzero(ready)), spec.get("minAvailable")
+    if isinstance(least, int):
+        return max(0, healthy - least)
+    # The other forms go by the replicas of the pods' controllers. Without those, none may go.
+    waiting = [x for x in pending if x.namespace == namespace and selects(selector, x.labels)]
+    expected = int(np.count_nonzero(ready & pods.flags(_owned))) + sum(map(_owned, waiting))
+    if not expected or (covered & pods.flags(_unscaled)).any() or any(map(_unscaled, waiting)):
+        return 0
     if "maxUnavailable" in spec:
-        return max(0, healthy - expected + _scaled(spec["maxUnavailable"], expected))
-    return (
-        max(0, healthy - _scaled(spec["minAvailable"], expected)) if "minAvailable" in spec else 0
-    )
+        least = max(0, expected - _scaled(spec["maxUnavailable"], expected))
+    return 0 if least is None else max(0, healthy - _scaled(least, expected))

@@ -5,6 +5,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
@@ -48,13 +49,14 @@ class Batch:
 
 class Intake:
     def __init__(self, core: Core) -> None:
-        self._core = core
+        self._core, self._serials = core, count(1)
         self.kept = {kind: Journaled[str, Manifest](core.cluster.journal) for kind in _KEPT}
 
     def read(self, items: Iterable[Item], namespace: str = "default") -> Batch:
         """Changes nothing. `namespace` is for the objects that name none."""
         batch = Batch()
-        reader = Reader(self._core.clock.now, namespace, batch.warnings, batch.skipped)
+        now = self._core.clock.now
+        reader = Reader(now, namespace, batch.warnings, batch.skipped, self._serials)
         late: dict[tuple[str, str], tuple[Item, Manifest]] = {}
         for item in items:
             try:
@@ -121,9 +123,10 @@ class Intake:
             try:
                 if total + workload.lacking > MOST_REPLICAS:
                     cause = f"the workloads would make more than {MOST_REPLICAS:,} pods"
-                    count = "parallelism" if workload.kind == "Job" else "replicas"
-                    raise ConfigError(f"spec.{count}", cause)
+                    name = "parallelism" if workload.kind == "Job" else "replicas"
+                    raise ConfigError(f"spec.{name}", cause)
                 if workload.lacking or workload.kind == "DaemonSet":
+                    workload.do_without_classes(admission.known)
                     sample = workload.pod("0")
                     admission.admit(sample, "spec.template.spec")
                     decoded(PODS, sample)
@@ -186,11 +189,14 @@ class Intake:
         """Its pod for each node that is to run one, or for just this node."""
         admitted = partial(self._admitted, Admission(self.kept))
         sample, table = admitted(daemon_set.pod("0")), self._core.cluster.nodes
+        if "deletionTimestamp" in daemon_set.manifest["metadata"]:
+            return {}
         nodes = table.rows([node_name]) if node_name else table.all()
         tolerations = sample.spec.tolerations
         welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
         wanted = wanted_nodes(sample, nodes) & welcome & nodes.flags(columns.present)
-        return {x.name: admitted(daemon_set.daemon(x.name)) for x in nodes.only(wanted)}
+        names = (x.name for x in nodes.only(wanted) if sample.node_name in ("", x.name))
+        return {name: admitted(daemon_set.daemon(name)) for name in names}
 
     def _admitted(self, admission: Admission, manifest: Manifest) -> Pod:
         admission.admit(manifest)

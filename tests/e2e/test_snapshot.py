@@ -1,0 +1,109 @@
+"""`tenure snapshot`, on a real cluster."""
+
+import json
+import os
+import subprocess
+import sys
+
+from tests.builders import container, disruption_budget, node, pod, priority_class
+from tests.manifests.reader import run, simulate, workload
+from tests.rig import eventually
+
+SECRET = "hunter2"
+# Text that one reader of YAML or another takes for something else.
+LABELS = {
+    f"odd-{i}": x for i, x in enumerate(["y", "N", "08", "0o17", "1e3", "1.e3", "on", "0X1F"])
+}
+TELLING = {
+    "containers": [
+        container(
+            cpu="100m",
+            env=[{"name": "PASSWORD", "value": SECRET}],
+            command=[SECRET],
+            args=[SECRET],
+            livenessProbe={"exec": {"command": [SECRET]}},
+        )
+    ],
+    "volumes": [{"name": "keys", "secret": {"secretName": SECRET}}],
+    "imagePullSecrets": [{"name": SECRET}],
+}
+
+
+def fill(api):
+    notes = {"note": SECRET}
+    daemons = workload("DaemonSet", "agent", pod=TELLING | {"nodeSelector": {"agent": "yes"}})
+    daemons["spec"]["template"]["metadata"]["annotations"] = notes
+    disk = {"name": "disk", "iscsi": {"targetPortal": SECRET, "iqn": "iqn.2001-04.a:b", "lun": 0}}
+    api.create(
+        node("n1", labels=LABELS, annotations=notes),
+        node("n2", cpu=1, labels={"agent": "yes"}),
+        priority_class("low", 1, minimum=10, seconds=60, annotations=notes, description=SECRET),
+        priority_class("high", 5),
+        pod("batch", cpu=4, node="n1", priority_class="low", volumes=[disk]),
+        pod("stuck", annotations=notes, nodeSelector={"no": "where"}, **TELLING),
+        pod("urgent", cpu=2, priority_class="high", nodeSelector=LABELS),
+        disruption_budget("none", {"app": "none"}, minAvailable=1),
+        workload("ReplicaSet", "idle", replicas=0, pod=TELLING),
+        daemons,
+    )
+    said = {"type": "PodScheduled", "status": "False", "message": SECRET}
+    status = {"status": {"conditions": [said], "message": SECRET}}
+    api.patch("Pod", "stuck", status, subresource="status")
+
+
+def test_a_snapshot_holds_no_secret_and_simulates_as_the_cluster_does(api, control_plane):
+    fill(api)
+    access = ("--kubeconfig", control_plane.kubeconfig)
+    live = simulate("--live", *access)
+    kinds = "nodes,namespaces,priorityclasses,pdb,all"
+    dump = control_plane.kubectl("get", kinds, "-A", "-o", "yaml", "--show-managed-fields")
+
+    assert live["placed"] == {"stuck": None, "urgent": "n1", "agent-n2": "n2"}
+    assert simulate("-", stdin=dump) == live
+    for form in ("json", "yaml"):
+        result = run("snapshot", "-o", form, *access)
+        assert (result.exit_code, result.stderr) == (0, "")
+        assert SECRET not in result.stdout
+        assert "managedFields" not in result.stdout
+        assert simulate("-", stdin=result.stdout) == live
+        label = ("label", "--local", "-f", "-", "seen=yes", "-o", "json")
+        through_kubectl = control_plane.kubectl(*label, stdin=result.stdout)
+        assert simulate("-", stdin=through_kubectl) == live
+
+
+def test_missing_permissions_are_named(api, control_plane):
+    control_plane.kubectl("create", "serviceaccount", "guest")
+    token = control_plane.kubectl("create", "token", "guest").strip()
+    command = ("snapshot", "--kubeconfig", control_plane.kubeconfig_for(token=token))
+
+    refused = run(*command)
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert refused.stderr == (
+        "tenure: missing permission to list nodes; "
+        "missing permission to list pods in all namespaces\n"
+    )
+
+    grant = ("--clusterrole=guest", "--serviceaccount=default:guest")
+    control_plane.kubectl("create", "clusterrole", "guest", "--verb=list", "--resource=nodes,pods")
+    control_plane.kubectl("create", "clusterrolebinding", "guest", *grant)
+    eventually(lambda: run(*command).exit_code == 0)
+    partial = run(*command)
+    assert json.loads(partial.stdout)["kind"] == "List"
+    assert "warning: missing permission to list priorityclasses.scheduling" in partial.stderr
+
+
+def test_a_reader_that_has_gone_draws_no_complaint(api, control_plane):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [
+        sys.executable,
+        "-m",
+        "scheduler",
+        "snapshot",
+        "--kubeconfig",
+        control_plane.kubeconfig,
+    ]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+
+    assert (result.returncode, result.stderr) == (0, b"")
