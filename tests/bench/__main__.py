@@ -12,19 +12,21 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang
+from tests.bench import gang, library
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run
 from tests.bench.workloads import WORKLOADS
 from tests.rig.binaries import VERSION
 
-NAMES = [*WORKLOADS, "gang"]
+NAMES = [*WORKLOADS, "gang", "library"]
 
 console = Console(highlight=False)
 
 
 def contenders(workload, only, scale, profile):
     """What is compared: by name, a function that measures once."""
+    if workload == "library":
+        return {"tenure": partial(library.run, scale)}
     if workload == "gang":
         return {name: partial(gang.run, name, scale) for name in gang.BACKLOGS}
     return {
@@ -70,7 +72,7 @@ def main(
 ):
     """Measure tenure against kube-scheduler, each run on a fresh control plane.
 
-    `gang` measures tenure against itself, and ignores --only and --profile.
+    `gang` and `library` measure tenure against itself, and ignore --only and --profile.
     """
     if unknown := set(workloads or ()) - set(NAMES):
         raise typer.BadParameter(f"no workload {min(unknown)}; there are: {', '.join(NAMES)}")
@@ -81,6 +83,8 @@ def main(
         if json_file:
             document = {"kubernetes": VERSION, "cores": cores, "scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
+    if results.keys() == {"library"}:
+        return
     console.print(
         f"Kubernetes {VERSION}. Each scheduler shared {cores} cores with the API server and etcd; "
         "CPU per pod is the figure that carries over to other machines."

@@ -14,6 +14,12 @@ ROWS = {
     "seconds_deciding": ("deciding, s", ".2f"),
     "seconds_until_all_bound": ("start until all are bound, s", ".1f"),
     "longest_lease_gap": ("longest gap between Lease renewals, s", ".2f"),
+    "fork_over_placement": ("fork, placement and revert over a placement", ".2f"),
+    "placement_ms": ("a placement, ms", ".2f"),
+    "loading_over_json": ("loading over json.load", ".2f"),
+    "loading_seconds": ("loading, s", ".2f"),
+    "time_over_a_tenth": ("loading time over that of a tenth", ".1f"),
+    "memory_over_a_tenth": ("memory over that of a tenth", ".1f"),
 }
 
 
