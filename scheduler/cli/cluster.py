@@ -1,14 +1,18 @@
 """A live cluster, and the configuration of each tenure in it, as the user may read them."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from scheduler.config.errors import ConfigError
-from scheduler.config.load import Config
+from scheduler.config.load import Config, load_config
 from scheduler.doctor.installations import deployments, installation
+from scheduler.framework.profile import ProfileConfig
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.credentials import CredentialsError, find_credentials
+from scheduler.plugins.node_affinity import NodeAffinityArgs
 from scheduler.simulation.live import Reading, list_all
 
 
@@ -18,30 +22,39 @@ class Survey(Reading):
     configs: list[Config] = field(default_factory=list)
 
     @property
-    def scheduler_names(self) -> list[str]:
-        return [profile.scheduler_name for each in self.configs for profile in each.profiles]
-
-    def config_for(self, scheduler_name: str) -> Config | None:
-        """That of the tenure which serves this name, or else of the first."""
-        serving = (
-            each
-            for each in self.configs
-            if any(profile.scheduler_name == scheduler_name for profile in each.profiles)
-        )
-        return next(serving, next(iter(self.configs), None))
+    def config(self) -> Config | None:
+        """One with the profiles of all. Its first judges the pods of other schedulers too."""
+        if not self.configs:
+            return None
+        profiles = [profile for each in self.configs for profile in each.profiles]
+        if _keeps_to_a_pool(profiles[0]):
+            profiles.insert(0, replace(load_config().profiles[0], scheduler_name="(defaults)"))
+        return replace(self.configs[0], profiles=tuple(profiles))
 
 
-async def _find_configs(client: Client, found: Survey) -> None:
-    need = "list deployments.apps in all namespaces"
+def _keeps_to_a_pool(profile: ProfileConfig) -> bool:
+    every = profile.args.values()
+    return any(isinstance(x, NodeAffinityArgs) and x.added_affinity.required for x in every)
+
+
+@contextmanager
+def _warning(found: Survey, need: str) -> Iterator[None]:
     try:
-        for deployment in await deployments(client):
-            need = f"get configmaps in the namespace {deployment.metadata.namespace}"
-            if (installed := await installation(client, deployment)) and not installed.shadow:
-                found.configs.append(installed.config)
+        yield
     except (ApiError, ConfigError) as error:
         forbidden = isinstance(error, ApiError) and error.reply.status == 403
         cause = f"missing permission to {need}" if forbidden else str(error)
         found.warnings.append(f"tenure's configuration is not used ({cause}); --config gives one")
+
+
+async def _find_configs(client: Client, found: Survey) -> None:
+    with _warning(found, "list deployments.apps in all namespaces"):
+        for deployment in await deployments(client):
+            with _warning(
+                found, f"get configmaps in the namespace {deployment.metadata.namespace}"
+            ):
+                if (installed := await installation(client, deployment)) and not installed.shadow:
+                    found.configs.append(installed.config)
 
 
 def survey(kubeconfig: Path | None, context: str | None, *, want_config: bool) -> Survey:

@@ -1,7 +1,7 @@
 """`tenure explain`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -18,13 +18,9 @@ from scheduler.cli.options import (
 )
 from scheduler.cli.terminal import complain, progress, show, show_json
 
-if TYPE_CHECKING:
-    from scheduler.objects.pod import Pod
-    from scheduler.simulation.simulate import Simulator
-
 
 def explain(
-    pod: Annotated[str | None, Argument(metavar="POD")] = None,
+    pod: Annotated[str | None, Argument(metavar="POD", help="NAME or NAMESPACE/NAME.")] = None,
     namespace: Namespace = None,
     filename: Annotated[
         Path | None,
@@ -59,31 +55,24 @@ def explain(
 
             tell("listing the cluster")
             found = survey(kubeconfig, context, want_config=config is None)
-            loaded = found.config_for("") or loaded
+            loaded = found.config or loaded
         home = namespace or (found.namespace if found else "default")
-        standing = found.items if found else list(from_paths(source or ()))
-        asked = list(from_paths([filename] if filename else []))
-        while True:
-            simulator = Simulator(loaded, time, tell)
-            simulator.load(standing)
-            complaints = len(simulator.findings.errors)
-            subject = _subject(simulator, simulator.load(asked, home), home, pod)
-            # Which of several tenures is asked depends on the pod.
-            right = found and subject and found.config_for(subject.spec.scheduler_name)
-            if not right or right is loaded:
-                break
-            loaded = right
+        simulator = Simulator(loaded, time, tell)
+        simulator.load(found.items if found else from_paths(source or ()))
+        complaints = len(simulator.findings.errors)
+        arrived = simulator.load(from_paths([filename]), home) if filename else []
+        key = _key(pod, home) if pod else next((each.key for each in arrived), "")
+        subject = simulator.core.pod(key)
         warnings = (found.warnings if found else []) + simulator.findings.warnings
         complain("warning", warnings)
         complain("error", simulator.findings.errors)
         if len(simulator.findings.errors) > complaints:
             raise typer.Exit(1)
-        if subject is None:
-            absent = f"there is no pending or running pod {pod} in the namespace {home}"
+        if subject is None or subject.finished or (subject.terminating and not subject.node_name):
+            absent = f"there is no pending or running pod {key}"
             raise ConfigError(absent if pod else f"{filename}: has no pod that would be pending")
         tell("judging")
-        installed = found.scheduler_names if found else ()
-        answer = explaining.explain(simulator.core, subject, installed, copies=bool(filename))
+        answer = explaining.explain(simulator.core, subject, copies=bool(filename))
     if output == "json":
         show_json(answer)
     else:
@@ -92,10 +81,6 @@ def explain(
         raise typer.Exit(1)
 
 
-def _subject(
-    simulator: "Simulator", arrived: "list[Pod]", namespace: str, name: str | None
-) -> "Pod | None":
-    if name is None:
-        return next(iter(arrived), None)
+def _key(name: str, namespace: str) -> str:
     name = name.removeprefix("pod/").removeprefix("pods/")
-    return simulator.core.pod(name if "/" in name else f"{namespace}/{name}")
+    return name if "/" in name else f"{namespace}/{name}"

@@ -16,7 +16,7 @@ PENDING = 3
 def simulate(
     files: Annotated[
         list[Path] | None,
-        Argument(metavar="FILE...", help="Manifests, folders of them, or - for standard input."),
+        Argument(metavar="FILE", help="Manifests, folders of them, or - for standard input."),
     ] = None,
     live: Annotated[bool, Option("--live", help="Start from the cluster as it is.")] = False,
     drain: Annotated[
@@ -41,6 +41,8 @@ def simulate(
     """Show where pending pods would go. Nothing is written to a cluster."""
     if not (files or live):
         raise typer.BadParameter("give a file, a folder, - for standard input, or --live")
+    if (kubeconfig or context) and not live:
+        raise typer.BadParameter("--kubeconfig and --context need --live")
     time = clock(now)
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
@@ -51,17 +53,18 @@ def simulate(
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
         loaded, standing, warnings = load_config(config), list[Item](), list[str]()
+        namespace = "default"
         if live:
             from scheduler.cli.cluster import survey
 
             tell("listing the cluster")
             found = survey(kubeconfig, context, want_config=config is None)
-            standing, warnings = found.items, found.warnings
-            loaded = found.config_for("") or loaded
+            standing, warnings, namespace = found.items, found.warnings, found.namespace
+            loaded = found.config or loaded
         simulator = Simulator(loaded, time, tell)
         simulator.findings.warnings += warnings
         template = simulator.template(scale_up) if scale_up else None
-        simulator.load(chain(standing, from_paths(files or ())))
+        simulator.load(chain(standing, from_paths(files or ())), namespace)
         errors = simulator.findings.errors
         if errors and not (simulator.core.cluster.node_count or simulator.core.pending()):
             # Nothing is left to simulate.

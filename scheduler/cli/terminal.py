@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _MOST_COMPLAINTS = 100
 # One long name must not push a whole column aside.
-_WIDEST = 70
+_WIDEST = 120
+_CLEAR = "\r\x1b[K"
 
 
 def show(opening: Iterable[str], sections: Iterable["Section"]) -> None:
@@ -44,6 +45,8 @@ def show_json(value: object) -> None:
 
 def complain(label: str, lines: Sequence[str]) -> None:
     more = len(lines) - _MOST_COMPLAINTS
+    # A line of progress may be showing.
+    label = _CLEAR * sys.stderr.isatty() + label
     for each in [*lines[:_MOST_COMPLAINTS], *[f"and {more:,} more"] * (more > 0)]:
         typer.echo(f"{label}: {printable(each)}", err=True)
 
@@ -56,9 +59,9 @@ def progress() -> Iterator[Callable[[str], object]]:
     def tick() -> None:
         while not done.wait(0.5 if live else 5):
             text = f"{time.monotonic() - started:.0f}s: {status[0]}"
-            typer.echo(f"\r\x1b[K{text}" if live else text, err=True, nl=not live)
+            typer.echo(_CLEAR * live + text, err=True, nl=not live)
         if live:
-            typer.echo("\r\x1b[K", err=True, nl=False)
+            typer.echo(_CLEAR, err=True, nl=False)
 
     ticker = Thread(target=tick, daemon=True)
     ticker.start()

@@ -4,6 +4,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection
 
 from scheduler.cluster.gang import Gang
+from scheduler.cluster.journal import Journaled
 from scheduler.engine.commands import Outcome, Result, SetGroupStatus
 from scheduler.engine.ledger import Ledger
 from scheduler.objects.pod import Pod
@@ -36,9 +37,9 @@ class GroupStatuses:
         self._ledger = ledger
         self._due: OrderedDict[str, None] = OrderedDict()
         # Whoever then changes it, such as upstream's controller, is not fought with.
-        self._written: dict[str, GroupStatus] = {}
+        self._written = Journaled[str, GroupStatus](ledger.cluster.journal)
         # Those with a write in flight or a timer set. They are looked at again afterwards.
-        self._busy: set[str] = set()
+        self._busy = Journaled[str, None](ledger.cluster.journal)
 
     def review(self, key: str) -> None:
         if key in self._busy or not (key in self._ledger.cluster.members or key in self._written):
@@ -49,11 +50,11 @@ class GroupStatuses:
             self._due[key] = None
 
     def _later(self, key: str, delay: float) -> None:
-        self._busy.add(key)
+        self._busy[key] = None
         self._ledger.clock.at(self._ledger.clock.now + delay, self._resume, key)
 
     def _resume(self, key: str) -> None:
-        self._busy.discard(key)
+        self._busy.pop(key, None)
         if key in self._ledger.cluster.members or key in self._written:
             self._due[key] = None
 
@@ -61,7 +62,8 @@ class GroupStatuses:
         self._written.pop(key, None)
 
     def reset(self) -> None:
-        self._written.clear()
+        for key in list(self._written):
+            self.forget(key)
         for key in self._ledger.cluster.members:
             self.review(key)
 
@@ -78,7 +80,7 @@ class GroupStatuses:
                 continue
             status = _status(gang, members)
             if status != self._written.setdefault(key, gang.group.status):
-                self._busy.add(key)
+                self._busy[key] = None
                 return SetGroupStatus(gang.group, status)
         return None
 
@@ -87,7 +89,7 @@ class GroupStatuses:
         if result.outcome is Outcome.DONE:
             if key in self._written:
                 self._written[key] = command.status
-            self._busy.discard(key)
+            self._busy.pop(key, None)
             self.review(key)
         else:
             self._later(key, max(result.retry_after, self._ledger.backoff.longest))

@@ -20,14 +20,19 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels, tolerated
 from scheduler.objects.pod import Pod
 
+_CORDON = "node.kubernetes.io/unschedulable:NoSchedule"
+
 
 def _remedy(pod: Pod, node: Node) -> Remedy:
-    taints = ", ".join(
+    taints = [
         f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
         for taint in node.taints
         if repels((taint,), pod.spec.tolerations)
-    )
-    return Remedy(taints, f"a toleration of {taints}")
+    ]
+    # This one comes and goes with the cordon.
+    lasting = [each for each in taints if not (node.unschedulable and each == _CORDON)]
+    change = f"a toleration of {', '.join(lasting)}" if lasting else "to be uncordoned"
+    return Remedy(", ".join(taints), change)
 
 
 class TaintToleration(Filter, Scorer):

@@ -21,8 +21,13 @@ from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
 
-GATED = "Scheduling is blocked due to non-empty scheduling gates"
 _DONE = Result(Outcome.DONE)
+
+
+def gated(pod: Pod) -> str:
+    if gates := ", ".join(pod.spec.scheduling_gates):
+        return f"Scheduling is blocked due to non-empty scheduling gates: {gates}."
+    return "A plugin's pre_enqueue keeps it out."
 
 
 class Core:
@@ -61,8 +66,7 @@ class Core:
         """Why it is pending."""
         entry = self.engine.queue.entries[pod.uid]
         if entry.state is State.GATED:
-            gates = ", ".join(pod.spec.scheduling_gates)
-            return f"{GATED}: {gates}." if gates else "A plugin's pre_enqueue keeps it out."
+            return gated(pod)
         if entry.state is State.WAITING:
             return "It waits at Permit."
         return entry.rejection.message if entry.rejection else ""
@@ -91,7 +95,8 @@ class Core:
     def remove_node(self, name: str) -> None:
         """With its pods."""
         self.put(NODES, name, None)
-        for pod in list(self.cluster.pods_on(name)):
+        # A revert changes their order, which must not decide the rows that later pods get.
+        for pod in sorted(self.cluster.pods_on(name), key=lambda pod: pod.key):
             if pod.uid not in self.engine.queue.entries:
                 self.remove_pod(pod)
 

@@ -1,8 +1,9 @@
 """`tenure explain`: when a pod will start, and what stands in its way."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import count
 from typing import Literal
@@ -22,7 +23,7 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.victims import Lower
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
-from scheduler.simulation.core import Core
+from scheduler.simulation.core import Core, gated
 from scheduler.simulation.sections import counted
 from scheduler.simulation.verdicts import lifted, verdicts
 
@@ -82,8 +83,7 @@ class Explanation(_Part):
     nodes: list[NodeVerdict] = []
 
 
-def explain(core: Core, pod: Pod, installed: Collection[str], *, copies: bool) -> Explanation:
-    """`installed` has the scheduler names that are known to be served."""
+def explain(core: Core, pod: Pod, *, copies: bool) -> Explanation:
     profile, found = core.profile_of(pod), Explanation(pod.namespace, pod.name)
     found.nodes = [
         NodeVerdict(each.node, each.fits, list(each.reasons), each.score, dict(each.scores))
@@ -95,12 +95,12 @@ def explain(core: Core, pod: Pod, installed: Collection[str], *, copies: bool) -
         found.answer, found.node = "bound", pod.node_name
         found.summary = f"It is bound to {pod.node_name} already."
         return found
-    found.notes += _scheduler_notes(core, pod, installed)
+    found.notes += _scheduler_notes(core, pod)
     if copies:
         found.copies = _copies(core, profile, pod)
-    if core.engine.queue.entries[pod.uid].state is State.GATED:
-        found.answer, found.message = "gated", core.message(pod)
-        found.summary = "Never, until its scheduling gates are removed."
+    if not profile.admits(pod):
+        found.answer, found.message = "gated", gated(pod)
+        found.summary = "Never, for as long as a gate keeps it out of the queue."
     elif isinstance(plan := core.engine.preview(pod.uid, core.clock.now), Placement):
         found.answer, found.node = "fits", _place_of(pod, plan.places)
         found.summary = f"Fits now, on {found.node}."
@@ -110,7 +110,45 @@ def explain(core: Core, pod: Pod, installed: Collection[str], *, copies: bool) -
             found.summary = "Its gang fits now without it, and it is then tried singly."
     else:
         _tell_rejection(found, core, pod, plan)
+        if found.answer == "never":
+            _tell_departures(found, core, pod)
+    if found.answer in ("fits", "preempts") and found.node and _is_overtaken(core, pod):
+        found.notes.insert(0, "But pending pods that are ahead of it would take that room first.")
     return found
+
+
+def _is_overtaken(core: Core, pod: Pod) -> bool:
+    entries = core.engine.queue.entries
+    rank = entries[pod.uid].rank
+    if not any(each.rank < rank for each in entries.values()):
+        return False
+    with core.what_if():
+        for each in list(entries.values()):
+            if each.rank > rank and not (pod.group and each.pod.group == pod.group):
+                core.remove_pod(each.pod)
+        core.run()
+        return pod.uid in entries and entries[pod.uid].state is not State.WAITING
+
+
+def _tell_departures(found: Explanation, core: Core, pod: Pod) -> None:
+    """Pods that it does not outrank may be terminating anyway."""
+    now = core.clock.now
+    leaving = [each for each in core.cluster.pods if now < each.deleted_at < math.inf]
+
+    def plan_at(time: float) -> Placement | Rejection:
+        with core.what_if():
+            for each in leaving:
+                if each.deleted_at <= time:
+                    core.remove_pod(each)
+            return core.engine.preview(pod.uid, time)
+
+    times = sorted({each.deleted_at for each in leaving})
+    first = bisect_left(times, True, key=lambda time: isinstance(plan_at(time), Placement))
+    if first < len(times) and isinstance(plan := plan_at(times[first]), Placement):
+        found.answer, found.starts_at, found.victims = "waits", rfc3339(times[first]), []
+        found.node = _place_of(pod, plan.places)
+        where = found.node or "some node"
+        found.summary = f"Starts at {found.starts_at} on {where}, once terminating pods have gone."
 
 
 def _place_of(pod: Pod, places: tuple[Pod, ...]) -> str | None:
@@ -134,7 +172,7 @@ def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejecti
         if all(each.terminating for each in eviction.victims):
             how = f"in the place of {counted(len(eviction.victims), 'terminating pod')}"
         found.summary = f"Starts {when} on {found.node or 'some node'}, {how}."
-        found.notes.append("It is bound when they have gone, which takes their grace period.")
+        found.notes.append("It is bound once its victims have gone, after their grace period.")
     elif obstacle:
         found.summary = f"{_NEVER} {messages.in_the_way(obstacle)}"
         found.victims = [_victim(obstacle.pod, obstacle.until, now)]
@@ -163,12 +201,14 @@ def _find_causes(found: Explanation, profile: Profile, pod: Pod) -> None:
         return
     remedies: defaultdict[str, dict[str, Remedy]] = defaultdict(dict)
     for misfit in misfits:
+        plain = Remedy("", f'an end to "{misfit.reason}"')
         for node in nodes.only(misfit.nodes):
-            remedy = misfit.remedy(node) if misfit.remedy else Remedy("", misfit.reason)
+            remedy = misfit.remedy(node) if misfit.remedy else plain
             remedies[node.name].setdefault(misfit.reason, remedy)
 
     def distance(name: str) -> tuple[int, float, str]:
-        return len(remedies[name]), sum(each.distance for each in remedies[name].values()), name
+        changes = {each.change: each.distance for each in remedies[name].values()}
+        return len(changes), sum(changes.values()), name
 
     order = sorted(remedies, key=distance)
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -195,17 +235,18 @@ def _copies(core: Core, profile: Profile, pod: Pod) -> int:
     return n
 
 
-def _scheduler_notes(core: Core, pod: Pod, installed: Collection[str]) -> Iterator[str]:
+def _scheduler_notes(core: Core, pod: Pod) -> Iterator[str]:
     name, profile = pod.spec.scheduler_name, core.profile_of(pod)
     if name == profile.name:
         return
     # A pod that was created on its node shows nothing, but most were bound by whom they name.
-    working = {"default-scheduler", *installed, *(x.spec.scheduler_name for x in core.cluster.pods)}
-    near = get_close_matches(name[:80].lower(), sorted({*working, profile.name}), 1, cutoff=0.7)
+    working = {"default-scheduler", *(x.spec.scheduler_name for x in core.cluster.pods)}
+    known = sorted({*working, *core.engine.profiles})
+    near = get_close_matches(name[:80].lower(), known, 1, cutoff=0.7)
     if name in working:
         yield (
             f"The pod names the scheduler {name}. This is the judgement of the profile "
-            f"{profile.name}: another scheduler may differ, and honours no toleration or gang."
+            f"{profile.name}: another scheduler may differ, and honours no toleration policy."
         )
     else:
         hint = f' Is it misspelt for "{near[0]}"?' if near else ""

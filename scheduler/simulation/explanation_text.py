@@ -1,15 +1,10 @@
 """An explanation in words and tables."""
 
-from scheduler.simulation.explain import MOST_COPIES, Cause, Explanation, Victim
-from scheduler.simulation.sections import Section
+from scheduler.simulation.explain import MOST_COPIES, Explanation, Victim
+from scheduler.simulation.sections import Section, listed
 
 _SCORED = 5
 _NAMED = 3
-
-
-def _nodes(cause: Cause) -> str:
-    more = len(cause.nodes) - _NAMED
-    return ", ".join(cause.nodes[:_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def _fate(victim: Victim) -> str:
@@ -37,7 +32,11 @@ def sections(found: Explanation) -> list[Section]:
             f"Nodes that it does not fit: {total - len(fitting):,} of {total:,}",
             columns=("count", "cause", "nodes"),
             rows=[
-                (f"{len(x.nodes):,}", ": ".join(filter(None, (x.reason, x.detail))), _nodes(x))
+                (
+                    f"{len(x.nodes):,}",
+                    ": ".join(filter(None, (x.reason, x.detail))),
+                    listed(x.nodes, _NAMED),
+                )
                 for x in found.causes
             ],
         ),
@@ -47,13 +46,14 @@ def sections(found: Explanation) -> list[Section]:
             rows=[(each.node, "; and ".join(each.changes)) for each in found.nearest],
         ),
         Section(
-            f"Scores of the best {len(best)} of {len(fitting):,} nodes that it fits",
+            f"Nodes that it fits: {len(fitting):,} of {total:,}",
+            [f"These {_SCORED} score best."] * (len(fitting) > _SCORED),
             columns=("plugin", *(each.name for each in best)),
             rows=[(name, *(str(each.scores[name]) for each in best)) for name in plugins]
             + [("total", *(str(each.score) for each in best))] * bool(best),
         ),
         Section(
-            "Victims",
+            "In its way" if found.answer == "never" else "Victims",
             columns=("pod", "node", "priority", "when"),
             rows=[
                 (f"{x.namespace}/{x.name}", x.node, str(x.priority), _fate(x))

@@ -1,6 +1,5 @@
 """`scheduler.Simulation`. docs/library.md is the guide."""
 
-import math
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -24,6 +23,8 @@ from scheduler.simulation.verdicts import Verdict, verdicts
 _Path = str | os.PathLike[str]
 _Config = _Path | Mapping[str, Any] | None
 _MOST_ERRORS_SHOWN = 20
+# In the year 5138. Messages must be able to name a later date.
+_LAST_TIME = 1e11
 
 
 class InputError(ValueError):
@@ -76,12 +77,18 @@ class Simulation:
         now: float | None = None,
         skip_invalid: bool = False,
     ) -> None:
+        if isinstance(objects, str | bytes | os.PathLike):
+            raise TypeError("objects are manifests; Simulation.from_files reads a path")
+        if now is not None and not 0 <= now < _LAST_TIME:
+            raise ValueError(f"now must be a time in Unix seconds, not {now!r}")
         self._core = Core(_config(config), int(time.time()) if now is None else now)
         self._core.on_report = self._hear
         self._intake, self._skip_invalid = Intake(self._core), skip_invalid
         self._outcome = Outcome()
         self.warnings: list[str] = []
-        self.add(*([objects] if isinstance(objects, Mapping) else objects))
+        # A model of the `kubernetes` package can be iterated too, over its fields.
+        one = isinstance(objects, Mapping) or hasattr(objects, "metadata")
+        self.add(*([objects] if one else objects))
 
     @classmethod
     def from_files(
@@ -164,10 +171,11 @@ class Simulation:
 
     def advance(self, seconds: float) -> Outcome:
         """Schedule, and go on scheduling while this much time passes."""
-        if not 0 <= seconds < math.inf:
-            raise ValueError(f"seconds must be finite and not negative, not {seconds!r}")
+        if not 0 <= seconds < _LAST_TIME - self.now:
+            raise ValueError(f"the clock cannot advance by {seconds!r} seconds")
         core, outcome = self._core, Outcome()
         self._outcome = outcome
+        self._intake.count_budgets()
         core.engine.queue.renew_at_once()
         core.advance(seconds)
         outcome.pending.update((pod.key, core.message(pod)) for pod in core.pending())
@@ -209,12 +217,17 @@ class Simulation:
     def fork(self) -> None:
         """Begin changes that `revert` undoes and `commit` keeps. Forks nest."""
         self._core.engine.fork()
+        self._core.cluster.journal.record(
+            self.warnings.__delitem__, slice(len(self.warnings), None)
+        )
 
     def revert(self) -> None:
+        """Go back to the latest fork: its objects, its queue and its clock."""
         self._forked()
         self._core.engine.revert()
 
     def commit(self) -> None:
+        """End the latest fork and keep its changes, unless an outer fork is reverted."""
         self._forked()
         self._core.cluster.journal.commit()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduler.framework.messages import protected
+from scheduler.framework.messages import NEVER_PREEMPTS, protected
 from scheduler.framework.victims import protection
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.node import NODES, Node
@@ -14,7 +14,7 @@ from scheduler.objects.selectors import Selector, selects
 from scheduler.simulation.budgets import selector_of
 from scheduler.simulation.core import Core
 from scheduler.simulation.intake import Intake
-from scheduler.simulation.sections import counted
+from scheduler.simulation.sections import counted, listed
 
 
 def largest_first(pods: list[Pod], node: Node) -> list[Pod]:
@@ -27,17 +27,20 @@ def largest_first(pods: list[Pod], node: Node) -> list[Pod]:
 
     return [
         replace(
-            pod, spec=replace(pod.spec, may_preempt=False), created_at=0, nominated_node_name=""
+            pod, spec=replace(pod.spec, may_preempt=False), created_at=i, nominated_node_name=""
         )
-        for pod in sorted(pods, key=size, reverse=True)
+        for i, pod in enumerate(sorted(pods, key=size, reverse=True))
     ]
 
 
+def why_unpacked(core: Core, pod: Pod) -> str:
+    """Its message, without blaming a policy that `largest_first` gave it."""
+    return core.message(pod).replace(f" {NEVER_PREEMPTS}", "")
+
+
 def unowned(pods: list[Pod]) -> list[str]:
-    if not (bare := sorted(pod.key for pod in pods if pod.controller is None)):
-        return []
-    more = f" and {len(bare) - 5:,} more" * (len(bare) > 5)
-    return [f"No controller would make these again: {', '.join(bare[:5])}{more}."]
+    bare = sorted(pod.key for pod in pods if pod.controller is None)
+    return [f"No controller would make these again: {listed(bare)}."] * bool(bare)
 
 
 class Mover:
@@ -51,6 +54,11 @@ class Mover:
     def cordon(self, name: str) -> None:
         if node := self._core.cluster.node(name):
             self._core.put(NODES, name, replace(node, unschedulable=True))
+
+    def close(self, name: str) -> None:
+        """Also to pods that tolerate a cordon: the question is whether they fit elsewhere."""
+        if node := self._core.cluster.node(name):
+            self._core.put(NODES, name, replace(node, allocatable=node.allocatable | {"pods": 0}))
 
     def movable(self, node_name: str) -> list[Pod]:
         """A DaemonSet's pods and a kubelet's own belong to the node."""
@@ -69,29 +77,36 @@ class Mover:
                 yield protected(pod, until, rule)
 
     def spend_budgets(self, pods: list[Pod]) -> list[str]:
-        """Says which of them that overdraws."""
+        """Says what the Eviction API would refuse."""
         covered: dict[str, list[str]] = {}
+        refusals = []
         for pod in pods:
-            for key, selector in self._budgets.get(pod.namespace, {}).items():
-                if selects(selector, pod.labels):
-                    covered.setdefault(key, []).append(pod.name)
-        overdrawn = []
+            near = self._budgets.get(pod.namespace, {})
+            keys = sorted(key for key, selector in near.items() if selects(selector, pod.labels))
+            for key in keys:
+                covered.setdefault(key, []).append(pod.name)
+            if len(keys) > 1:
+                refusals.append(
+                    f"Pod {pod.key} cannot be evicted, since more than one PodDisruptionBudget "
+                    f"covers it: {listed(keys)}."
+                )
         for key, names in sorted(covered.items()):
             budget = self._core.cluster.objects(DISRUPTION_BUDGETS)[key]
             allowed = max(0, budget.disruptions_allowed)
             left = replace(budget, disruptions_allowed=allowed - len(names))
             self._core.put(DISRUPTION_BUDGETS, key, left)
             if len(names) > allowed:
-                overdrawn.append(
+                refusals.append(
                     f"PodDisruptionBudget {key} allows {counted(allowed, 'more disruption')}, "
-                    f"and covers {', '.join(names)}."
+                    f"and covers {listed(names)}."
                 )
-        return overdrawn
+        return refusals
 
     def recreate(self, pods: list[Pod]) -> None:
         """Leaves them pending, as their controllers would make them again."""
         for pod in pods:
             self._core.remove_pod(pod)
         for pod in pods:
-            unbound = replace(pod, node_name="", scheduled_at=math.inf, started_at=math.inf)
+            unbound = replace(pod, node_name="", nominated_node_name="")
+            unbound = replace(unbound, scheduled_at=math.inf, started_at=math.inf)
             self._core.put_pod(replace(unbound, created_at=self._core.clock.now, preempted=False))

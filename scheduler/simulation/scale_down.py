@@ -1,16 +1,18 @@
 """Which nodes can go together. It is greedy: the emptiest is tried first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.simulation.core import Core
 from scheduler.simulation.findings import KeptNode, Move, ScaleDown
-from scheduler.simulation.moving import Mover, largest_first, unowned
+from scheduler.simulation.moving import Mover, largest_first, unowned, why_unpacked
 
 
-def scale_down(core: Core, mover: Mover, progress: Callable[[str], object]) -> ScaleDown:
-    """Removes them from the simulation."""
+def scale_down(
+    core: Core, mover: Mover, placed: Container[str], progress: Callable[[str], object]
+) -> ScaleDown:
+    """Removes them from the simulation. `placed` has the pods that it has placed itself."""
     # Those that are still pending must not take the room.
     for pod in core.pending():
         core.remove_pod(pod)
@@ -21,15 +23,15 @@ def scale_down(core: Core, mover: Mover, progress: Callable[[str], object]) -> S
         progress(f"emptying node {i + 1:,} of {len(nodes):,}")
         name, pods = node.name, mover.movable(node.name)
         core.engine.fork()
-        # A pod that has moved here does so only on paper, and is disrupted once.
-        if reason := _empty(core, mover, node, pods, [x for x in pods if x.key not in moved]):
+        # A pod that is here only on paper is not disrupted by going somewhere else.
+        fresh = [pod for pod in pods if pod.key not in moved and pod.key not in placed]
+        if reason := _empty(core, mover, node, pods, fresh):
             core.engine.revert()
             found.kept.append(KeptNode(name, reason))
         else:
             core.cluster.journal.commit()
             found.nodes.append(name)
-            for pod in pods:
-                moved.setdefault(pod.key, pod)
+            moved |= {pod.key: pod for pod in fresh}
     for key, pod in sorted(moved.items()):
         now = core.pod(key)
         assert now is not None
@@ -57,4 +59,7 @@ def _empty(core: Core, mover: Mover, node: Node, pods: list[Pod], fresh: list[Po
     core.remove_node(node.name)
     mover.recreate(largest_first(pods, node))
     core.run()
-    return next((f"Pod {pod.key} fits on no node that stays." for pod in core.pending()), "")
+    stranded = (
+        f"Pod {pod.key} would stay Pending: {why_unpacked(core, pod)}" for pod in core.pending()
+    )
+    return next(stranded, "")

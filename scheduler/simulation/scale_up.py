@@ -2,12 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from functools import partial
-from itertools import count
+from itertools import count, pairwise
 
 from msgspec.structs import replace
 
-from scheduler.cluster import columns
+from scheduler.engine.reports import Report, Scheduled
 from scheduler.manifests.workloads import Workload
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import NodeAffinity, repels
@@ -16,7 +15,7 @@ from scheduler.objects.selectors import selects
 from scheduler.simulation.core import Core
 from scheduler.simulation.findings import ScaleUp, Unhelped
 from scheduler.simulation.intake import Intake
-from scheduler.simulation.moving import largest_first
+from scheduler.simulation.moving import largest_first, why_unpacked
 from scheduler.simulation.verdicts import verdicts
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -27,9 +26,21 @@ def _daemon_set(pod: Pod) -> str:
     return f"{pod.namespace}/{owner.name}" if owner and owner.kind == "DaemonSet" else ""
 
 
+def _lines(units: list[list[Pod]]) -> list[list[list[Pod]]]:
+    """Puts together the gangs, or the single pods, that ask for the same."""
+    lines: dict[object, list[list[Pod]]] = {}
+    for unit in units:
+        shape = tuple((x.namespace, x.spec, tuple(x.requests.amounts.items())) for x in unit)
+        lines.setdefault(shape, []).append(unit)
+    return list(lines.values())
+
+
 class Grower:
     def __init__(self, core: Core, intake: Intake, template: Node) -> None:
         self._core, self._intake, self._template = core, intake, template
+        self._added = self._placed = 0
+        # By UID, the pods that join the queue once that one is placed.
+        self._followers: dict[str, list[Pod]] = {}
         known = intake.kept["DaemonSet"]
         self._daemon_sets = [Workload(known[key]) for key in sorted(known)]
         # For a DaemonSet that is not in the input, one of its pods has to do as the template.
@@ -38,36 +49,63 @@ class Grower:
 
     def scale_up(self, progress: Callable[[str], object]) -> ScaleUp:
         """Adds them to the simulation."""
-        core, added = self._core, 0
+        core = self._core
         waiting = core.pending()
         for pod in waiting:
             core.remove_pod(pod)
-        for pod in largest_first(waiting, self._template):
-            core.put_pod(pod)
-        core.run()
-        while needed := self._grow(added):
-            added += needed
-            progress(f"adding node {added:,}")
+        listener, core.on_report = core.on_report, self._hear
+        pods, gangs = largest_first(waiting, self._template), dict[str, list[Pod]]()
+        for pod in pods:
+            gangs.setdefault(pod.group, []).append(pod)
+        singles = [[pod] for pod in gangs.pop("", ())]
+        # Gangs first, so that single pods fill the gaps that they leave.
+        for units in (list(gangs.values()), singles):
+            # Only the first of each line is queued, or each new node would cost a cycle for all.
+            for line in _lines(units):
+                self._followers |= {ahead[0].uid: unit for ahead, unit in pairwise(line)}
+                self._queue(line[0])
+            self._pack(progress)
+        # One that was stuck behind another may differ from it in its labels.
+        self._queue(pods)
+        self._pack(progress)
+        core.on_report = listener
         with core.what_if():
-            name, daemons = self._add_node(added)
+            name, daemons = self._add_node(self._added)
             unhelped = [
                 Unhelped(pod.namespace, pod.name, self._reasons(pod, name))
-                for pod in sorted(core.pending(), key=columns.name)
+                for pod in waiting
+                if pod.uid in core.engine.queue.entries
             ]
         for pod in waiting:
             if pod.uid in core.engine.queue.entries:
                 core.remove_pod(pod)
                 core.put_pod(pod)
         core.run()
-        return ScaleUp(self._template.name, added, daemons, unhelped)
+        return ScaleUp(self._template.name, self._added, daemons, unhelped)
+
+    def _queue(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            if self._core.by_uid(pod.uid) is None:
+                self._core.put_pod(pod)
+
+    def _hear(self, report: Report) -> None:
+        if isinstance(report, Scheduled):
+            self._placed += 1
+            self._queue(self._followers.get(report.pod.uid, []))
+
+    def _pack(self, progress: Callable[[str], object]) -> None:
+        self._core.run()
+        while needed := self._grow():
+            self._added += needed
+            progress(f"adding node {self._added:,}")
 
     def _reasons(self, pod: Pod, node_name: str) -> list[str]:
         (verdict,) = verdicts(self._core.profile_of(pod), pod, node_name)
-        return list(verdict.reasons) or [self._core.message(pod)]
+        return list(verdict.reasons) or [why_unpacked(self._core, pod)]
 
-    def _grow(self, added: int) -> int:
+    def _grow(self) -> int:
         """Add the fewest nodes that let some pod start. A gang may need many at once."""
-        core, helps = self._core, partial(self._helps, added)
+        core, helps = self._core, self._helps
         if helps(1, keep=True):
             return 1
         gangs = (core.cluster.gang(pod.group) for pod in core.pending())
@@ -78,13 +116,13 @@ class Grower:
         needed = bisect_left(range(most), True, lo=2, key=helps)
         return needed * helps(needed, keep=True)
 
-    def _helps(self, added: int, number: int, *, keep: bool = False) -> bool:
-        core, before = self._core, len(self._core.engine.queue.entries)
+    def _helps(self, number: int, *, keep: bool = False) -> bool:
+        core, before = self._core, self._placed
         core.engine.fork()
         for i in range(number):
-            self._add_node(added + i)
+            self._add_node(self._added + i)
         core.run()
-        helped = len(core.engine.queue.entries) < before
+        helped = self._placed > before
         if helped and keep:
             core.cluster.journal.commit()
         else:
@@ -97,7 +135,9 @@ class Grower:
         names = (f"{template.name}-{n}" for n in count(added + 1))
         name = next(each for each in names if each not in core.cluster.nodes)
         labels = template.labels | {_HOSTNAME: name}
-        node = replace(template, name=name, labels=labels, unschedulable=False)
+        # The template may be a copy of a node that is cordoned or unwell.
+        taints = tuple(x for x in template.taints if not x.key.startswith("node.kubernetes.io/"))
+        node = replace(template, name=name, labels=labels, taints=taints, unschedulable=False)
         core.put(NODES, name, node)
         daemons = [pod for x in self._daemon_sets for pod in self._intake.daemons(x, name).values()]
         daemons += [

@@ -18,6 +18,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def headline(findings: Findings) -> str:
     placed = sum(pod.node is not None for pod in findings.pods)
     return (
@@ -82,13 +86,14 @@ def _drain(drain: Drain) -> Section:
     answer = "All its pods fit elsewhere."
     if drain.stranded:
         answer = f"No room elsewhere for {counted(len(drain.stranded), 'pod')}: see Pending."
-    objections = drain.objections or ["No PodDisruptionBudget or toleration objects."]
+    objections = drain.objections or ["No PodDisruptionBudget or toleration stands in the way."]
     return Section(f"Drain {drain.node}", (answer, *objections, *drain.notes))
 
 
 def _scale_up(scale_up: ScaleUp) -> Section:
-    sentences = [f"Add {counted(scale_up.nodes, 'node')} like {scale_up.template}."]
-    if scale_up.daemon_sets:
+    number = counted(scale_up.nodes, "node") if scale_up.nodes else "no node"
+    sentences = [f"Add {number} like {scale_up.template}."]
+    if scale_up.daemon_sets and scale_up.nodes:
         sentences.append(f"Each also runs a pod of {', '.join(scale_up.daemon_sets)}.")
     if scale_up.unhelped:
         sentences.append(f"No such node would help {counted(len(scale_up.unhelped), 'pod')}.")
@@ -97,9 +102,11 @@ def _scale_up(scale_up: ScaleUp) -> Section:
 
 
 def _scale_down(scale_down: ScaleDown) -> Iterator[Section]:
+    number = len(scale_down.nodes)
+    answer = f"{counted(number, 'node')} can be emptied{' together' * (number > 1)}."
     yield Section(
         "Scale down",
-        (f"{counted(len(scale_down.nodes), 'node')} can be emptied together.", *scale_down.notes),
+        (answer if number else "No node can be emptied.", *scale_down.notes),
         ("node",),
         [(name,) for name in scale_down.nodes],
     )

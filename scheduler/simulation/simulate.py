@@ -27,6 +27,7 @@ from scheduler.simulation.intake import Intake
 from scheduler.simulation.moving import Mover, unowned
 from scheduler.simulation.scale_down import scale_down
 from scheduler.simulation.scale_up import Grower
+from scheduler.simulation.sections import counted, listed
 
 _Loads = dict[str, tuple[Amounts, Amounts]]
 
@@ -82,7 +83,9 @@ class Simulator:
                 raise ConfigError("--drain", cause.partition("; none")[0])
             mover.cordon(name)
         if lost := sorted({pod.node_name for pod in core.cluster.pods} - before.keys()):
-            findings.warnings.append(f"pods stand on nodes that are not in the input: {lost[0]}")
+            findings.warnings.append(
+                f"pods stand on nodes that are not in the input: {listed(lost)}"
+            )
         asked = {pod.key: pod for pod in core.pending()}
         core.run()
         self.intake.count_budgets()
@@ -90,16 +93,21 @@ class Simulator:
         for name, pods in leaving.items():
             objections = [*mover.spend_budgets(pods), *mover.protections(pods)]
             findings.drains.append(Drain(name, [], objections, unowned(pods)))
-            asked |= {pod.key: pod for pod in pods}
+            asked = {pod.key: pod for pod in pods} | asked
+            mover.close(name)
         mover.recreate([pod for pods in leaving.values() for pod in pods])
         core.run()
+        for drain in findings.drains:
+            keys = {pod.key for pod in leaving[drain.node]}
+            if victims := sum(each.preemptor in keys for each in findings.evictions):
+                drain.notes.insert(0, f"They preempt {counted(victims, 'pod')}: see Evicted.")
         if template:
             findings.scale_up = Grower(core, self.intake, template).scale_up(self._progress)
         messages = {pod.key: core.message(pod) for pod in core.pending()}
         for drain in findings.drains:
             drain.stranded = [pod.key for pod in leaving[drain.node] if pod.key in messages]
         if shrink:
-            findings.scale_down = scale_down(core, mover, self._progress)
+            findings.scale_down = scale_down(core, mover, asked, self._progress)
         self._tell_fates(asked, messages)
         self._tell_loads(before, drains)
         return findings
@@ -110,10 +118,13 @@ class Simulator:
             node = now.node_name if (now := self.core.pod(key)) else ""
             if node:
                 message = f"Successfully assigned {key} to {node}"
+            elif key in evicted:
+                message = f"It was placed, and then evicted for {evicted[key].preemptor}."
+            elif key in messages:
+                message = messages[key]
             else:
-                message = messages.get(key, "")
-                if key in evicted:
-                    message = f"It was placed, and then evicted for {evicted[key].preemptor}."
+                # A DaemonSet's pod, which went with its node.
+                continue
             fate = PodFate(pod.namespace, pod.name, node or None, message, pod.node_name or None)
             self.findings.pods.append(fate)
         for key, error in self._refused.items():
@@ -131,7 +142,7 @@ class Simulator:
 
     def _tell_loads(self, before: _Loads, drains: Sequence[str]) -> None:
         after, nothing = self._loads(), (Amounts(), Amounts())
-        for name, (allocatable, _) in sorted((before | after).items()):
+        for name, (allocatable, _) in sorted((after | before).items()):
             load = NodeLoad(
                 name, "kept", allocatable, *(x.get(name, nothing)[1] for x in (before, after))
             )

@@ -1,4 +1,9 @@
+import subprocess
+
 import pytest
+
+from tests.rig.process import environment
+from tests.rig.schedulers import TENURE
 
 pytest.register_assert_rewrite("tests.e2e.onlooker")
 
@@ -8,6 +13,18 @@ from tests.e2e.onlooker import Onlooker  # noqa: E402
 @pytest.fixture
 def see(api):
     return Onlooker(api)
+
+
+@pytest.fixture
+def command(control_plane, api):
+    """Runs one of tenure's commands, by default as the admin, for its exit code and its output."""
+
+    def run(name, *args, kubeconfig=control_plane.kubeconfig):
+        line = [TENURE, name, "--kubeconfig", kubeconfig, *args]
+        result = subprocess.run(line, env=environment(), capture_output=True, text=True)
+        return result.returncode, (result.stdout + result.stderr).strip()
+
+    return run
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,18 +6,6 @@ import pytest
 from scheduler.objects.avoid_pods import ANNOTATION
 from tests.builders import node, pod
 from tests.rig import eventually
-from tests.rig.process import environment
-from tests.rig.schedulers import TENURE
-
-
-@pytest.fixture
-def avoid(control_plane, api):
-    def run(*args, kubeconfig=control_plane.kubeconfig):
-        command = [TENURE, "avoid", "--kubeconfig", kubeconfig, *args]
-        result = subprocess.run(command, env=environment(), capture_output=True, text=True)
-        return result.returncode, (result.stdout + result.stderr).strip()
-
-    return run
 
 
 def workload(kind, name, replicas=0):
@@ -34,7 +21,7 @@ def entries(api):
     return {each["podSignature"]["podController"]["name"]: each.get("reason") for each in listed}
 
 
-def test_a_replacement_does_not_land_where_its_pod_was(api, tenure, kubelets, avoid, see):
+def test_a_replacement_does_not_land_where_its_pod_was(api, tenure, kubelets, command, see):
     tenure()
     api.create(
         node("large", cpu=64, memory="512Gi"), node("small"), workload("Deployment", "web", 1)
@@ -43,33 +30,41 @@ def test_a_replacement_does_not_land_where_its_pod_was(api, tenure, kubelets, av
     assert see.node_of(first["name"]) == "large"
 
     replica_set = first["ownerReferences"][0]["name"]
-    assert avoid("large", "deploy/web") == (0, f"Node large avoids ReplicaSet {replica_set}.")
+    assert command("avoid", "large", "deploy/web") == (
+        0,
+        f"Node large avoids ReplicaSet {replica_set}.",
+    )
     api.delete("Pod", first["name"], grace=0)
     (second,) = eventually(lambda: api.list("Pod"))
     assert see.node_of(second["metadata"]["name"]) == "small"
 
 
 def test_no_entry_is_lost_when_two_write_at_once_and_each_can_be_removed(
-    api, avoid, proxy, control_plane
+    api, command, proxy, control_plane
 ):
     api.create(node("large"), workload("StatefulSet", "db"), workload("ReplicaSet", "web"))
     admin = control_plane.kubeconfig_for(server=proxy.url)
     slow = proxy.hold("PATCH", "/nodes/large")
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(avoid, "large", "sts/db", "--reason", 'a "bad" disk', kubeconfig=admin)
+        first = pool.submit(
+            command, "avoid", "large", "sts/db", "--reason", 'a "bad" disk', kubeconfig=admin
+        )
         slow.wait(1)
-        avoid("large", "ReplicaSet.apps/web")
+        command("avoid", "large", "ReplicaSet.apps/web")
         slow.release()
     assert first.result() == (0, "Node large avoids StatefulSet db.")
     assert entries(api) == {"db": 'a "bad" disk', "web": None}
 
     api.delete("StatefulSet", "db")
-    assert avoid("large", "sts/db", "--remove") == (
+    assert command("avoid", "large", "sts/db", "--remove") == (
         0,
         "Node large no longer avoids StatefulSet db.",
     )
-    assert avoid("large", "sts/db", "--remove") == (0, "Node large did not avoid StatefulSet db.")
-    avoid("large", "rs/web", "--remove")
+    assert command("avoid", "large", "sts/db", "--remove") == (
+        0,
+        "Node large did not avoid StatefulSet db.",
+    )
+    command("avoid", "large", "rs/web", "--remove")
     assert ANNOTATION not in api.get("Node", "large")["metadata"].get("annotations", {})
 
 
@@ -82,6 +77,6 @@ def test_no_entry_is_lost_when_two_write_at_once_and_each_can_be_removed(
         (("large", "pod/bare"), "Pod default/bare has no controller of pods to avoid"),
     ],
 )
-def test_a_mistake_is_named(api, avoid, args, message):
+def test_a_mistake_is_named(api, command, args, message):
     api.create(node("large"), workload("ReplicaSet", "web"), pod("bare"))
-    assert avoid(*args) == (1, f"tenure: {message}")
+    assert command("avoid", *args) == (1, f"tenure: {message}")

@@ -1,11 +1,7 @@
-import subprocess
-
 import pytest
 
 from tests.builders import pod, priority_class
 from tests.rig.chart import CHART, helm
-from tests.rig.process import environment
-from tests.rig.schedulers import TENURE
 
 CONFIG = """apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
@@ -17,11 +13,10 @@ profiles:
 
 
 @pytest.fixture
-def doctor(control_plane, api):
-    def examine(*args, kubeconfig=control_plane.kubeconfig):
-        command = [TENURE, "doctor", "--kubeconfig", kubeconfig, *args]
-        result = subprocess.run(command, env=environment(), capture_output=True, text=True)
-        return result.returncode, (result.stdout + result.stderr).splitlines()
+def doctor(command):
+    def examine(*args, **options):
+        code, text = command("doctor", *args, **options)
+        return code, text.splitlines()
 
     return examine
 

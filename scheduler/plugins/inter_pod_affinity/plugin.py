@@ -71,8 +71,12 @@ class _Neighbours:
 def _company(wishes: list[Term], node: Node) -> Remedy:
     selectors = (term.spec.label_selector for term in wishes)
     whom = " and ".join(spelt(each.requirements) if each else "nothing" for each in selectors)
-    keys = " and ".join(dict.fromkeys(term.spec.topology_key for term in wishes))
-    return Remedy(f"{whom} by {keys}", f"a pod that matches {whom} with the same {keys}")
+    keys = dict.fromkeys(term.spec.topology_key for term in wishes)
+    by = " and ".join(keys)
+    change = f"a pod that matches {whom} in the same {by}"
+    if lacking := " and ".join(key for key in keys if key not in node.labels):
+        return Remedy(f"{whom} by {by}", f"the label {lacking}, and {change}", 2)
+    return Remedy(f"{whom} by {by}", change)
 
 
 def _owned_by(owners: list[Owner], pods: Rows[Pod]) -> Mask:

@@ -97,13 +97,16 @@ class NodeResourcesFit(Filter, Scorer):
         asked, offered = columns.request(pod, resource), columns.allocatable(node, resource)
         short, free = asked + taken - offered, max(0, offered - taken)
         words = partial(format_amount, resource)
-        cause = "" if resource == "pods" else f"the pod asks for {words(asked)}"
+        if resource == "pods":
+            return Remedy("", f"{short} more pod slot{'s' * (short > 1)} (it has {offered})")
+        # Large amounts are shown rounded, and the one that is suggested must be enough.
+        step = 1024 ** max(0, (short.bit_length() - 1) // 10 - 1)
+        cause = f"the pod asks for {words(asked)}"
+        change = f"{words(short + -short % step)} more {resource}"
         if asked > offered:
-            change = (
-                f"{words(asked - offered)} more {resource} (even empty, it has {words(offered)})"
-            )
-            return Remedy(cause, change, 2 - offered / asked)
-        change = f"{words(short)} more {resource} ({words(free)} of {words(offered)} is free)"
+            has = f"only {words(offered)} in all" if offered else "none"
+            return Remedy(cause, f"{change} (it has {has})", 2 - offered / asked)
+        change += f" ({words(free)} of {words(offered)} is free)"
         return Remedy(cause, change, min(1, short / asked))
 
     def explain(self, pod: Pod, nodes: View) -> str:

@@ -106,8 +106,8 @@ class _Skew:
         excess = max(1, int(count - least - self._allowed))
         return Remedy(
             f"pods {spelt(selector or ())} by {key}, maxSkew {spec.max_skew}",
-            f"{excess} fewer such pods in {node.labels[key]}, which has {count} where the least is "
-            f"{least}",
+            f"{excess} fewer of those pods in {node.labels[key]} (it has {count}, and the "
+            f"emptiest counts as {least})",
             excess / (excess + 1),
         )
 
