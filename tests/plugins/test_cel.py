@@ -9,7 +9,7 @@ import pytest
 from scheduler.objects.devices import Traits
 from scheduler.plugins.dynamic_resources.cel.selector import SelectorError, compiled
 from tests.builders import node, pod
-from tests.rig import ControlPlane, KubeScheduler, eventually
+from tests.rig import ApiError, ControlPlane, KubeScheduler, eventually
 
 DRIVER = "gpu.example.com"
 ATTRIBUTES = {
@@ -57,9 +57,9 @@ $A.?index.optMap(i, i + 1).value() == 4 && $A.?colour.or($A.?model).hasValue()
 [?$A.?colour, ?$A.?index].size() == 1 && {?"a": $A.?colour}.size() == 0
 $A.colour == "red" || true
 $A.index < 3.5 && $A.index >= 3u && $A.index == 3.0 && 1 < 1.5 && -1 < 0
-type($A.index) == int && type($A.model) == string && type($A.firmware) != string
+type($A.index) in [int] && type($A.model) in [string] && !(type($A.firmware) in [string])
 $A.index != "3" && $A.index in [1, 2, 3] && string($A.index) == "3"
-$C.memory == quantity("81920Mi") && $C.memory != quantity("80G")
+$C.memory == quantity("81920Mi") && !($C.memory == quantity("80G"))
 $C.memory.compareTo(quantity("40Gi")) == 1 && $C.memory.compareTo(quantity("80Gi")) == 0
 $C.memory.isGreaterThan(quantity("80G")) && $C.share.isLessThan(quantity("1"))
 !$C.memory.isGreaterThan(quantity("80Gi")) && !$C.memory.isLessThan(quantity("80Gi"))
@@ -79,20 +79,25 @@ semver("1.10.0").compareTo(semver("1.9.0")) == 1 && $A.firmware.compareTo($A.fir
 semver("1.0.0-9").isLessThan(semver("1.0.0-10")) && semver("1.0.0-9").isLessThan(semver("1.0.0-a"))
 semver("v01.2", true) == semver("1.2.0") && semver("1.0.00-a", true) == semver("1.0.0-a")
 ["1.2", "v1.2.3", "01.2.3", "1.2.3-01", "1.2.3+", ""].all(v, !isSemver(v))
+!isSemver("1.0.0-99999999999999999999") && quantity("0m").add(1).isInteger()
 isSemver("v1", true) && !isSemver("1.2-rc", true) && !isSemver("v1", false)
 $A.firmware != "1.2.3" && !("1.2.3" == $A.firmware)
 $A.model.lowerAscii().split("-") == ["a100", "sxm4"] && $A.model.upperAscii().endsWith("SXM4")
 $A.model.substring(1, 4) == "100" && $A.model.charAt(0) == "A" && " a ".trim() == "a"
-$A.model.replace("0", "1") == "A111-sxm4" && ["a", "b"].join("-") == "a-b"
+$A.model.replace("0", "1") == "A111-sxm4" && "aaa".replace("a", "b", 2) == "bba"
+dyn(["a", "b"]).join("-") == "a-b"
+"".split("") == [] && "a,b,c".split(",", 2) == ["a", "b,c"] && "a".split(",", 0) == []
+"abc".indexOf("a", 5) == -1 && "abc".indexOf("", 5) == 5 && "abc".lastIndexOf("c", 3) == -1
+"abab".lastIndexOf("ab", 1) == 0 && "abab".lastIndexOf("ab", 2) == 2
 $A.model.indexOf("0") == 2 && $A.model.lastIndexOf("0") == 3 && $A.model.indexOf("0", 3) == 3
-"%s/%d".format([$A.model, $A.index]) == "A100-sxm4/3" && strings.quote("a") == '"a"'
+"%s/%d".format([string($A.model), int($A.index)]) == "A100-sxm4/3" && strings.quote("a") == '"a"'
 "%.2f %x %s".format([1.5, 255, true]) == "1.50 ff true" && size("é") == 1
 $A.model.matches("^A[0-9]+") && !matches($A.model, "^H")
 $A.model.find("([0-9])(0+)") == "100" && $A.model.find("z") == ""
 $A.model.findAll("[0-9]+") == ["100", "4"] && $A.model.findAll("[0-9]", 2) == ["1", "0"]
 "abb".findAll("b*") == ["", "bb"] && "aa".findAll("^a") == ["a"] && "a".findAll("a", 0) == []
-[1, 2, 2].isSorted() && !["b", "a"].isSorted() && [1, 2].sum() == 3 && [0.5, 1.0].sum() == 1.5
-[2, 1, 3].min() == 1 && ["a", "b"].max() == "b"
+[1, 2, 2].isSorted() && ![2, 1].isSorted() && [1, 2].sum() == 3 && [0.5, 1.0].sum() == 1.5
+[2, 1, 3].min() == 1 && [1.5, 2.5].max() == 2.5
 [1, 2, 1].indexOf(1) == 0 && [1, 2, 1].lastIndexOf(1) == 2 && [1].indexOf($A.healthy) == -1
 sets.contains([1, 3], [$A.index]) && sets.intersects([1], [1, 2]) && sets.equivalent([1, 1], [1])
 [5, 6].all(i, v, v == i + 5) && [5, 6].transformList(i, v, i) == [0, 1]
@@ -146,7 +151,9 @@ UNSUPPORTED = {
     '!format.dns1123Label().validate("a").hasValue()': "format.dns1123Label()",
     '[duration("1s")].sum() == duration("1s")': "sum: tenure sums only numbers",
     '[duration("1s")].min() == duration("1s")': "min: tenure does not support durations",
-    r'["a\x00b"].max() != "a"': "max: tenure cannot read a string with a NUL",
+    r'"a\x00b".find(".*") != "a"': "find: tenure cannot read a string with a NUL",
+    '"%s".format([[1.5]]) == "[1.500000]"': "format: tenure does not support",
+    "[optional.of(1)].indexOf(optional.of(1)) == 0": "optionals in indexOf",
     'isURL("https://me@example.com/a b")': "isURL: tenure reads only",
     '[device.attributes][0][?"other"].hasValue()': "passing device.attributes around",
     "(" * 40 + "true" + ")" * 40: "nested too deeply",
@@ -182,7 +189,6 @@ REFUSED = {
     "frobnicate(1)": "frobnicate",
     "quantity() || size() || 1.find() || ip.isCanonical()": "",
     "optional.none()": "not bool",
-    "[optional.none()].indexOf(1) == 0": "",
     "true" + " " * 10240: "longer than 10240 bytes",
 }
 
@@ -272,6 +278,24 @@ for before, after in {nestings}:
 print("alive")""") == ["alive"]
 
 
+def test_repeated_evaluation_neither_leaks_nor_crashes():
+    expressions = [
+        "semver('1.0.0').major() == 1 && [null].indexOf(null) == 0",
+        "quantity(device.driver) == quantity('1')",
+        "[optional.none()].indexOf(1) == 0",
+        "[optional.none()]",
+    ]
+    blocks = in_a_new_process(f"""
+import contextlib, gc, sys
+for _ in range(2):
+    for expression in {expressions} * 3000:
+        with contextlib.suppress(SelectorError):
+            compiled(expression).matches(Traits("d"))
+    gc.collect()
+    print(sys.getallocatedblocks())""")
+    assert int(blocks[1]) - int(blocks[0]) < 500
+
+
 @pytest.mark.full
 def test_kube_scheduler_agrees_with_the_tables():
     expected = VERDICTS | dict.fromkeys(ERRORS, "error") | dict.fromkeys(UNSUPPORTED, True)
@@ -292,7 +316,7 @@ def test_kube_scheduler_agrees_with_the_tables():
         return condition["status"] == "True"
 
     with ControlPlane() as plane:
-        api = plane.api
+        api, refused = plane.api, {}
         api.create(node("n1", pods=500), resource("DeviceClass", "any"))
         for at, name in enumerate(names.values()):
             pool = {"name": name, "resourceSliceCount": 1}
@@ -304,9 +328,11 @@ def test_kube_scheduler_agrees_with_the_tables():
             selectors = [{"cel": {"expression": spelt(expression)}}]
             request = {"name": "r", "exactly": {"deviceClassName": "any", "selectors": selectors}}
             claims = [{"name": "c", "resourceClaimName": name}]
-            api.create(
-                resource("ResourceClaim", name, devices={"requests": [request]}),
-                pod(name, scheduler="default-scheduler", resourceClaims=claims),
-            )
+            try:
+                api.create(resource("ResourceClaim", name, devices={"requests": [request]}))
+            except ApiError as error:
+                refused[expression] = str(error)
+            api.create(pod(name, scheduler="default-scheduler", resourceClaims=claims))
+        assert refused == {}
         with KubeScheduler(plane):
-            assert {expression: verdict(name) for expression, name in names.items()} == expected
+            assert {each: verdict(name) for each, name in names.items()} == expected

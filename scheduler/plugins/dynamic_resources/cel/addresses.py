@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address, ip_interface
 
-from scheduler.plugins.dynamic_resources.cel.values import Functions, Tagged, succeeds, tagged
+from scheduler.plugins.dynamic_resources.cel.values import Functions, succeeds, tagged
 
 
 def _canonical(text: str) -> str:
@@ -13,11 +13,11 @@ def _canonical(text: str) -> str:
     return str(address)
 
 
-def _cidr(text: str) -> Tagged:
+def _prefix(text: str) -> str:
     address, _, length = text.partition("/")
     if not re.fullmatch("0|[1-9][0-9]*", length):
         raise ValueError(f"{text[:60]!r} is not a CIDR, such as 10.0.0.0/8")
-    return tagged("cidr", str(ip_interface(f"{_canonical(address)}/{length}")))
+    return str(ip_interface(f"{_canonical(address)}/{length}"))
 
 
 def _contains(cidr: str, other: str) -> bool:
@@ -46,8 +46,8 @@ FUNCTIONS: Functions = {
     "isLinkLocalUnicast(ip)": lambda ip: ip_address(ip).is_link_local,
     "isLinkLocalMulticast(ip)": _is_link_local_multicast,
     "isGlobalUnicast(ip)": _is_global_unicast,
-    "cidr(string)": _cidr,
-    "isCIDR(string)": succeeds(_cidr),
+    "cidr(string)": lambda text: tagged("cidr", _prefix(text)),
+    "isCIDR(string)": succeeds(_prefix),
     "string(cidr)": str,
     "ip(cidr)": lambda cidr: tagged("ip", cidr.partition("/")[0]),
     "prefixLength(cidr)": lambda cidr: int(cidr.partition("/")[2]),
@@ -55,5 +55,5 @@ FUNCTIONS: Functions = {
     "containsIP(cidr, ip)": _contains,
     "containsIP(cidr, string)": lambda cidr, text: _contains(cidr, _canonical(text)),
     "containsCIDR(cidr, cidr)": _contains,
-    "containsCIDR(cidr, string)": lambda cidr, text: _contains(cidr, _cidr(text)["value"]),
+    "containsCIDR(cidr, string)": lambda cidr, text: _contains(cidr, _prefix(text)),
 }

@@ -18,7 +18,7 @@ Scope = Mapping[str | None, Shape]
 _CELL = 16
 # At most 32 attributes and capacities, of 64 characters each.
 _DEVICE = (4, 32, 32, 4)
-_START, _CALL_BACK = 40, 25
+_START, _CALL_BACK = 50, 50
 _ELEMENT = ("_[_]", "_[?_]", "_?._", "first", "last", "min", "max")
 
 

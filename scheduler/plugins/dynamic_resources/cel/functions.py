@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from scheduler.plugins.dynamic_resources.cel import addresses, lists, quantities, urls, versions
+from scheduler.plugins.dynamic_resources.cel import (
+    addresses,
+    lists,
+    quantities,
+    strings,
+    urls,
+    versions,
+)
 from scheduler.plugins.dynamic_resources.cel.values import Functions, untagged
-
-# Put on both sides of each match by the library's RE2, which never backtracks as `re` does.
-MARK = "\ufdd0\ufdef\ufdd1"
-
-
-def _find_all(marked: str, most: int = -1) -> list[str]:
-    return marked.split(MARK)[1::2][: most if most >= 0 else None]
-
 
 _FUNCTIONS: Functions = {
     **quantities.FUNCTIONS,
@@ -19,9 +18,7 @@ _FUNCTIONS: Functions = {
     **lists.FUNCTIONS,
     **addresses.FUNCTIONS,
     **urls.FUNCTIONS,
-    "find(string)": lambda marked: next(iter(_find_all(marked)), ""),
-    "findAll(string)": _find_all,
-    "findAll(string, int)": _find_all,
+    **strings.FUNCTIONS,
 }
 for _kind in ("quantity", "semver", "ip", "cidr", "url"):
     _FUNCTIONS[f"==({_kind}, {_kind})"] = lambda a, b: a == b

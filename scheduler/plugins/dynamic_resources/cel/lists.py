@@ -35,9 +35,6 @@ FUNCTIONS: Functions = {
     "max(list)": max,
     "indexOf(list, ...)": lambda items, wanted: _places(items, wanted)[0],
     "lastIndexOf(list, ...)": lambda items, wanted: _places(items, wanted)[-1],
-    # The library has these, but only the value shows which of the two is meant.
-    "indexOf(string, string)": str.find,
-    "lastIndexOf(string, string)": str.rfind,
     "cel.@mapInsert(map, ...)": lambda into, *new: _insert(
         into, dict([new]) if new[1:] else new[0]
     ),

@@ -52,7 +52,8 @@ def _as_integer(given: _Quantity) -> int:
 
 
 def _add(a: _Quantity, b: _Quantity, sign: int = 1) -> Tagged:
-    return _quantity(_value(a) + sign * _value(b), _integral(a) and _integral(b))
+    integral = all(_integral(each) or not _value(each) for each in (a, b))
+    return _quantity(_value(a) + sign * _value(b), integral)
 
 
 FUNCTIONS: Functions = comparisons("quantity", _value) | {

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from scheduler.plugins.dynamic_resources.cel import functions, library
+from scheduler.plugins.dynamic_resources.cel.strings import MARK
 from scheduler.plugins.dynamic_resources.cel.tree import Node
 from scheduler.plugins.dynamic_resources.cel.values import TAG
 
@@ -121,20 +122,22 @@ class Rewrite:
             if args[0].name == "format":
                 raise ValueError(f"tenure does not support format.{name}(); use matches()")
             if (qualified := f"{args[0].name}.{name}") in functions.NAMES:
-                return _filled(f"kubernetes('{qualified}', [_1])", *node.children)
-        template = _replacement(name, len(args))
-        return _filled(template, *node.children) if template else node
+                return _replaced(node.having(node.children[1:]), qualified)
+        return _replaced(node, name)
 
 
-def _replacement(name: str, count: int) -> str | None:
-    args = [f"_{at}" for at in range(count)]
+def _replaced(node: Node, name: str) -> Node:
+    """The call, made in Python where it has to be."""
+    args = [f"_{at}" for at in range(len(node.children))]
+    # An optional, however deep in a list, crashes the library on its way to Python.
+    # Formatting fails on one first.
+    call = f"kubernetes('{name.strip('_')}', '%s'.format([a]) != '' ? a : [])"
     if name in _GUARDED:
-        return (
-            f"cel.bind(a, [{', '.join(args)}], type(a[0]) == type({{}}) && '{TAG}' in a[0]"
-            f" ? kubernetes('{name.strip('_')}', a) : {_GUARDED[name]})"
-        )
-    if name not in functions.NAMES or (name in ("indexOf", "lastIndexOf") and count == 3):
-        return None
-    if name in ("find", "findAll"):
-        args[:2] = [rf"regex.replace(_0, _1, r'{functions.MARK}\0{functions.MARK}')"]
-    return f"kubernetes('{name}', [{', '.join(args)}])"
+        call = f"type(a[0]) == type({{}}) && '{TAG}' in a[0] ? {call} : {_GUARDED[name]}"
+    elif name == "format":
+        call = f"{call} ? a[0].format(a[1]) : ''"
+    elif name in ("find", "findAll"):
+        args[:2] = [rf"regex.replace(_0, _1, r'{MARK}\0{MARK}')"]
+    elif name not in functions.NAMES:
+        return node
+    return _filled(f"cel.bind(a, [{', '.join(args)}], {call})", *node.children)

@@ -29,6 +29,8 @@ def _error(cause: object) -> SelectorError:
         line = "the expression is nested too deeply for tenure; split it into several selectors"
     elif line.startswith("Unimplemented type"):
         line = "the result is an optional, not bool; end it with orValue(false)"
+    elif "optional_type to string" in line:
+        line = "tenure does not support optionals in indexOf, lastIndexOf or transformMap"
     return SelectorError(line[:200])
 
 
@@ -57,12 +59,14 @@ class Selector:
     def matches(self, traits: Traits) -> bool:
         try:
             result = self._program.eval(data={"device": _device(self.relevant(traits))})
-            kind, value = result.type().name(), result.value()
+            kind = result.type().name()
+            # Taking out a list with an optional in it would crash the library.
+            value = result.value() if kind in ("BOOL", "ERROR") else None
         except (RuntimeError, ValueError) as error:
             raise _error(error) from None
         if isinstance(value, bool):
             return value
-        raise _error(value if kind == "ERROR" else f"the result is {kind.lower()}, not bool")
+        raise _error(value or f"the result is {kind.lower()}, not bool")
 
 
 def _device(traits: Traits) -> dict[str, Any]:

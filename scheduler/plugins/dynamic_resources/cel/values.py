@@ -14,13 +14,13 @@ _NAMES = {str: "string", float: "double", dict: "map", type(None): "null"}
 
 def tagged(kind: str, value: Any) -> Tagged:
     """`value` must be canonical, since CEL compares the maps."""
-    return {TAG: kind, "value": value}
+    return {TAG: kind, "@value": value}
 
 
 def untagged(value: Any) -> tuple[str, Any]:
     """The name of any value's type, and its content."""
     if isinstance(value, dict) and TAG in value:
-        return value[TAG], value["value"]
+        return value[TAG], value["@value"]
     return _NAMES.get(type(value), type(value).__name__), value
 
 

@@ -21,7 +21,10 @@ def semver(text: str, normalize: bool = False) -> Tagged:
     if normalize:
         parts = [*text.removeprefix("v").split(".", 2), "0", "0"][:3]
         text = ".".join(re.sub("^0+(?=[0-9])", "", part) for part in parts)
-    if not (match := _VERSION.fullmatch(text)):
+    match = _VERSION.fullmatch(text)
+    if not match or any(
+        each.isdigit() and int(each) >= 2**64 for each in match[1].replace("-", ".", 1).split(".")
+    ):
         raise ValueError(f"{text[:40]!r} is not a semantic version, such as 1.2.3")
     return tagged("semver", match[1])
 
