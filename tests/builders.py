@@ -154,3 +154,111 @@ def member(group, number, *, labels=None, **fields):
 def gang(name, size, **fields):
     """A PodGroup and as many members as it needs."""
     return [pod_group(name, size), *(member(name, number, **fields) for number in range(size))]
+
+
+def _object(api_version, kind, name, *, metadata=None, **fields):
+    meta = {"name": name} | (metadata or {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": meta} | _present(**fields)
+
+
+def on_nodes(key, *values):
+    """A node selector."""
+    wanted = {"key": key, "operator": "In", "values": list(values)}
+    return {"nodeSelectorTerms": [{"matchExpressions": [wanted]}]}
+
+
+def storage_class(name, provisioner="kubernetes.io/no-provisioner", *, waits=True, **fields):
+    mode = "WaitForFirstConsumer" if waits else "Immediate"
+    fields |= {"provisioner": provisioner, "volumeBindingMode": mode}
+    return _object("storage.k8s.io/v1", "StorageClass", name, **fields)
+
+
+def volume(name, class_name="", size="1Gi", *, nodes=None, driver="disk", metadata=None, **spec):
+    given = _present(
+        storageClassName=class_name,
+        capacity={"storage": size},
+        accessModes=["ReadWriteOnce"],
+        csi={"driver": driver, "volumeHandle": name},
+        nodeAffinity=nodes and {"required": nodes},
+    )
+    return _object("v1", "PersistentVolume", name, metadata=metadata, spec=given | spec)
+
+
+def volume_claim(name, class_name="", size="1Gi", *, metadata=None, **spec):
+    given = _present(
+        storageClassName=class_name,
+        accessModes=["ReadWriteOnce"],
+        resources={"requests": {"storage": size}},
+    )
+    meta = {"namespace": "default"} | (metadata or {})
+    return _object("v1", "PersistentVolumeClaim", name, metadata=meta, spec=given | spec)
+
+
+def mounts(*claims):
+    """A pod's `volumes`."""
+    return [{"name": each, "persistentVolumeClaim": {"claimName": each}} for each in claims]
+
+
+def csi_node(name, limit, driver="disk"):
+    drivers = [{"name": driver, "nodeID": name, "allocatable": {"count": limit}}]
+    return _object("storage.k8s.io/v1", "CSINode", name, spec={"drivers": drivers})
+
+
+def _selectors(expressions):
+    return [{"cel": {"expression": each}} for each in expressions]
+
+
+def device_class(name="gpu", *expressions, **spec):
+    spec |= {"selectors": _selectors(expressions)}
+    return _object("resource.k8s.io/v1", "DeviceClass", name, spec=spec)
+
+
+def device(name, *, capacity=None, **attributes):
+    types = {bool: "bool", int: "int", str: "string"}
+    typed = {
+        key: x if isinstance(x, dict) else {types[type(x)]: x} for key, x in attributes.items()
+    }
+    amounts = {key: {"value": amount} for key, amount in (capacity or {}).items()}
+    return {"name": name, "attributes": typed, "capacity": amounts}
+
+
+def resource_slice(name, devices, *, node=None, driver="gpu.example.com", pool=None, **spec):
+    """`devices` may be just their number. With no `node` or `nodeSelector`, all nodes reach it."""
+    if isinstance(devices, int):
+        devices = [device(f"gpu-{number}") for number in range(devices)]
+    where = {"nodeName": node} if node else {} if "nodeSelector" in spec else {"allNodes": True}
+    pool = {"name": name, "generation": 1, "resourceSliceCount": 1} | (pool or {})
+    spec |= {"driver": driver, "pool": pool, "devices": devices, **where}
+    return _object("resource.k8s.io/v1", "ResourceSlice", name, spec=spec)
+
+
+def wanted(count=1, *expressions, class_name="gpu", **fields):
+    """The `exactly` of a request, or with a `name` one of `firstAvailable`. `count` may be All."""
+    amount = {"allocationMode": "All"} if count == "All" else {"count": count}
+    return {"deviceClassName": class_name, "selectors": _selectors(expressions), **amount, **fields}
+
+
+def _devices(requests, fields):
+    named = [
+        {"name": f"r{i}", "firstAvailable" if isinstance(each, list) else "exactly": each}
+        for i, each in enumerate(requests or [wanted()])
+    ]
+    return {"devices": {"requests": named, **fields}}
+
+
+def resource_claim(name, *requests, namespace="default", status=None, **fields):
+    """Its requests are named r0, r1 and so on. A list is a choice of alternatives."""
+    parts = {"metadata": {"namespace": namespace}, "spec": _devices(requests, fields)}
+    return _object("resource.k8s.io/v1", "ResourceClaim", name, status=status, **parts)
+
+
+def claim_template(name, *requests, namespace="default", **fields):
+    parts = {"metadata": {"namespace": namespace}, "spec": {"spec": _devices(requests, fields)}}
+    return _object("resource.k8s.io/v1", "ResourceClaimTemplate", name, **parts)
+
+
+def claims(*names, templates=()):
+    """A pod's `resourceClaims`."""
+    return [{"name": each, "resourceClaimName": each} for each in names] + [
+        {"name": each, "resourceClaimTemplateName": each} for each in templates
+    ]

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
-from scheduler.cluster.table import Table
+from scheduler.cluster.table import Follower, Table
 from scheduler.objects.meta import Booking, Kind
 
 T = TypeVar("T")
@@ -39,6 +39,9 @@ class Store:
             for key, value in self.objects[kind].items():
                 table.put(key, value)
         return self._tables[kind]
+
+    def follower(self, kind: Kind[T]) -> Follower[T]:
+        return Follower(lambda: self.table(kind))
 
     def derived(self, kind: Kind[T], derive: Callable[[dict[str, T]], D]) -> D:
         """A function of all objects of a kind, such as an index. It is kept until one changes."""

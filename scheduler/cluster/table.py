@@ -170,7 +170,7 @@ class Table(Generic[T]):
 
 
 class Follower(Generic[T]):
-    """Reads a table's log, for an index that columns cannot hold. It asks for the table only then."""
+    """Reads a table's log, for an index that columns cannot hold. The table can come later."""
 
     def __init__(self, table: Callable[[], Table[T]]) -> None:
         self._table = table

@@ -59,6 +59,10 @@ class Preparations:
         # Told once of each pod that is not forgotten.
         self.on_end: Callable[[str, Exception | None], None] = lambda uid, error: None
 
+    @property
+    def pods(self) -> list[Pod]:
+        return [job.pod for job in self.jobs.values()]
+
     def start(self, profile: Profile, pod: Pod) -> float:
         """Returns the longest that it may take."""
         self.jobs[pod.uid] = _Job(profile, pod)

@@ -1,7 +1,8 @@
-"""A filter that gives a pod more than room: volumes or devices, which must be written down first."""
+"""A filter that gives a pod more than room: volumes or devices, written down before binding."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -13,7 +14,8 @@ from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 
-class BookingCheck(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class BookingCheck:
     """A check that also knows what the pod would be given on a node that passes."""
 
     check: Check

@@ -10,6 +10,7 @@ from scheduler.manifests.shapes import Manifest
 from scheduler.objects.placement import PREFERRED, REQUIRED, Taint, Toleration, tolerated
 from scheduler.objects.pod_fields import PodSpec, PodStatus
 from scheduler.objects.requests import pod_requests
+from scheduler.objects.volumes import BIND_COMPLETED
 
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -18,6 +19,17 @@ _BRIEFLY_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreac
 def default_node(node: Manifest) -> None:
     status = node.setdefault("status", {})
     status["allocatable"] = status.get("allocatable") or status.get("capacity", {})
+
+
+def settle_volume(volume: Manifest) -> None:
+    """As its controller would, within moments."""
+    if "claimRef" not in volume.get("spec", {}):
+        volume.setdefault("status", {}).setdefault("phase", "Available")
+
+
+def settle_volume_claim(claim: Manifest) -> None:
+    if claim.get("spec", {}).get("volumeName"):
+        claim["metadata"].setdefault("annotations", {}).setdefault(BIND_COMPLETED, "yes")
 
 
 def default_namespace(namespace: Manifest) -> None:

@@ -11,14 +11,21 @@ from typing import Any, TypeVar
 import msgspec
 
 from scheduler.config.errors import ConfigError, line, quoted, unknown
-from scheduler.manifests.admission import default_namespace, default_node
+from scheduler.manifests.admission import (
+    default_namespace,
+    default_node,
+    settle_volume,
+    settle_volume_claim,
+)
 from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest
 from scheduler.manifests.sources import NOTHING, Item
 from scheduler.manifests.tidy import Tidier, Warn
+from scheduler.objects.devices import API_VERSION as DEVICES
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, rfc3339
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import LabelSelector, selects
+from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 
 T = TypeVar("T")
 
@@ -58,6 +65,11 @@ def decoded(kind: Kind[T], manifest: Manifest) -> T:
 def kind_of(item: Item) -> Kind[Any] | None:
     """None if it does not matter. Other groups use names such as Job and Service too."""
     group, kind = item.api_version.rpartition("/")[0], KINDS.get(item.kind)
+    if kind and group == DEVICES.rpartition("/")[0] and item.api_version != DEVICES:
+        # The earlier versions nest the same fields differently.
+        raise ConfigError(
+            "apiVersion", f'{quoted(item.api_version)} is not supported; use "{DEVICES}"'
+        )
     if kind and (not item.api_version or group == kind.group):
         return kind
     if kind and "." not in group:
@@ -145,6 +157,10 @@ class Reader:
             default_node(manifest)
             if "pods" not in manifest["status"]["allocatable"]:
                 warn("status.allocatable", "has no pods, so the node takes none; 110 is usual")
+        elif kind is VOLUMES and not item.stored:
+            settle_volume(manifest)
+        elif kind is VOLUME_CLAIMS and not item.stored:
+            settle_volume_claim(manifest)
         elif kind.name == "Namespace":
             default_namespace(manifest)
         elif kind.name == "PodDisruptionBudget":

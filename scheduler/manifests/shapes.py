@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceCapacity
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
 from scheduler.objects.node import NODES
@@ -22,6 +23,14 @@ from scheduler.objects.pod import PODS
 from scheduler.objects.pod_fields import Container, PodSpec, Resources
 from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.priority_class import PRIORITY_CLASSES
+from scheduler.objects.resource_claims import (
+    CLAIM_TEMPLATES,
+    RESOURCE_CLAIMS,
+    Constraint,
+    DeviceClaim,
+    DeviceRequest,
+    Request,
+)
 from scheduler.objects.selectors import (
     LabelSelector,
     NodeSelector,
@@ -29,6 +38,16 @@ from scheduler.objects.selectors import (
     PreferredSchedulingTerm,
     Requirement,
 )
+from scheduler.objects.storage import (
+    ATTACHMENTS,
+    CAPACITIES,
+    CSI_DRIVERS,
+    CSI_NODES,
+    STORAGE_CLASSES,
+    CapacityFields,
+    ClassFields,
+)
+from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, ClaimSpec, ClaimTemplate, VolumeSpec
 
 Manifest = dict[str, Any]
 _Strings = dict[str, str]
@@ -48,7 +67,7 @@ class WorkloadSpec(Fields, frozen=True):
     selector: LabelSelector
     replicas: int
     ordinals: _Ordinals
-    volume_claim_templates: tuple[Any, ...]
+    volume_claim_templates: tuple[ClaimTemplate, ...]
     parallelism: int
     completions: int
     completion_mode: str
@@ -137,6 +156,8 @@ WATCHED: tuple[Kind[Any], ...] = (
     POD_GROUPS,
     SERVICES,
     *CONTROLLERS,
+    *(VOLUMES, VOLUME_CLAIMS, STORAGE_CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES, ATTACHMENTS),
+    *(DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES),
 )
 KINDS = {kind.name: kind for kind in (*WATCHED, *TEMPLATES, *_MAKERS)}
 # The kinds that make pods, and what is read of them when they are to.
@@ -160,11 +181,17 @@ QUANTITIES = {
     *("requests", "limits", "overhead", "allocatedResources", "allocatable", "capacity"),
     *("minResources", "podFixed", "min", "max", "default", "defaultRequest"),
 }
+QUANTITY_FIELDS = {
+    (DeviceCapacity, "value"),
+    (CapacityFields, "capacity"),
+    (CapacityFields, "maximumVolumeSize"),
+}
 # Every field of these bears on scheduling, so any unknown one is worth a warning.
 CLOSED = {
     *(Affinity, NodeAffinity, PodAffinity, PodAffinityTerm, WeightedPodAffinityTerm),
     *(NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm, LabelSelector, Requirement),
     *(Toleration, Taint, TopologySpreadConstraint, Resources, HostPort),
+    *(DeviceClaim, Request, DeviceRequest, Constraint),
 }
 # Real fields whose names are close to one that is read.
 LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules"}
@@ -178,6 +205,9 @@ CHOICES: dict[type, dict[str, Collection[str]]] = {
     Container: {"restartPolicy": ("Always", "OnFailure", "Never")},
     HostPort: {"protocol": ("TCP", "UDP", "SCTP")},
     PodSpec: {"preemptionPolicy": ("PreemptLowerPriority", "Never")},
+    ClassFields: {"volumeBindingMode": ("Immediate", "WaitForFirstConsumer")},
+    **{each: {"volumeMode": ("Filesystem", "Block")} for each in (ClaimSpec, VolumeSpec)},
+    DeviceRequest: {"allocationMode": ("ExactCount", "All")},
     TopologySpreadConstraint: {
         "whenUnsatisfiable": ("DoNotSchedule", "ScheduleAnyway"),
         "nodeAffinityPolicy": ("Honor", "Ignore"),
@@ -187,6 +217,8 @@ CHOICES: dict[type, dict[str, Collection[str]]] = {
 REQUIRED: dict[type, tuple[str, ...]] = {
     PodSpec: ("containers",),
     Template: ("spec",),
+    ClassFields: ("provisioner",),
+    DeviceRequest: ("deviceClassName",),
     Requirement: ("key", "operator"),
     NodeSelector: ("nodeSelectorTerms",),
     Taint: ("key", "effect"),

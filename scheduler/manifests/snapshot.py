@@ -12,11 +12,17 @@ from scheduler.config.errors import ConfigError
 from scheduler.manifests.shapes import KINDS, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
-from scheduler.objects import avoid_pods
+from scheduler.objects import avoid_pods, storage, volumes
 from scheduler.objects.meta import identity
-from scheduler.objects.pod import PLACED_VOLUMES
 
-_ANNOTATIONS = ("preemption-toleration.", avoid_pods.ANNOTATION)
+_ANNOTATIONS = (
+    "preemption-toleration.",
+    avoid_pods.ANNOTATION,
+    storage.IS_DEFAULT,
+    volumes.CLASS,
+    volumes.BIND_COMPLETED,
+    volumes.SELECTED_NODE,
+)
 _CONDITIONS = ("PodScheduled", "DisruptionTarget", "PodResizePending")
 
 
@@ -37,11 +43,16 @@ def _trim(part: Manifest) -> None:
     if kept := {key: text for key, text in annotations if key.startswith(_ANNOTATIONS)}:
         meta["annotations"] = kept
     if "volumes" in spec:
-        spec["volumes"] = [
-            {"name": volume.get("name"), source: {}}
-            for volume in spec["volumes"]
-            for source in PLACED_VOLUMES.intersection(volume)
-        ]
+        spec["volumes"] = [each for each in spec["volumes"] if each.keys() - {"name"}]
+        for each in spec["volumes"]:
+            _trim(each.get("ephemeral", {}).get("volumeClaimTemplate", {}))
+    # A driver's parameters do not bear on where a pod goes.
+    devices = (
+        part.get("devices") for part in (spec, spec.get("spec", {}), status.get("allocation", {}))
+    )
+    for each in (spec, *devices):
+        if isinstance(each, dict):
+            each.pop("config", None)
     if "conditions" in status:
         status["conditions"] = [x for x in status["conditions"] if x.get("type") in _CONDITIONS]
         for condition in status["conditions"]:

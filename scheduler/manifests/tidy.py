@@ -83,6 +83,8 @@ class Tidier:
             if name not in fields:
                 if doubt := suspicion(struct, name):
                     self._warn(path, doubt)
+            elif value is not None and (struct, name) in shapes.QUANTITY_FIELDS:
+                kept[name] = self._quantity(name, value, child(path, name))
             elif value is not None:
                 kept[name] = self._value(value, fields[name], name, child(path, name))
         _check_shape(kept, struct, path)
@@ -105,7 +107,9 @@ class Tidier:
                 return self.struct(value, expected.cls, path)
             case inspect.VarTupleType(item_type=inner):
                 return [self._value(x, inner, name, f"{path}[{i}]") for i, x in enumerate(value)]
-            case inspect.DictType() if name in shapes.QUANTITIES:
+            case inspect.DictType(value_type=inspect.StrType() | inspect.UnionType()) if (
+                name in shapes.QUANTITIES
+            ):
                 return {key: self._quantity(key, x, child(path, key)) for key, x in value.items()}
             case inspect.DictType(value_type=inner):
                 blank = "" if isinstance(inner, inspect.StrType) else None

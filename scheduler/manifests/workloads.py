@@ -12,6 +12,7 @@ from scheduler.manifests.shapes import Manifest
 from scheduler.objects.placement import REQUIRED
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import LabelSelector, Requirement, Selector, integer, selects
+from scheduler.objects.volumes import ClaimTemplate, Demand
 
 _Owner = tuple[str, str, str]
 _HASH = "pod-template-hash"
@@ -81,6 +82,12 @@ class Workload:
             "spec": {"selector": selector | {"matchLabels": labels}},
         }
 
+    @cached_property
+    def claim_templates(self) -> dict[str, Demand]:
+        """A StatefulSet's, by name."""
+        given = msgspec.convert(self._spec.get("volumeClaimTemplates", []), list[ClaimTemplate])
+        return {each.metadata.name: each.demand for each in given}
+
     @property
     def living(self) -> list[Pod]:
         return [pod for pod in self.pods if not (pod.terminating or pod.finished)]
@@ -131,10 +138,12 @@ class Workload:
                     "statefulset.kubernetes.io/pod-name": name,
                     "apps.kubernetes.io/pod-index": suffix,
                 }
-                spec["volumes"] = spec.get("volumes", []) + [
-                    {"persistentVolumeClaim": {}}
-                    for _ in self._spec.get("volumeClaimTemplates", ())
-                ]
+                given_volumes = {each.get("name"): each for each in spec.get("volumes", ())}
+                claimed = {
+                    each: {"name": each, "persistentVolumeClaim": {"claimName": f"{each}-{name}"}}
+                    for each in self.claim_templates
+                }
+                spec["volumes"] = list((given_volumes | claimed).values())
             case "Job":
                 for prefix in () if self._spec.get("manualSelector") else _JOB_PREFIXES:
                     labels |= {f"{prefix}job-name": self.name, f"{prefix}controller-uid": uid}

@@ -21,7 +21,7 @@ def integer(text: str, bits: int = 64) -> int | None:
     return None
 
 
-class Requirement(Fields, frozen=True):
+class Requirement(Fields, frozen=True, omit_defaults=True):
     key: str = ""
     operator: str = ""
     values: tuple[str, ...] = ()
@@ -102,7 +102,7 @@ class LabelSelector(Fields, frozen=True, dict=True, gc=True):
         return equalities(self.match_labels) + self.match_expressions
 
 
-class NodeSelectorTerm(Fields, frozen=True):
+class NodeSelectorTerm(Fields, frozen=True, omit_defaults=True):
     match_expressions: Selector = ()
     match_fields: Selector = ()
 

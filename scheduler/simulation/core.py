@@ -15,11 +15,16 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Backoff
 from scheduler.engine.reports import Fault, Preempted, Rejected, Report
+from scheduler.framework.booking import Patch
 from scheduler.framework.budgets import spend
 from scheduler.framework.profile import Profile
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.resource_claims import CLAIM_TEMPLATES
+from scheduler.objects.storage import STORAGE_CLASSES
+from scheduler.objects.volumes import VOLUME_CLAIMS
+from scheduler.simulation.controllers import Controllers
 
 _DONE = Result(Outcome.DONE)
 
@@ -40,6 +45,7 @@ class Core:
         # A plugin's pre-bind may act on the real world, so it is passed over unless this is set.
         self.makes_calls = False
         self.on_report: Callable[[Report], object] = lambda report: None
+        self.controllers = Controllers(self.cluster, self.put)
         self._uids = Journaled[str, str](self.cluster.journal)
         self._versions = count()
         self._evicted: list[Pod] = []
@@ -72,13 +78,24 @@ class Core:
         return entry.rejection.message if entry.rejection else ""
 
     def put(self, kind: Kind[Any], key: str, value: Any) -> None:
+        if kind is VOLUME_CLAIMS and value:
+            value = self.controllers.with_class(value)
         self.engine.observe(kind, key, value)
+        # Those that came earlier may have waited for it.
+        if kind is STORAGE_CLASSES and value and value.default_since is not None:
+            for each in list(self.cluster.objects(VOLUME_CLAIMS)):
+                self.put(VOLUME_CLAIMS, each, self.cluster.store.seen(VOLUME_CLAIMS, each))
+        elif kind is CLAIM_TEMPLATES:
+            for pod in self.pending():
+                self.put_pod(pod)
 
     def put_pod(self, pod: Pod) -> None:
         key = pod.key
         if key in self._uids and self._uids[key] != pod.uid:
             self._remove(self._uids[key])
         self._uids[key] = pod.uid
+        if (pod.volumes or pod.resource_claims) and not pod.node_name:
+            pod = self.controllers.provide(pod)
         self.engine.observe(PODS, pod.uid, pod)
         if self.clock.now < pod.deleted_at < math.inf:
             self.clock.at(pod.deleted_at, self._remove, pod.uid)
@@ -90,6 +107,7 @@ class Core:
         if pod := self.by_uid(uid):
             del self._uids[pod.key]
             self.engine.observe(PODS, uid, None)
+            self.controllers.clean_up(pod)
             self.clock.at(math.inf, self._remove, uid)
 
     def remove_node(self, name: str) -> None:
@@ -130,6 +148,8 @@ class Core:
             self._carry_out(command)
         elif call := engine.next_call():
             self._call(call)
+        elif engine.preparations.jobs and self.controllers.bind(engine.preparations.pods):
+            pass
         elif self._evicted:
             spend(self.cluster, tuple(self._evicted))
             self._evicted.clear()
@@ -168,5 +188,7 @@ class Core:
             case SetStatus(pod, nominated_node_name=node_name):
                 version = f"+{next(self._versions)}"
                 self.put_pod(replace(pod, nominated_node_name=node_name, resource_version=version))
+            case Patch(kind, key, value):
+                self.put(kind, key, replace(value, resource_version=f"+{next(self._versions)}"))
             case DeleteVictim(pod, dry_run=False):
                 self.remove_pod(pod)

@@ -23,6 +23,7 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.victims import Lower
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
+from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.core import Core, gated
 from scheduler.simulation.sections import counted
 from scheduler.simulation.verdicts import lifted, verdicts
@@ -227,7 +228,11 @@ def _copies(core: Core, profile: Profile, pod: Pod) -> int:
     """How many fit without evicting anybody, itself included."""
     with core.cluster.journal.trial():
         for n in count():
-            copy = replace(pod, uid=f"{pod.uid}-{n}", name=f"{pod.name}-{n}")
+            volumes = tuple(
+                replace(x, claim=f"{x.claim}-{n}") if x.template else x for x in pod.volumes
+            )
+            copy = replace(pod, uid=f"{pod.uid}-{n}", name=f"{pod.name}-{n}", volumes=volumes)
+            copy = Controllers(core.cluster, core.cluster.put).provide(copy)
             plan = decide(profile, copy, core.clock.now, {}, barred=True)
             if n == MOST_COPIES or not isinstance(plan, Placement):
                 break

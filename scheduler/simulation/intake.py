@@ -183,7 +183,15 @@ class Intake:
             key = f"{workload.namespace}/{manifest['metadata']['name']}"
             core.put(kind, key, decoded(kind, manifest))
         admitted = partial(self._admitted, Admission(self.kept))
-        return map(admitted, workload.missing(lambda key: core.pod(key) is not None))
+        return (
+            self._with_claims(admitted(manifest), workload)
+            for manifest in workload.missing(lambda key: core.pod(key) is not None)
+        )
+
+    def _with_claims(self, pod: Pod, workload: Workload) -> Pod:
+        for name, demand in workload.claim_templates.items():
+            self._core.controllers.make_claim(f"{pod.namespace}/{name}-{pod.name}", demand)
+        return pod
 
     def daemons(self, daemon_set: Workload, node_name: str = "") -> dict[str, Pod]:
         """Its pod for each node that is to run one, or for just this node."""

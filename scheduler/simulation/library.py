@@ -14,8 +14,10 @@ from scheduler.config.load import Config, load_config, parse_config
 from scheduler.engine.reports import Preempted, Report, Scheduled
 from scheduler.framework import extension
 from scheduler.framework.plugin import Notice
+from scheduler.manifests.reading import made_up_uid
 from scheduler.manifests.sources import Item, from_objects, from_paths
 from scheduler.objects.pod import Pod
+from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.core import Core
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.verdicts import Verdict, verdicts
@@ -153,7 +155,10 @@ class Simulation:
 
     def _check(self, given: object, node_name: str) -> list[Verdict]:
         pod = self._pod(given) if isinstance(given, str) else self._sole_pod(given)
-        return verdicts(self._core.profile_of(pod), pod, node_name)
+        cluster = self._core.cluster
+        with cluster.journal.trial():
+            pod = Controllers(cluster, cluster.put).provide(pod)
+            return verdicts(self._core.profile_of(pod), pod, node_name)
 
     def _sole_pod(self, given: object) -> Pod:
         batch = self._intake.read(from_objects([given]))
@@ -162,7 +167,7 @@ class Simulation:
             raise InputError("\n".join(batch.errors) or "expected one Pod")
         # As if it had been added, which would replace a pod of its name.
         old = self._core.pod(pods[0].key)
-        return replace(pods[0], uid=old.uid if old else "")
+        return replace(pods[0], uid=old.uid if old else made_up_uid("Pod", pods[0].key))
 
     def schedule(self, *objects: object) -> Outcome:
         """Add these objects, and then place every pending pod, preempting where it may."""

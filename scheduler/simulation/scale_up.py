@@ -1,17 +1,20 @@
 """How many nodes like a template the pending pods need. It packs first-fit, largest first."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count, pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from scheduler.engine.reports import Report, Scheduled
 from scheduler.manifests.workloads import Workload
+from scheduler.objects.devices import RESOURCE_SLICES, ResourceSlice
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import NodeAffinity, repels
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import selects
+from scheduler.objects.storage import CSI_NODES, CsiNode
 from scheduler.simulation.core import Core
 from scheduler.simulation.findings import ScaleUp, Unhelped
 from scheduler.simulation.intake import Intake
@@ -35,9 +38,29 @@ def _lines(units: list[list[Pod]]) -> list[list[list[Pod]]]:
     return list(lines.values())
 
 
+def _drivers(node: Node, objects: Iterable[object]) -> list[CsiNode | ResourceSlice]:
+    """What the node's storage and device drivers publish."""
+    return [
+        each
+        for each in objects
+        if (isinstance(each, CsiNode) and each.name == node.name)
+        or (isinstance(each, ResourceSlice) and each.node_name == node.name)
+    ]
+
+
+class Template(NamedTuple):
+    node: Node
+    # The other objects in its file, such as its ResourceSlices.
+    objects: list[object]
+
+
 class Grower:
-    def __init__(self, core: Core, intake: Intake, template: Node) -> None:
-        self._core, self._intake, self._template = core, intake, template
+    def __init__(self, core: Core, intake: Intake, template: Template) -> None:
+        self._core, self._intake, self._template = core, intake, template.node
+        # The template may be a copy of a node whose drivers are in the cluster.
+        objects = core.cluster.objects
+        there = [*objects(CSI_NODES).values(), *objects(RESOURCE_SLICES).values()]
+        self._drivers = _drivers(template.node, template.objects) or _drivers(template.node, there)
         self._added = self._placed = 0
         # By UID, the pods that join the queue once that one is placed.
         self._followers: dict[str, list[Pod]] = {}
@@ -134,11 +157,18 @@ class Grower:
         core, template = self._core, self._template
         names = (f"{template.name}-{n}" for n in count(added + 1))
         name = next(each for each in names if each not in core.cluster.nodes)
-        labels = template.labels | {_HOSTNAME: name}
+        labels = {key: name if x == template.name else x for key, x in template.labels.items()}
+        labels[_HOSTNAME] = name
         # The template may be a copy of a node that is cordoned or unwell.
         taints = tuple(x for x in template.taints if not x.key.startswith("node.kubernetes.io/"))
         node = replace(template, name=name, labels=labels, taints=taints, unschedulable=False)
         core.put(NODES, name, node)
+        for each in self._drivers:
+            if isinstance(each, CsiNode):
+                core.put(CSI_NODES, name, replace(each, name=name))
+            else:
+                own = {"name": f"{name}-{each.name}", "pool": f"{name}-{each.pool}"}
+                core.put(RESOURCE_SLICES, own["name"], replace(each, node_name=name, **own))
         daemons = [pod for x in self._daemon_sets for pod in self._intake.daemons(x, name).values()]
         daemons += [
             _unpinned(pod, name)

@@ -26,7 +26,7 @@ from scheduler.simulation.findings import (
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.moving import Mover, unowned
 from scheduler.simulation.scale_down import scale_down
-from scheduler.simulation.scale_up import Grower
+from scheduler.simulation.scale_up import Grower, Template
 from scheduler.simulation.sections import counted, listed
 
 _Loads = dict[str, tuple[Amounts, Amounts]]
@@ -64,7 +64,7 @@ class Simulator:
         self.core.hear_reports()
         return arrived
 
-    def template(self, path: Path) -> Node:
+    def template(self, path: Path) -> Template:
         batch = self.intake.read(from_paths([path]))
         nodes: list[Node] = [value for kind, _, value in batch.objects if kind is NODES]
         if batch.errors:
@@ -72,9 +72,9 @@ class Simulator:
         if len(nodes) != 1:
             raise ConfigError(str(path), f"has {len(nodes)} Nodes; a template is one")
         self.findings.warnings += batch.warnings
-        return nodes[0]
+        return Template(nodes[0], [value for _, _, value in batch.objects])
 
-    def run(self, drains: Sequence[str], template: Node | None, shrink: bool) -> Findings:
+    def run(self, drains: Sequence[str], template: Template | None, shrink: bool) -> Findings:
         core, findings, mover = self.core, self.findings, Mover(self.core, self.intake)
         drains, before = list(dict.fromkeys(drains)), self._loads()
         for name in drains:

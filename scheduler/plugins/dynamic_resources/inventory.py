@@ -1,9 +1,8 @@
-"""Every device that can be allocated, as a row: where it is, whether it is taken, what it matches."""
+"""Every device as a row: where it is, whether it is taken, and which selectors it matches."""
 
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 from enum import IntEnum
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import Follower, Mask, Table
+from scheduler.cluster.table import Mask, Table
 from scheduler.objects.devices import RESOURCE_SLICES, Device, ResourceSlice, Traits
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS, DeviceId
 from scheduler.objects.selectors import NodeSelector
@@ -66,8 +65,8 @@ class _Verdicts:
 class Inventory:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._slices = Follower(partial(cluster.store.table, RESOURCE_SLICES))
-        self._claims = Follower(partial(cluster.store.table, RESOURCE_CLAIMS))
+        self._slices = cluster.store.follower(RESOURCE_SLICES)
+        self._claims = cluster.store.follower(RESOURCE_CLAIMS)
         self.devices: Table[Stock] = Table()
         self.taken: Mask = np.zeros(0, np.bool_)
         # How many claims have each device. Two is another scheduler's doing.
@@ -164,7 +163,7 @@ class Inventory:
         return totals[:-1]
 
     def near(self, node_row: int) -> list[int]:
-        """The rows of the devices that a node can reach: its own first, each in its slice's order."""
+        """The rows of the devices that a node can reach: its own first, in their slices' order."""
         self._locate()
         places: list[Place] = [self._cluster.nodes[node_row].name]
         places += (place for place, (_, reached) in self._networks.items() if reached[node_row])
@@ -189,7 +188,8 @@ class Inventory:
         self, expression: str, wanted: Mask, afford: Callable[[int], bool]
     ) -> NDArray[np.int8]:
         """Each device's Verdict. Those wanted are judged, for as long as that can be afforded."""
-        known = self._verdicts[expression] = self._verdicts.pop(expression, None) or _Verdicts()
+        known = self._verdicts.setdefault(expression, _Verdicts())
+        self._verdicts.move_to_end(expression)
         if len(self._verdicts) > _MOST_EXPRESSIONS:
             self._verdicts.popitem(last=False)
         if known.version != self.devices.version:

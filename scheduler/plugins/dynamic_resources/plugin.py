@@ -190,7 +190,7 @@ class DynamicResources(Booker):
     def _confines(self, claim: ResourceClaim) -> bool:
         nodes, selector = (
             self.cluster.nodes.all(),
-            claim.allocation and claim.allocation.node_selector,
+            claim.allocation.node_selector if claim.allocation else None,
         )
         return bool((nodes.flags(columns.present) & ~columns.allowed_by(nodes, selector)).any())
 

@@ -17,6 +17,7 @@ from scheduler.framework.plugin import (
     Remedy,
     Scorer,
 )
+from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.quantity import SATURATED, format_amount
@@ -129,7 +130,12 @@ class NodeResourcesFit(Filter, Scorer):
             return ""
         detail = ", and for ".join(shortfalls) or " and ".join(asked) + " together"
         which = "" if nodes.size == self.cluster.node_count else " that the pod may use"
-        return f"No node{which} is large enough: the pod asks for {detail}."
+        classes = self.cluster.objects(DEVICE_CLASSES)
+        alpha = any(
+            each.extended_resource_name in pod.requests.amounts for each in classes.values()
+        )
+        note = " tenure does not support extendedResourceName in a DeviceClass." * alpha
+        return f"No node{which} is large enough: the pod asks for {detail}.{note}"
 
     def score(self, pod: Pod, nodes: View) -> Ints:
         return self._scores(pod.requests.scored_arriving, nodes)

@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 
 from scheduler.cluster.state import Cluster, Load
-from scheduler.cluster.table import Follower, Mask, Rows
+from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Filter, Misfit, Remedy
 from scheduler.objects.node import Node
@@ -40,9 +40,7 @@ class NodeVolumeLimits(Filter):
 
     def __init__(self, args: Args, cluster: Cluster) -> None:
         super().__init__(args, cluster)
-        self._followers = {
-            kind: Follower(partial(cluster.store.table, kind)) for kind in self.reads
-        }
+        self._followers = {kind: cluster.store.follower(kind) for kind in self.reads}
         # By node.
         self._attachments: dict[str, list[Attachment]] = {}
         # By the volume's name: the nodes that it is attached to, and the keys of its claims.
@@ -55,7 +53,7 @@ class NodeVolumeLimits(Filter):
         if bound := objects(VOLUMES).get(claim.volume_name):
             return bound.handle
         found = objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
-        return found and (MIGRATED.get(found.provisioner, found.provisioner), claim.key)
+        return (MIGRATED.get(found.provisioner, found.provisioner), claim.key) if found else None
 
     def _handles(self, pods: Iterable[Pod], driver: str) -> set[Handle]:
         every = (self._handle(volume) for pod in pods for volume in pod.volumes)

@@ -47,7 +47,7 @@ class VolumeRestrictions(Filter):
             return None
         users = {uid: user for key in exclusive for uid, user in cluster.users.get(key, {}).items()}
         clashing = partial(_clashing, disks)
-        rows = cluster.rows_of(clashing) if disks else []
+        rows = cluster.rows_of(clashing) if disks else np.zeros(0, np.int64)
         standing = np.bincount(rows, minlength=len(cluster.nodes.items))
 
         def in_use(node: Node) -> Remedy:
