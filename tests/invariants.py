@@ -43,3 +43,20 @@ def validate(engine):
     assert len(engine._launches._launches) == states[State.WAITING]
     assert engine._launches.waiting.keys() <= engine._launches._launches.keys()
     assert engine._launches._reserved.keys() <= entries.keys()
+    _validate_bookings(engine)
+
+
+def _validate_bookings(engine):
+    cluster, preparations = engine.cluster, engine.preparations
+    store, jobs = cluster.store, preparations.jobs
+    assert preparations._due.keys() <= jobs.keys() <= engine._launches._launches.keys()
+    watching = {(name, uid) for name, uids in preparations._watchers.items() for uid in uids}
+    assert watching == {(name, uid) for uid, job in jobs.items() for name in job.watched}
+    # Only a pod that is being prepared, or a patch that may land, keeps anything from others.
+    booked = {pod.uid: pod.bookings for pod in cluster.pods if pod.bookings}
+    assert booked.keys() <= engine._launches._launches.keys()
+    assert booked == {k: v for k, v in store._by_holder.items() if k not in preparations._sent}
+    held = {each[:2] for bookings in store._by_holder.values() for each in bookings}
+    assert store._booked.keys() == store._hidden.keys() == held
+    users = {(key, uid) for key, uids in cluster.users.items() for uid in uids}
+    assert users == {(x.claim, pod.uid) for pod in cluster.pods for x in pod.volumes if x.claim}

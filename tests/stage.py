@@ -9,6 +9,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Mapping
+from functools import reduce
 from itertools import count
 from typing import Any
 
@@ -26,6 +27,7 @@ from scheduler.engine.commands import (
 from scheduler.engine.engine import Engine
 from scheduler.engine.ledger import Backoff
 from scheduler.engine.reports import Failed, Fault, Report
+from scheduler.framework.booking import Patch
 from scheduler.objects.meta import Kind, rfc3339
 
 Manifest = dict[str, Any]
@@ -33,6 +35,14 @@ Manifest = dict[str, Any]
 # 2030-01-01T00:00:00Z
 START = 1893456000
 _MOST_STEPS = 100_000
+
+
+def _merge(manifest: Manifest, patch: Manifest) -> None:
+    for name, value in patch.items():
+        if isinstance(value, dict):
+            _merge(manifest.setdefault(name, {}), value)
+        else:
+            manifest[name] = value
 
 
 class Stage:
@@ -147,6 +157,8 @@ class Stage:
     def apply(self, command: Command) -> Result:
         if isinstance(command, SetGroupStatus):
             return self._set_group_status(command)
+        if isinstance(command, Patch):
+            return self._patch(command)
         key = self.key(command.pod.name, command.pod.namespace)
         pod = self.objects.get(("Pod", key))
         if pod is None or pod["metadata"]["uid"] != command.pod.uid:
@@ -180,6 +192,22 @@ class Stage:
         counts = {name: getattr(status, name) for name in ("running", "succeeded", "failed")}
         started = rfc3339(status.started_at) if status.started_at < math.inf else None
         manifest["status"] = {"phase": status.phase, "scheduleStartTime": started, **counts}
+        self._publish(manifest)
+        return Result(Outcome.DONE)
+
+    def _patch(self, patch: Patch) -> Result:
+        namespace, _, name = patch.key.rpartition("/")
+        manifest = self.objects.get((patch.kind.name, self.key(name, namespace)))
+        if not manifest or manifest["metadata"]["resourceVersion"] != patch.value.resource_version:
+            return Result(Outcome.STALE)
+        body = json.loads(json.dumps(patch.body))
+        if isinstance(body, dict):
+            _merge(manifest, body)
+        else:
+            for step in body:
+                *parents, last = step["path"].split("/")[1:]
+                part = reduce(lambda outer, name: outer.setdefault(name, {}), parents, manifest)
+                part[last] = step["value"]
         self._publish(manifest)
         return Result(Outcome.DONE)
 

@@ -52,6 +52,9 @@ class Cycles:
             plan = yield from self.plan(muster, ledger.clock.now)
             if muster.gang and isinstance(plan, Rejection):
                 self._gangs.failed(entries, plan)
+            elif muster.rejection:
+                pods = [each.pod for each in entries]
+                plan = muster.rejection.giving_back(entry.profile, pods, (), ledger.clock.now)
         except Exception as error:
             # One pod that trips a fault must not stop the rest.
             message = str(error) if isinstance(error, PluginError) else f"Internal error: {error!r}"

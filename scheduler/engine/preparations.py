@@ -199,7 +199,8 @@ class Preparations:
         ledger.clock.at(now + DOUBT, self._settled, name)
         if result.outcome is Outcome.DONE and job:
             job.landed.add((name, patch.subresource))
-        elif result.outcome in (Outcome.DEFERRED, Outcome.UNKNOWN):
+        elif result.outcome in (Outcome.DEFERRED, Outcome.UNKNOWN, Outcome.STALE):
+            # A conflict is mostly settled by a new version first, but a webhook's brings none.
             sent.errors += 1
             sent.in_doubt |= result.outcome is Outcome.UNKNOWN
             delay = max(result.retry_after, ledger.backoff.after(sent.errors))

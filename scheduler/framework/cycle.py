@@ -86,13 +86,15 @@ class Rejection(NamedTuple):
     def giving_back(
         self, profile: Profile, pods: Sequence[Pod], reasons: Collection[str], now: float
     ) -> "Rejection":
+        if not any(pod.resource_claims for pod in pods):
+            return self
+        # Also with nothing to give back yet, since a patch of an earlier attempt may still land.
+        watchful = self._replace(also_woken_by=self.also_woken_by.union(profile.bookers))
         patches = tuple(x for plugin in profile.bookers for x in plugin.give_back(pods, reasons))
         if not patches:
-            return self
-        return self.saying(messages.GIVING_BACK)._replace(
-            returns=patches,
-            retry_at=min(self.retry_at, now + _RETURN_AGAIN),
-            also_woken_by=self.also_woken_by.union(profile.bookers),
+            return watchful
+        return watchful.saying(messages.GIVING_BACK)._replace(
+            returns=patches, retry_at=min(self.retry_at, now + _RETURN_AGAIN)
         )
 
     def saying(self, words: str) -> "Rejection":

@@ -4,6 +4,7 @@ from tests.rig.api import Api, ApiError
 from tests.rig.binaries import binary
 from tests.rig.control_plane import ControlPlane
 from tests.rig.kubelets import SLOW_TO_STOP, Kubelets, runs_for
+from tests.rig.provisioner import Provisioner
 from tests.rig.proxy import Proxy
 from tests.rig.schedulers import KubeScheduler, Tenure
 from tests.rig.waiting import eventually, never
@@ -15,6 +16,7 @@ __all__ = [
     "ControlPlane",
     "KubeScheduler",
     "Kubelets",
+    "Provisioner",
     "Proxy",
     "Tenure",
     "binary",

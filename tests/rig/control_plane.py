@@ -16,6 +16,7 @@ from tests.rig.process import Process, environment, free_port, scratch
 CONTROLLERS = [
     "deployment",
     "disruption",
+    "ephemeral-volume",
     "garbagecollector",
     "job",
     "namespace",
@@ -24,15 +25,17 @@ CONTROLLERS = [
     "pvc-protection",
     "replicaset",
     "resource-claim-controller",
-    "serviceaccount",
 ]
 
 
 class ControlPlane:
-    """A cluster without nodes, up for the length of a `with` block."""
+    """A cluster without nodes, up for the length of a `with` block.
+
+    `controllers` is true for all of the above, or else their names.
+    """
 
     def __init__(self, *, controllers=False, apiserver_flags=()):
-        self._controllers = controllers
+        self._controllers = CONTROLLERS if controllers is True else controllers
         self._apiserver_flags = apiserver_flags
         self.token = secrets.token_hex()
 
@@ -144,12 +147,12 @@ class ControlPlane:
         manager = self._start(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(CONTROLLERS)}",
+            f"--controllers={','.join(self._controllers)},serviceaccount",
             f"--flex-volume-plugin-dir={self.folder / 'flex'}",
             "--leader-elect=false",
             "--secure-port=0",
-            "--kube-api-qps=500",
-            "--kube-api-burst=500",
+            "--kube-api-qps=5000",
+            "--kube-api-burst=5000",
         )
         manager.wait_until(lambda: self.api.get("ServiceAccount", "default"))
 
