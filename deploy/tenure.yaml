@@ -82,7 +82,20 @@ rules:
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRD is there, so that it can be installed at any time.
   - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+  - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
+  - verbs: [list, watch]
+    apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  - verbs: [list, watch]
+    apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices, deviceclasses]
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
+  - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
+  - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
+  # To add the finalizer to a claim whose opaque parameters a patch would reformat.
+  - {verbs: [get, update], apiGroups: [resource.k8s.io], resources: [resourceclaims]}
+  # No request goes there. From Kubernetes 1.36, writing a claim's allocation is checked against it.
+  - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims/binding]}
   - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}

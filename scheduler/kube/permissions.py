@@ -10,11 +10,15 @@ from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 
-_PATCHED: dict[Kind[Any], tuple[str, ...]] = {
-    POD_GROUPS: ("/status",),
-    VOLUMES: ("",),
-    VOLUME_CLAIMS: ("",),
-    RESOURCE_CLAIMS: ("", "/status"),
+# Each a verb and a subresource.
+_WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
+    POD_GROUPS: (("patch", "/status"),),
+    VOLUMES: (("patch", ""),),
+    VOLUME_CLAIMS: (("patch", ""),),
+    RESOURCE_CLAIMS: (
+        *((verb, "") for verb in ("patch", "get", "update")),
+        *(("patch", part) for part in ("/status", "/binding")),
+    ),
 }
 
 
@@ -49,9 +53,9 @@ def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[
         Permission("patch", "events.k8s.io", "events"),
     ]
     permissions += [
-        Permission("patch", kind.group, kind.plural + part)
+        Permission(verb, kind.group, kind.plural + part)
         for kind in kinds
-        for part in _PATCHED.get(kind, ())
+        for verb, part in _WRITTEN.get(kind, ())
     ]
     if lease:
         permissions += [

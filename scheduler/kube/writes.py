@@ -15,8 +15,10 @@ from scheduler.engine.commands import (
 )
 from scheduler.framework.booking import Patch
 from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply, quote
+from scheduler.kube.finalizers import add_finalizer
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod_group import POD_GROUPS
+from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 
 _STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -70,14 +72,19 @@ async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:
         body = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": version}}
     else:
         body = [{"op": "add", "path": "/metadata/resourceVersion", "value": version}, *body]
-    return await client.request(
+    path = "/".join(filter(None, (patch.kind.path(namespace), quote(name), patch.subresource)))
+    reply = await client.request(
         "PATCH",
-        "/".join(filter(None, (patch.kind.path(namespace), quote(name), patch.subresource))),
+        path,
         body,
         content_type=f"application/{'merge' if isinstance(body, dict) else 'json'}-patch+json",
         accept=METADATA_ONLY,
         timeout=server_timeout,
     )
+    if reply.status == 422 and patch.kind is RESOURCE_CLAIMS and not patch.subresource:
+        finalizer = patch.value.finalizers[-1]
+        return await add_finalizer(client, path, version, finalizer, server_timeout)
+    return reply
 
 
 def _status(command: SetStatus) -> dict[str, object]:

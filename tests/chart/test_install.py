@@ -4,7 +4,20 @@ import re
 
 import pytest
 
-from tests.builders import gang, node, pod, pod_group
+from tests.builders import (
+    claims,
+    device_class,
+    gang,
+    mounts,
+    node,
+    pod,
+    pod_group,
+    resource_claim,
+    resource_slice,
+    storage_class,
+    volume,
+    volume_claim,
+)
 from tests.rig import ApiError, Proxy, eventually, never
 from tests.rig.chart import CHART, HelmError, helm, render
 
@@ -12,6 +25,7 @@ OPTIONS = ("admissionPolicy", "examplePriorityClasses", "grafanaDashboard", "net
 EVERYTHING = {option: {"enabled": True} for option in OPTIONS}
 RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
 OURS = "app.kubernetes.io/name=tenure,app.kubernetes.io/instance=tenure"
+OPAQUE = {"opaque": {"driver": "gpu.example.com", "parameters": {"sent with": "spaces"}}}
 VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete", "WATCH": "watch"}
 PATH = re.compile(
     r"/(?:api|apis/([^/]+))/v1(?:alpha1)?(?:/namespaces/[^/]+)?/(\w+)(/[^/]+)?(/\w+)?"
@@ -116,8 +130,17 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         assert eventually(lambda: api.node_of("urgent")) == "n1"
         api.create(*gang("g", 2))
         eventually(lambda: api.get("PodGroup", "g").get("status"))
+        api.create(storage_class("local"), volume("v", "local"), volume_claim("found", "local"))
+        api.create(storage_class("made", "disk"), volume_claim("made", "made"))
+        api.create(
+            device_class(), resource_slice("gpus", 1), resource_claim("gpu", config=[OPAQUE])
+        )
+        eventually(lambda: api.get("PersistentVolume", "v")["status"]["phase"] == "Available")
+        api.create(pod("user", volumes=mounts("found", "made"), resourceClaims=claims("gpu")))
+        eventually(lambda: api.get("ResourceClaim", "gpu")["status"])
         assert scheduler.stop() == 0
 
     assert api.get("Lease", "tenure", "tenure")
     assert [each for each in proxy.requests if each.code == 403] == []
-    assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted
+    implied = {("patch", "resource.k8s.io", "resourceclaims/binding")}
+    assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted - implied

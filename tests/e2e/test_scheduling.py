@@ -1,6 +1,6 @@
 """Which pods tenure takes, and what it tells them."""
 
-from tests.builders import node, pod
+from tests.builders import mounts, node, pod
 from tests.rig import eventually, never
 
 NO_VICTIMS = "Evicting pods of lower priority would not make room."
@@ -64,17 +64,11 @@ def test_a_gated_pod_is_left_alone_until_its_last_gate_goes(api, tenure, see):
     assert see.node_of("gated") == "n1"
 
 
-def test_a_pod_with_an_unsupported_constraint_waits_and_is_told_the_field(api, tenure, see, minor):
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    api.create(node("n1"), pod("claiming", resourceClaims=claims), pod("plain"))
+def test_a_pod_whose_claim_is_missing_waits_and_is_told_which(api, tenure, see):
+    api.create(node("n1"), pod("claiming", volumes=mounts("data")), pod("plain"))
     tenure()
 
-    if minor < 34:  # The server drops the field, which leaves an ordinary pod.
-        assert "resourceClaims" not in api.get("Pod", "claiming")["spec"]
-        assert see.node_of("claiming") == "n1"
-    else:
-        refusal = "0/1 nodes are available: tenure does not support spec.resourceClaims."
-        see.waits("claiming", refusal)
+    see.waits("claiming", '0/1 nodes are available: persistentvolumeclaim "data" not found.')
     assert see.node_of("plain") == "n1"
 
 
