@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceCapacity
+from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceCapacity, DeviceFields
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
 from scheduler.objects.node import NODES
@@ -30,6 +30,7 @@ from scheduler.objects.resource_claims import (
     DeviceClaim,
     DeviceRequest,
     Request,
+    Result,
 )
 from scheduler.objects.selectors import (
     LabelSelector,
@@ -194,7 +195,9 @@ CLOSED = {
     *(DeviceClaim, Request, DeviceRequest, Constraint),
 }
 # Real fields whose names are close to one that is read.
-LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules"}
+LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules", "bindingFailureConditions"}
+# These have real fields with the names of a pod's.
+LIKE_A_POD = (DeviceFields, Result)
 
 SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

@@ -60,9 +60,9 @@ def suspicion(struct: type, name: str) -> str:
     known = [each.lower() for each in _fields(struct)]
     if name in shapes.LOOKALIKES or name in ("kind", "apiVersion"):
         return ""
-    if name in _OF_A_POD:
+    if name in _OF_A_POD and struct not in shapes.LIKE_A_POD:
         return f"the field {quoted(name)} has no effect here; it belongs in a pod's spec"
-    if name in ("requests", "limits"):
+    if name in ("requests", "limits") and "requests" not in known:
         return f"the field {quoted(name)} has no effect here; it belongs under resources"
     if struct is PodSpec and name in _fields(PodSpec)["affinity"].cls.__struct_encode_fields__:  # type: ignore[attr-defined]
         return f"the field {quoted(name)} has no effect here; it belongs under affinity"

@@ -59,7 +59,7 @@ class DeviceCapacity(Fields, frozen=True):
     value: str = "0"
 
 
-class _Device(Fields, frozen=True):
+class DeviceFields(Fields, frozen=True):
     name: str = ""
     attributes: dict[str, _Attribute] = {}
     capacity: dict[str, DeviceCapacity] = {}
@@ -70,7 +70,9 @@ class _Device(Fields, frozen=True):
     binding_conditions: Any = None
 
 
-_ALPHA = list(zip(_Device.__struct_fields__, _Device.__struct_encode_fields__, strict=True))[3:]
+_ALPHA = list(
+    zip(DeviceFields.__struct_fields__, DeviceFields.__struct_encode_fields__, strict=True)
+)[3:]
 
 
 class _Pool(Fields, frozen=True):
@@ -86,7 +88,7 @@ class _SliceSpec(Fields, frozen=True):
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
     per_device_node_selection: bool = False
-    devices: tuple[_Device, ...] | None = None
+    devices: tuple[DeviceFields, ...] | None = None
 
 
 class _SliceFields(Fields, frozen=True):
@@ -94,7 +96,7 @@ class _SliceFields(Fields, frozen=True):
     spec: _SliceSpec = _SliceSpec()
 
 
-def _device(given: _Device, spec: _SliceSpec) -> Device:
+def _device(given: DeviceFields, spec: _SliceSpec) -> Device:
     def qualified(name: str) -> str:
         return name if "/" in name else f"{spec.driver}/{name}"
 

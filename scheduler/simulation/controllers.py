@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.cluster.state import Cluster
+from scheduler.manifests.reading import made_up_uid
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
@@ -14,6 +15,8 @@ from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, equaliti
 from scheduler.objects.storage import CSI_NODES, STORAGE_CLASSES, StorageClass
 from scheduler.objects.volume_sources import MIGRATED
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, ClaimRef, Demand, Volume, VolumeClaim
+from scheduler.plugins.volumes.matching import match
+from scheduler.plugins.volumes.reach import NONE
 
 _ZONE = "topology.kubernetes.io/zone"
 
@@ -21,6 +24,10 @@ _ZONE = "topology.kubernetes.io/zone"
 def _default_class(classes: dict[str, StorageClass]) -> str | None:
     defaults = [(-x.default_since, x.name) for x in classes.values() if x.default_since is not None]
     return min(defaults)[1] if defaults else None
+
+
+def _new_uid(key: str) -> str:
+    return made_up_uid(VOLUME_CLAIMS.name, key)
 
 
 class Controllers:
@@ -37,14 +44,16 @@ class Controllers:
         """Unless there is one."""
         if key not in self._cluster.objects(VOLUME_CLAIMS):
             namespace, _, name = key.partition("/")
-            claim = VolumeClaim(namespace, name, key, demand, owner=owner)
+            claim = VolumeClaim(namespace, name, _new_uid(key), demand, owner=owner)
             self._put(VOLUME_CLAIMS, key, self.with_class(claim))
 
     def provide(self, pod: Pod) -> Pod:
-        """Make the claims for which a pending pod has templates."""
+        """Make the claims for which a pending pod has templates, and bind what needs no node."""
         for volume in pod.volumes:
             if volume.template:
                 self.make_claim(volume.claim, volume.template, pod.uid)
+            if claim := self._cluster.objects(VOLUME_CLAIMS).get(volume.claim):
+                self._bind_at_once(claim)
         entries, objects = list(pod.resource_claims), self._cluster.objects
         for i, entry in enumerate(entries):
             made = objects(RESOURCE_CLAIMS).get(f"{pod.namespace}/{entry.name}")
@@ -55,6 +64,23 @@ class Controllers:
                 self._put(RESOURCE_CLAIMS, claim.key, claim)
                 entries[i] = replace(entry, name=name)
         return replace(pod, resource_claims=tuple(entries))
+
+    def _bind_at_once(self, claim: VolumeClaim) -> None:
+        """Not a claim from a server: there the controllers have had their chance."""
+        found = self._cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+        if claim.volume_name or claim.uid != _new_uid(claim.key) or (found and found.waits_for_pod):
+            return
+        rows = match(self._cluster, [claim])[0]
+        if (rows != NONE).any():
+            volume = self._cluster.store.table(VOLUMES)[rows[rows != NONE][0]]
+            self._join(claim, volume)
+        elif found and found.provisioner:
+            self._join(claim, self._provision(claim, None))
+
+    def _join(self, claim: VolumeClaim, volume: Volume) -> None:
+        reference = ClaimRef(claim.namespace, claim.name, claim.uid)
+        self._put(VOLUMES, volume.name, replace(volume, claim_ref=reference))
+        self._put(VOLUME_CLAIMS, claim.key, replace(claim, volume_name=volume.name, bound=True))
 
     def clean_up(self, pod: Pod) -> None:
         """After a pod has gone. A generated ResourceClaim stays, in case it is made again."""
@@ -84,28 +110,18 @@ class Controllers:
                     claim = self._cluster.store.seen(VOLUME_CLAIMS, key)
                     if claim and not claim.bound and (node := self._cluster.node(pod.node_name)):
                         volume = value if kind is VOLUMES else self._provision(claim, node)
-                        done = replace(claim, volume_name=volume.name, bound=True)
-                        self._put(VOLUME_CLAIMS, key, done)
+                        self._join(claim, volume)
                         bound = True
         return bound
 
-    def _provision(self, claim: VolumeClaim, node: Node) -> Volume:
-        """It is tied to the labels that its driver names on the node, or else to the zone."""
-        provisioner = self._cluster.objects(STORAGE_CLASSES)[
-            claim.demand.class_name or ""
-        ].provisioner
-        driver, drivers = (
-            MIGRATED.get(provisioner, provisioner),
-            self._cluster.objects(CSI_NODES).get(node.name),
-        )
-        keys = drivers.topology_keys.get(driver, [_ZONE]) if drivers else [_ZONE]
-        labels = equalities({key: node.labels[key] for key in keys if key in node.labels})
-        volume = Volume(
-            f"pvc-{claim.namespace}-{claim.name}",
-            claim.demand,
-            nodes=NodeSelector((NodeSelectorTerm(labels),)) if labels else None,
-            handle=(driver, claim.key),
-            claim_ref=ClaimRef(claim.namespace, claim.name, claim.uid),
-        )
-        self._put(VOLUMES, volume.name, volume)
-        return volume
+    def _provision(self, claim: VolumeClaim, node: Node | None) -> Volume:
+        """For a node, it is tied to the labels that its driver names there, or else to the zone."""
+        found = self._cluster.objects(STORAGE_CLASSES)[claim.demand.class_name or ""]
+        driver, nodes = MIGRATED.get(found.provisioner, found.provisioner), found.nodes
+        if node:
+            drivers = self._cluster.objects(CSI_NODES).get(node.name)
+            keys = drivers.topology_keys.get(driver, [_ZONE]) if drivers else [_ZONE]
+            labels = equalities({key: node.labels[key] for key in keys if key in node.labels})
+            nodes = NodeSelector((NodeSelectorTerm(labels),)) if labels else nodes
+        name = f"pvc-{claim.namespace}-{claim.name}"
+        return Volume(name, claim.demand, nodes=nodes, handle=(driver, claim.key))

@@ -86,9 +86,8 @@ clientConnection: {burst: 5, acceptContentTypes: ""}
 profiles:
 - percentageOfNodesToScore: 0
   plugins:
-    score: {enabled: [{name: NodeAffinity}, {name: VolumeBinding}]}
     filter: {disabled: [{name: VolumeZone}, {name: EBSLimits}]}
-  pluginConfig: [{name: VolumeBinding, args: {bindTimeoutSeconds: 5}}]
+  pluginConfig: [{name: VolumeBinding, args: {shape: [{utilization: 0, score: 0}]}}]
 """)
     assert (
         config.notes[0] == "config.yaml: parallelism: has no effect; all nodes are judged at once"
@@ -98,8 +97,7 @@ profiles:
         "clientConnection.burst",
         "profiles[0].percentageOfNodesToScore",
         "profiles[0].plugins.filter.disabled[1]",
-        "profiles[0].plugins.score.enabled[1]",
-        "profiles[0].pluginConfig[0]",
+        "profiles[0].pluginConfig[0].args.shape",
     ]
 
 

@@ -5,7 +5,27 @@ import os
 import subprocess
 import sys
 
-from tests.builders import container, disruption_budget, node, pod, priority_class
+from tests.builders import (
+    HOSTNAME,
+    claim_template,
+    claims,
+    container,
+    csi_node,
+    device,
+    device_class,
+    disruption_budget,
+    mounts,
+    node,
+    on_nodes,
+    pod,
+    priority_class,
+    resource_claim,
+    resource_slice,
+    storage_class,
+    volume,
+    volume_claim,
+    wanted,
+)
 from tests.manifests.reader import run, simulate, workload
 from tests.rig import eventually
 
@@ -69,6 +89,42 @@ def test_a_snapshot_holds_no_secret_and_simulates_as_the_cluster_does(api, contr
         label = ("label", "--local", "-f", "-", "seen=yes", "-o", "json")
         through_kubectl = control_plane.kubectl(*label, stdin=result.stdout)
         assert simulate("-", stdin=through_kubectl) == live
+
+
+def test_volumes_and_devices_survive_a_snapshot_without_their_drivers_parameters(
+    api, control_plane, minor
+):
+    csi = {"driver": "disk", "volumeHandle": "h", "volumeAttributes": {"key": SECRET}}
+    csi["nodePublishSecretRef"] = {"name": SECRET, "namespace": "default"}
+    api.create(node("n1"), node("n2"), node("n3"), csi_node("n1", 0), csi_node("n2", 0))
+    api.create(storage_class("made", "disk", parameters={"key": SECRET}))
+    api.create(volume("v", nodes=on_nodes(HOSTNAME, "n3"), csi=csi, mountOptions=[SECRET]))
+    eventually(lambda: api.get("PersistentVolume", "v")["status"]["phase"] == "Available")
+    api.create(volume_claim("old"), volume_claim("new", "made"))
+    api.create(*(pod(name, volumes=mounts(name)) for name in ("old", "new")))
+    expected = {"old": "n3", "new": "n3"}
+    if minor >= 34:
+        config = [{"opaque": {"driver": "gpu.example.com", "parameters": {"key": SECRET}}}]
+        large = wanted(1, 'device.capacity["gpu.example.com"].memory == quantity("80Gi")')
+        gpus = [device(f"gpu-{i}", capacity={"memory": "80Gi"}) for i in range(2)]
+        api.create(device_class(config=config), resource_slice("n2", gpus, node="n2"))
+        api.create(claim_template("gpu", large, config=config), resource_claim("taken"))
+        result = {"request": "r0", "driver": "gpu.example.com", "pool": "n2", "device": "gpu-0"}
+        devices = {"results": [result], "config": [config[0] | {"source": "FromClass"}]}
+        status = {"status": {"allocation": {"devices": devices}}}
+        api.patch("ResourceClaim", "taken", status, subresource="status")
+        api.create(*(pod(name, resourceClaims=claims(templates=["gpu"])) for name in "ab"))
+        eventually(lambda: "resourceClaimStatuses" in api.get("Pod", "b")["status"])
+        expected |= {"a": "n2", "b": None}
+    eventually(lambda: api.get("PersistentVolumeClaim", "old")["status"]["phase"] == "Bound")
+    access = ("--kubeconfig", control_plane.kubeconfig)
+
+    live, result = simulate("--live", *access), run("snapshot", *access)
+
+    assert live["placed"] == expected
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert SECRET not in result.stdout
+    assert simulate("-", stdin=result.stdout) == live
 
 
 def test_missing_permissions_are_named(api, control_plane):

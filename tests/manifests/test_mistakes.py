@@ -4,7 +4,17 @@ import pytest
 import yaml
 
 from scheduler import InputError, Simulation
-from tests.builders import REQUIRED, container, disruption_budget, node, pod
+from tests.builders import (
+    REQUIRED,
+    container,
+    disruption_budget,
+    node,
+    pod,
+    resource_claim,
+    storage_class,
+    volume_claim,
+    wanted,
+)
 from tests.manifests.reader import read, simulate, stored, workload
 
 
@@ -22,6 +32,13 @@ ERRORS = {
     "nodeSelectorTerms: is required": pod("a", affinity=requiring()),
     'did you mean "Always"?': pod("a", initContainers=[container(restartPolicy="always")]),
     'kind: unknown kind "pod"; did you mean "Pod"?': pod("a") | {"kind": "pod"},
+    'did you mean "WaitForFirstConsumer"?': storage_class("a")
+    | {"volumeBindingMode": "WaitForConsumer"},
+    'is not supported; use "resource.k8s.io/v1"': resource_claim("a")
+    | {"apiVersion": "resource.k8s.io/v1beta1"},
+    "requests.storage: '1GB' is not a quantity, such as 500m, 2 or 4Gi": volume_claim(
+        "a", size="1GB"
+    ),
     "apiVersion: expected a string": pod("a") | {"apiVersion": 1},
     "spec: takes minAvailable or maxUnavailable, not both": disruption_budget(
         "a", {}, minAvailable=1, maxUnavailable=1
@@ -35,6 +52,8 @@ ERRORS = {
 }
 WARNINGS = {
     'spec: unknown field "nodeSelecter"; did you mean "nodeSelector"?': pod("a", nodeSelecter={}),
+    'did you mean "storageClassName"?': volume_claim("a", None, storageClass="fast"),
+    'did you mean "selectors"?': resource_claim("a", wanted(selector=[])),
     "it belongs in a pod's spec": workload("Deployment", "a", tolerations=[]),
     "it belongs under affinity": pod("a", nodeAffinity={}),
     "name: an API server takes only a-z, 0-9, - and . here": node("n1 "),

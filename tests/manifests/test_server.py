@@ -274,7 +274,10 @@ def real_fields(schemas, schema, expected):
 
 def test_no_real_field_is_taken_for_a_misspelling(api):
     unread = set()
-    for version in {kind.api_version for kind in shapes.KINDS.values() if not kind.optional}:
+    served = {each["apiVersion"] for each in api.discover().values()}
+    for version in {
+        x.api_version for x in shapes.KINDS.values() if x.api_version in served or not x.optional
+    }:
         root = "apis" if "/" in version else "api"
         schemas = api.request("GET", f"/openapi/v3/{root}/{version}")["components"]["schemas"]
         for name, schema in schemas.items():
