@@ -30,11 +30,13 @@ class Figures:
 def run(workload, scheduler_name, scale, profile, report):
     """Measure once. `report` is told the stage, how much of it is done, and out of what."""
     report("starting", 0, None)
-    with ControlPlane() as plane:
+    with ControlPlane(controllers=workload.controllers) as plane:
         for batch in [*workload.cluster, workload.backlog]:
             manifests = batch.manifests(scale)
             report(f"creating {manifests[0]['kind']}s", 0, None)
             plane.api.create_many(manifests)
+        # The PV controller must have seen every volume before a scheduler may use it.
+        eventually(lambda: _all_available(plane.api), STALL_SECONDS)
         goal = math.ceil(SHARE * len(manifests))
         bindings = Tally(plane.api, "Pod", "spec.nodeName!=")
         events = Tally(plane.api, "Event", "reason=Scheduled")
@@ -69,6 +71,10 @@ def wait(scheduler, tally, goal, report):
         report(done)
         scheduler.wait_until(lambda: len(tally.times) > done, STALL_SECONDS)
         time.sleep(0.02)
+
+
+def _all_available(api):
+    return all(each["status"]["phase"] == "Available" for each in api.list("PersistentVolume"))
 
 
 def _usage(pid):

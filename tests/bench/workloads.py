@@ -4,7 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from tests.builders import HOSTNAME, ZONE, affinity, node, pod, spread, term
+from tests.builders import (
+    HOSTNAME,
+    ZONE,
+    affinity,
+    claims,
+    csi_node,
+    device,
+    device_class,
+    mounts,
+    node,
+    on_nodes,
+    pod,
+    resource_claim,
+    resource_slice,
+    spread,
+    storage_class,
+    term,
+    volume,
+    volume_claim,
+    wanted,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +44,7 @@ class Workload:
     backlog: Batch
     # Where work such as preemption comes before the first Binding, it must be timed too.
     timed_from_start: bool = False
+    controllers: tuple[str, ...] = ()
 
 
 def zoned_node(number):
@@ -50,6 +71,27 @@ def varied_pod(number):
     )
 
 
+def local_volume(number):
+    return volume(f"volume-{number}", "local", nodes=on_nodes(HOSTNAME, f"node-{number}"))
+
+
+def gpus(number):
+    name, shared = f"node-{number}", {"model": MODELS[number % 2], "capacity": {"memory": "80Gi"}}
+    devices = [
+        device(f"gpu-{i}", uuid=f"GPU-{number}-{i}", numa=i // 4, **shared) for i in range(8)
+    ]
+    return resource_slice(name, devices, node=name, driver=DRIVER)
+
+
+def gpu_claim(number):
+    selector = (
+        f'device.attributes["{DRIVER}"].model == "{MODELS[number // 2 % 2]}" && '
+        f'device.capacity["{DRIVER}"].memory.compareTo(quantity("40Gi")) >= 0'
+    )
+    return resource_claim(f"claim-{number}", wanted(1 + number % 2, selector))
+
+
+DRIVER, MODELS = "gpu.example.com", ("a100", "h100")
 APP = {"app": "one"}
 NODES = Batch(5000, zoned_node)
 WORKLOADS = {
@@ -62,4 +104,24 @@ WORKLOADS = {
         [NODES], Batch(5000, one_app(affinity=affinity(near=[term(HOSTNAME, APP, weight=100)])))
     ),
     "varied": Workload([NODES], Batch(5000, varied_pod)),
+    "volumes": Workload(
+        [
+            NODES,
+            Batch(5000, lambda number: csi_node(f"node-{number}", 16)),
+            Batch(1, lambda _: storage_class("local")),
+            Batch(5000, local_volume),
+            Batch(2000, lambda number: volume_claim(f"claim-{number}", "local")),
+        ],
+        Batch(2000, lambda number: small_pod(number, volumes=mounts(f"claim-{number}"))),
+        controllers=("persistentvolume-binder",),
+    ),
+    "devices": Workload(
+        [
+            Batch(1000, zoned_node),
+            Batch(1, lambda _: device_class("gpu", f'device.driver == "{DRIVER}"')),
+            Batch(1000, gpus),
+            Batch(2000, gpu_claim),
+        ],
+        Batch(2000, lambda number: small_pod(number, resourceClaims=claims(f"claim-{number}"))),
+    ),
 }
