@@ -52,8 +52,8 @@ class Controllers:
         for volume in pod.volumes:
             if volume.template:
                 self.make_claim(volume.claim, volume.template, pod.uid)
-            if claim := self._cluster.objects(VOLUME_CLAIMS).get(volume.claim):
-                self._bind_at_once(claim)
+            if mounted := self._cluster.objects(VOLUME_CLAIMS).get(volume.claim):
+                self._bind_at_once(mounted)
         entries, objects = list(pod.resource_claims), self._cluster.objects
         for i, entry in enumerate(entries):
             made = objects(RESOURCE_CLAIMS).get(f"{pod.namespace}/{entry.name}")

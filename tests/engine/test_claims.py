@@ -62,6 +62,29 @@ def test_devices_are_never_won_by_preemption(world):
     assert (world.node_of("urgent"), world.evicted) == (None, [])
 
 
+def test_a_device_that_was_booked_but_never_written_passes_on_when_its_pod_goes(world):
+    world.paused = True
+    world.add(*user("a"), *user("b"), *user("waiting"))
+    world.delete("a")
+    world.paused = False
+    world.run()
+    assert world.devices() == {"b": ["n1/gpu-1"], "waiting": ["n1/gpu-0"]}
+
+
+def test_a_patch_without_an_answer_keeps_its_device_for_a_minute_after_its_pod_has_gone(world):
+    world.add(*user("a"))
+    world.interfere = lambda x: Result(Outcome.UNKNOWN) if getattr(x, "subresource", "") else None
+    world.add(*user("gone"))
+    world.interfere = lambda command: None
+    world.delete("gone")
+    world.add(*user("waiting"))
+
+    world.advance(59)
+    assert world.node_of("waiting") is None
+    world.advance(1)
+    assert world.node_of("waiting") == "n1"
+
+
 def test_a_conflict_that_brings_no_new_version_is_tried_again(world):
     world.interfere = failing(Patch, Outcome.STALE)
     world.add(*user("p"))
