@@ -171,8 +171,7 @@ def test_what_cannot_be_judged_is_counted_and_still_takes_its_room():
             assert pod.name != "odd"
 
     shadow = Shadow(Faulty)
-    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
-    shadow.add(node("n1", cpu=3), pod("db", cpu=1, volumes=[claim]))
+    shadow.add(node("n1", cpu=3), pod("db", cpu=1, workloadRef={"name": "w"}))
     shadow.add(pod("odd", cpu=1), pod("missed", cpu=1), pod("last", cpu=1))
     shadow.bind("db", "n1")
     shadow.bind("odd", "n1")
@@ -185,9 +184,7 @@ def test_what_cannot_be_judged_is_counted_and_still_takes_its_room():
     shadow.run()
 
     assert list(shadow.grades.values()) == ["unjudged", "unjudged", "unjudged", "infeasible"]
-    assert shadow.judged["db"].reasons == (
-        "tenure does not support spec.volumes[].persistentVolumeClaim",
-    )
+    assert shadow.judged["db"].reasons == ("tenure does not support spec.workloadRef",)
 
 
 def test_a_step_judges_one_binding_and_a_long_backlog_is_cut(shadow, monkeypatch):

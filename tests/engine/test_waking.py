@@ -152,12 +152,12 @@ def test_a_pod_that_cannot_be_read_fills_its_node_and_is_no_victim(world):
 
 
 def test_a_constraint_that_is_not_supported_is_named_and_never_ignored(world):
-    world.add(node("n1"), pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {}}]))
+    world.add(node("n1"), pod("p", workloadRef={"name": "w"}))
     world.add(pod("plain", volumes=[{"name": "v", "emptyDir": {}}]))
 
     assert world.node_of("plain") == "n1"
     assert world.message("p") == (
-        "0/1 nodes are available: tenure does not support spec.volumes[].persistentVolumeClaim."
+        "0/1 nodes are available: tenure does not support spec.workloadRef."
     )
 
 
