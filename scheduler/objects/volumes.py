@@ -73,6 +73,7 @@ class Volume(Struct, frozen=True, gc=False):
     claim_ref: ClaimRef | None = None
     available: bool = False
     deleting: bool = False
+    in_tree: bool = False
 
 
 class _Storage(Fields, frozen=True):
@@ -188,6 +189,7 @@ def _volume(raw: bytes | Raw) -> tuple[ObjectMeta, Volume]:
         spec.claim_ref,
         available=fields.status.phase == "Available",
         deleting=meta.deletion_timestamp is not None,
+        in_tree=spec.csi is None,
     )
 
 

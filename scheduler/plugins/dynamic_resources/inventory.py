@@ -126,7 +126,7 @@ class Inventory:
             for position, device in enumerate(each.devices)
         ]
         valid = len({stock.id for stock in found}) == len(found)
-        if not valid or len(slices) != slices[0].count:
+        if not valid or any(each.count != len(slices) for each in slices):
             self._unsettled[pool] = set(map(_place_of, slices))
         self._stocked[pool] = found = found if valid else []
         for stock in found:
@@ -135,11 +135,12 @@ class Inventory:
         return [stock.id for stock in found]
 
     def _locate(self) -> None:
-        nodes = self._cluster.nodes
+        nodes, node = self._cluster.nodes, self._cluster.node
         if self._versions != (nodes.version, self.devices.version):
             self._versions = nodes.version, self.devices.version
             ids = self.devices.all().values(_place).ids
-            rows = (nodes.row(x) if isinstance(x, str) and x in nodes else -1 for x in ids)
+            # A node that has gone keeps its row while it has pods, but reaches no device.
+            rows = (nodes.row(x) if isinstance(x, str) and node(x) else -1 for x in ids)
             self._node_rows = np.array([-1, *rows])
             self._networks = {
                 place: (code, columns.allowed_by(nodes.all(), place).copy())

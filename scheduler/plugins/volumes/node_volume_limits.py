@@ -70,7 +70,7 @@ class NodeVolumeLimits(Filter):
             return 0
         for each in self._attachments.get(node_name, ()):
             volume = self.cluster.objects(VOLUMES).get(each.volume_name)
-            if each.driver == driver and volume and volume.handle:
+            if each.driver == driver and volume and volume.handle and not volume.in_tree:
                 used.add((driver, volume.handle[1]))
         return found.limits[driver] - len(used) - len(new)
 

@@ -45,7 +45,8 @@ class VolumeRestrictions(Filter):
         exclusive = {x.key for x in named if "ReadWriteOncePod" in x.demand.access_modes}
         if not (disks or exclusive):
             return None
-        users = {uid: user for key in exclusive for uid, user in cluster.users.get(key, {}).items()}
+        every = (user for key in exclusive for user in cluster.users.get(key, {}).values())
+        users = {user.uid: user for user in every if cluster.node(user.node_name)}
         clashing = partial(_clashing, disks)
         rows = cluster.rows_of(clashing) if disks else np.zeros(0, np.int64)
         standing = np.bincount(rows, minlength=len(cluster.nodes.items))
