@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from contextlib import ExitStack
 from functools import cache
+from itertools import count, islice
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
+from tests.parity.dice import has_claims
 from tests.parity.judge import EXPECTED, DifferenceError
 from tests.parity.sequence import DECISIONS, play
 from tests.parity.store import control_plane
@@ -36,9 +38,11 @@ def main(
     decisions: Annotated[int, typer.Option(min=1, help=f"Each seed makes {DECISIONS}.")] = 20_000,
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
     jobs: Annotated[int, typer.Option(min=1, help="Control planes side by side.")] = 2,
+    claims: Annotated[bool, typer.Option(help="Only seeds with volumes or devices.")] = False,
 ):
     """Compare tenure's decisions with the real kube-scheduler's."""
-    seeds, tally = range(seed, seed - (-decisions // DECISIONS)), Counter()
+    every = filter(has_claims, count(seed)) if claims else count(seed)
+    seeds, tally = list(islice(every, -(-decisions // DECISIONS))), Counter()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with (
         multiprocessing.Pool(jobs) as pool,

@@ -16,6 +16,11 @@ class Decision:
     victims: set[str] = field(default_factory=set)
     # Any of the best is right.
     node: str = field(default="", compare=False)
+    # What tenure would write on that node, by claim. A volume is its name, or "" if it is to be
+    # made, and the claim's UID.
+    volumes: dict[str, tuple[str, str]] = field(default_factory=dict, compare=False)
+    allocations: dict[str, dict] = field(default_factory=dict, compare=False)
+    gives_back: bool = field(default=False, compare=False)
 
     def best(self, without=None):
         """The nodes with the highest total, if need be with one plugin left out."""

@@ -5,6 +5,7 @@ from random import Random
 from tests.builders import HOSTNAME, ZONE
 
 GPU, FPGA, HUGE, DISK = "nvidia.com/gpu", "example.com/fpga", "hugepages-2Mi", "ephemeral-storage"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 NODE_LABELS = {
     ZONE: ["a", "b", "c"],
     "rack": ["r1", "r2", "r3", "r4", ""],
@@ -20,6 +21,10 @@ def present(**fields):
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def has_claims(seed):
+    return seed % 10 >= 7
+
+
 class Dice(Random):
     def __init__(self, seed):
         super().__init__(seed)
@@ -27,6 +32,10 @@ class Dice(Random):
         self.node_names = [f"n{each}" for each in range(self.choice([4, 8, 12, 12, 16, 28]))]
         # Some clusters are plain and some are thick with constraints.
         self._density = self.choice([0.5, 1, 1, 1.6])
+        self.volumes, self.devices = seed % 10 in (7, 9), seed % 10 in (8, 9)
+        if has_claims(seed):
+            # Their filters come late, and hear only of the nodes that the others pass.
+            self._density /= 4
 
     def chance(self, probability):
         return self.random() < probability

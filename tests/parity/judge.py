@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import yaml
 
-from tests.parity import listed
+from tests.parity import listed, written
+from tests.parity.decision import Decision
 from tests.parity.pair import gated
 from tests.parity.random_cluster import SCORERS
 from tests.parity.store import KINDS
@@ -20,6 +21,11 @@ FILTERS = [
     "NodeResourcesFit",
     "PodTopologySpread",
     "InterPodAffinity",
+    "VolumeRestrictions",
+    "NodeVolumeLimits",
+    "VolumeBinding",
+    "VolumeZone",
+    "DynamicResources",
 ]
 # An engine that is blind to one thing shows whether that thing mattered.
 BLIND_SPOTS = {
@@ -38,6 +44,17 @@ EXPECTED = [
     "preempted several pods",
     "preempted against a budget",
     "preempted while a nominee waited",
+    "with volumes or devices",
+    "preempted for a volume",
+    "given a volume",
+    "provisioned",
+    "allocated",
+    "allocated from the only slice",
+    "allocated a later alternative",
+    "allocated for admin access",
+    "allocated under a constraint",
+    "allocated network devices",
+    "shared a claim",
     *(f"changed by {each}" for each in BLIND_SPOTS),
     *(f"{each} rejected" for each in FILTERS),
     *(f"{each} swayed" for each in SCORERS),
@@ -54,32 +71,50 @@ class Judge:
         self._blind = {name: Subject(pair.profiles, spot) for name, spot in BLIND_SPOTS.items()}
         pair.store.listeners += [each.observe for each in self._blind.values()]
         self.tally = Counter()
+        # All objects, as they were when the last pod was offered.
+        self.before = {}
 
     def compare(self, manifest):
         """Offer a pod, and return kube-scheduler's decision."""
         pair = self._pair
         pod = pair.offer(manifest)
-        before = {kind: pair.store.all(kind) for kind in KINDS}
+        before = self.before = {kind: pair.store.all(kind) for kind in KINDS}
         comparable = listed.victims_are_comparable(pod, pair)
         ours = pair.subject.decision(pod)
+        comparable &= not ours.gives_back
+        bookings = pair.subject.bookings(pod, ours.feasible)
         at_stake = [f"{each} rejected" for each in pair.subject.objectors(pod)]
         for name, present in (("a nominee", pair.nominees()), ("a budget", ours.victims)):
             if comparable and present and self._blind[name].decision(pod) != ours:
                 at_stake.append(f"changed by {name}")
 
         theirs = decision = pair.reference.decision(pod)
+        if listed.meets_a_bad_pool(pod, pair, theirs):
+            self.tally["not compared, for a bad pool"] += 1
+            return Decision()
         ours = listed.without_own_plugins(ours)
         if theirs.refusal and not comparable:
             theirs, ours = (replace(each, nominated="", victims=set()) for each in (theirs, ours))
             at_stake.append("refused, victims not compared")
         if ours != theirs or (ours.node and ours.node not in theirs.best()):
             raise DifferenceError(self._case(pod, before, theirs, ours))
+        if pod["spec"].keys() & {"volumes", "resourceClaims"}:
+            at_stake.append("with volumes or devices")
+            if theirs.victims and {"VolumeRestrictions rejected", "NodeVolumeLimits rejected"} & {
+                *at_stake
+            }:
+                at_stake.append("preempted for a volume")
+            if theirs.node:
+                theirs.volumes, theirs.allocations = bookings[theirs.node]
+                if unequal := written.differences(pair.store, before, theirs, self.tally):
+                    notes = [f"kube-scheduler wrote {a}, and tenure would {b}" for a, b in unequal]
+                    raise DifferenceError(self._case(pod, before, theirs, ours, notes))
         self.tally.update(["decisions", *at_stake, *_outcomes(pod, before, theirs)])
         return decision
 
-    def _case(self, pod, objects, theirs, ours):
+    def _case(self, pod, objects, theirs, ours, notes=()):
         number, name = self.tally["decisions"] + 1, pod["metadata"]["name"]
-        lines = [f"Seed {self._seed}, decision {number}, pod {name}"]
+        lines = [f"Seed {self._seed}, decision {number}, pod {name}", *notes]
         for who, one, other in (("kube-scheduler", theirs, ours), ("tenure", ours, theirs)):
             scores = dict(sorted(one.scores.items() - other.scores.items()))
             lines.append(f"{who}, with only the scores that differ: {replace(one, scores=scores)}")

@@ -1,7 +1,7 @@
 """All that is left out because docs/differences.md lists it. test_listed.py shows why."""
 
 from tests.builders import REQUIRED
-from tests.parity.store import name_of
+from tests.parity.store import PVC, name_of
 
 # "An image's size, where nodes disagree": here they agree.
 IMAGE_SIZES = {
@@ -47,6 +47,36 @@ def without_own_plugins(decision):
     return decision
 
 
+def meets_a_bad_pool(pod, pair, theirs):
+    """For "an invalid pool", which it meets by chance, and "All on an incomplete pool"."""
+    specs = [each["spec"] for each in pair.store.all("ResourceSlice")]
+    devices = [(*x["pool"].values(), each["name"]) for x in specs for each in x["devices"] or ()]
+    invalid = len(set(devices)) < len(devices)
+    return "resourceClaims" in pod["spec"] and (invalid or "being updated" in theirs.refusal)
+
+
+def may_be_constrained(requests):
+    """For "All under a constraint that a device breaks"."""
+    options = [x for each in requests for x in (each if isinstance(each, list) else [each])]
+    return all("count" in each for each in options)
+
+
+def shares_a_device(claim, pair):
+    """For "a device that two claims have"."""
+
+    def devices(each):
+        results = each["status"].get("allocation", {}).get("devices", {}).get("results", [])
+        return {(result["pool"], result["device"]) for result in results}
+
+    return any(devices(claim) & devices(each) for each in pair.store.all("ResourceClaim"))
+
+
+def _exclusive_claims(pod, pair):
+    mounted = (each.get("persistentVolumeClaim", {}) for each in pod["spec"].get("volumes", []))
+    found = filter(None, (pair.store.get(PVC, each.get("claimName")) for each in mounted))
+    return {name_of(each) for each in found if "ReadWriteOncePod" in each["spec"]["accessModes"]}
+
+
 def _requires(pod, *kinds):
     affinity = pod["spec"].get("affinity", {})
     return any(affinity.get(kind, {}).get(REQUIRED) for kind in kinds)
@@ -64,6 +94,10 @@ def may_be_offered(pod, pair):
     ahead = _ahead(pod, pair)
     # "An empty selector in a spread constraint"
     if ahead and any(each.get("labelSelector") == {} for each in _hard_constraints(pod, pair)):
+        return False
+    # "A nominee's ReadWriteOncePod claim", which both heed if the pod has a disk such as this.
+    heeded = any("iscsi" in each for each in pod["spec"].get("volumes", []))
+    if not heeded and any(_exclusive_claims(pod, pair) & _exclusive_claims(x, pair) for x in ahead):
         return False
     # "A nominee's required anti-affinity", which both heed if the pod has terms of its own.
     return _requires(pod, "podAffinity", "podAntiAffinity") or not any(

@@ -11,11 +11,21 @@ def gated(manifest):
     return bool(manifest.get("spec", {}).get("schedulingGates"))
 
 
+def _with_gate(manifest):
+    return manifest | {"spec": manifest["spec"] | {"schedulingGates": [{"name": "turn"}]}}
+
+
 class Pair:
     def __init__(self, plane, store, profiles):
         self.store, self.profiles = store, profiles
         self.reference, self.subject = Reference(plane, store, profiles), Subject(profiles)
         store.listeners.append(self.subject.observe)
+        # Called with each new pod, to make the claims for which it has templates.
+        self.provide = lambda pod: None
+
+    def create(self, manifest):
+        self.provide(created := self.store.create(manifest))
+        return created
 
     def pods(self):
         return [each for each in self.store.all("Pod") if name_of(each) != name_of(BARRIER)]
@@ -26,12 +36,14 @@ class Pair:
     def nominate(self, manifest, node_name):
         """Add a pod that waits for a node. Its gate keeps it from being tried out of turn."""
         self.reference.catch_up()  # A restart would forget a gated pod's nomination.
-        spec = manifest["spec"] | {"schedulingGates": [{"name": "turn"}]}
-        created = self.store.create(manifest | {"spec": spec})
-        return self.store.set(created, "/status/nominatedNodeName", node_name)
+        return self.store.set(
+            self.create(_with_gate(manifest)), "/status/nominatedNodeName", node_name
+        )
 
     def offer(self, manifest):
         """Let a new pod or a nominee be scheduled. tenure sees nothing that follows from it yet."""
+        if not gated(manifest) and manifest["spec"].keys() & {"volumes", "resourceClaims"}:
+            manifest = self.create(_with_gate(manifest))
         self.reference.catch_up()
         if gated(manifest):
             return self.store.set(manifest, "/spec/schedulingGates", [])

@@ -1,7 +1,17 @@
 """Random profiles, nodes, and the objects that select pods."""
 
-from tests.builders import disruption_budget, node, taint
-from tests.parity.dice import DISK, EFFECTS, FPGA, GPU, HUGE, NODE_LABELS, POD_LABELS, present
+from tests.builders import ZONE, disruption_budget, node, taint
+from tests.parity.dice import (
+    BETA_ZONE,
+    DISK,
+    EFFECTS,
+    FPGA,
+    GPU,
+    HUGE,
+    NODE_LABELS,
+    POD_LABELS,
+    present,
+)
 from tests.parity.listed import IMAGE_SIZES
 from tests.parity.random_pods import CONTROLLERS, constraints, node_affinity
 
@@ -15,6 +25,8 @@ SCORERS = [
     "NodeResourcesBalancedAllocation",
     "ImageLocality",
 ]
+# kube-scheduler then writes its choice of volumes, and gives up without waiting a second.
+IMPATIENT = {"name": "VolumeBinding", "args": {"bindTimeoutSeconds": 0}}
 
 
 def _profile(dice, strategy):
@@ -52,7 +64,10 @@ def _profile(dice, strategy):
 
 
 def random_profiles(dice):
-    return [{"schedulerName": "plain"}, *(_profile(dice, each) for each in STRATEGIES)]
+    profiles = [{"schedulerName": "plain"}, *(_profile(dice, each) for each in STRATEGIES)]
+    for each in profiles if dice.volumes else ():
+        each.setdefault("pluginConfig", []).append(IMPATIENT)
+    return profiles
 
 
 def random_node(dice, name):
@@ -66,6 +81,7 @@ def random_node(dice, name):
         FPGA: dice.maybe(1),
         HUGE: dice.maybe("1Gi"),
     }
+    beta = dice.labels({BETA_ZONE: NODE_LABELS[ZONE]}, 0.2) if dice.volumes else {}
     held = dice.feature(0.5, lambda: dice.some(list(IMAGE_SIZES), 3)) or []
     return node(
         name,
@@ -73,7 +89,7 @@ def random_node(dice, name):
         memory=dice.choice(["4Gi", "7777Mi", "12G", "16Gi", "32Gi"]),
         pods=dice.choice([2, 4, 110, 110, 110]),
         allocatable=present(**others),
-        labels=dice.labels(NODE_LABELS, 0.9),
+        labels=dice.labels(NODE_LABELS, 0.9) | beta,
         status={"images": [{"names": each, "sizeBytes": IMAGE_SIZES[each]} for each in held]},
         taints=dice.feature(0.3, taints) or [],
         unschedulable=dice.chance(0.06),

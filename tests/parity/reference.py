@@ -5,6 +5,7 @@ Each of its informers lags on its own, so each kind needs a barrier before a pod
 - Nodes and placed pods have a handler each, which logs an event and then applies it, in order.
   So all changes have been applied once it has logged a later, idle one.
 - Pending pods share a handler with the pod that is offered, and so are ahead of it.
+- Volumes and claims of both kinds pass through caches that log likewise.
 - The other kinds are only listed, and leave no trace. It is restarted after those change.
 """
 
@@ -13,12 +14,13 @@ import time
 from collections import Counter
 from itertools import count
 
-from tests.builders import pod
+from tests.builders import pod, resource_claim, volume, volume_claim
 from tests.parity.decision import Decision, first_sentence
-from tests.parity.store import name_of
+from tests.parity.store import CLAIM, WRITTEN, name_of
 from tests.rig import KubeScheduler
 
 BARRIER = pod("barrier", node="nowhere")
+IDLE = [volume("idle", "idle"), volume_claim("idle"), resource_claim("idle")]
 CONFIG = {
     "percentageOfNodesToScore": 100,
     "clientConnection": {"qps": -1},
@@ -29,10 +31,12 @@ CONFIG = {
 FLAGS = (
     # Without the second, a preemption is over by the time that the pod's status is written.
     "--feature-gates=SchedulerPopFromBackoffQ=false,SchedulerAsyncPreemption=false",
-    "--vmodule=schedule_one=10,eventhandlers=4,preemption=2,server=3",
+    "--vmodule=schedule_one=10,eventhandlers=4,preemption=2,server=3,assume_cache=10,binder=4",
 )
 _LINE = re.compile(r'\] "([^"]+)"(.*)')
 _SCORE = re.compile(r'plugin="(\w+)" node="(\S+)" score=(\d+)')
+_NODE = re.compile(r'node="(\S+)"')
+_IDLE = re.compile(r'description="(?:v1\.)?(\w+)" cacheKey="(?:default/)?idle"')
 _VICTIM = re.compile(r'victim="\S+/(\S+)" node="(\S+)"')
 
 
@@ -46,8 +50,9 @@ class Reference:
         self._plane, self._store, self._config = plane, store, CONFIG | {"profiles": profiles}
         self._process = None
         self._behind = set()
-        self._beats = count()
-        store.create(BARRIER)
+        self._beats, self._shown = count(), Counter()
+        for each in (BARRIER, *IDLE):
+            store.create(each)
         store.listeners.append(lambda manifest, _: self._changed(manifest))
 
     def _changed(self, manifest):
@@ -55,8 +60,15 @@ class Reference:
             self._behind.add(manifest["kind"])
 
     def catch_up(self):
-        if not self._process or self._behind - {"Node", "Pod"}:
+        if not self._process or self._behind - {"Node", "Pod", *WRITTEN}:
             self._restart()
+        behind = [each for each in IDLE if each["kind"] in self._behind]
+        for each in behind:
+            self.touch(each)
+        for kind in (each["kind"] for each in behind):
+            # Each profile has caches of its own for volumes.
+            caches = 1 if kind == CLAIM else len(self._config["profiles"])
+            self._wait(kind, caches * self._shown[kind])
         if "Node" in self._behind and (nodes := self._store.all("Node")):
             self.touch(nodes[0])
             self._wait("Update event for node", self._store.updates["Node"])
@@ -67,6 +79,7 @@ class Reference:
         self._behind.clear()
 
     def touch(self, manifest):
+        self._shown[manifest["kind"]] += 1
         self._store.set(manifest, "/metadata/annotations", {"beat": str(next(self._beats))})
 
     def _restart(self):
@@ -74,8 +87,9 @@ class Reference:
         self._process = KubeScheduler(self._plane, self._config, *FLAGS)
         self._log, self._partial = self._process.log.open(), ""
         self._logged = Counter({"Update event for node": self._store.updates["Node"]})
+        self._shown = Counter(WRITTEN)
         self._wait("Handlers synced")
-        self._behind.clear()
+        self._behind = set(WRITTEN)
 
     def stop(self):
         if self._process:
@@ -88,6 +102,7 @@ class Reference:
         text, _, self._partial = (self._partial + self._log.read()).rpartition("\n")
         lines = _LINE.findall(text)
         self._logged.update("barrier" if "/barrier" in rest else said for said, rest in lines)
+        self._logged.update(_IDLE.findall(text))
         return lines
 
     def _wait(self, message, times=1):
@@ -115,8 +130,15 @@ class Reference:
                 decision.feasible.add(node)
                 if int(score):
                     decision.scores[plugin, node] = int(score)
+            elif said == "BindPodVolumes":
+                assert "deadline exceeded" in scheduled(decided)["message"], decided["status"]
+                decision.node, decision.refusal = _NODE.search(rest)[1], ""
+                decision.feasible.add(decision.node)
             elif said == "Preemptor Pod preempted victim Pod":
                 victim, decision.nominated = _VICTIM.search(rest).groups()
                 decision.victims.add(victim)
         assert attempts == 1, f"kube-scheduler made {attempts} attempts for {name}"
+        if offered["spec"].keys() & {"volumes", "resourceClaims"}:
+            for each in IDLE:  # So that the store has seen what it wrote.
+                self.touch(each)
         return decision

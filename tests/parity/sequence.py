@@ -3,6 +3,7 @@
 from itertools import count
 
 from tests.parity import listed
+from tests.parity.claims import Claims
 from tests.parity.dice import NAMESPACE_LABELS, Dice
 from tests.parity.judge import Judge
 from tests.parity.pair import paired
@@ -19,6 +20,7 @@ from tests.parity.store import name_of
 DECISIONS = 200
 # Changing Services and the like costs a restart of kube-scheduler, so it is done in batches.
 BATCH_EVERY = 50
+ADMIN_ACCESS = {"resource.kubernetes.io/admin-access": "true"}
 NODE_PARTS = ("metadata/labels", "spec", "status/allocatable", "status/images")
 
 
@@ -40,7 +42,7 @@ def play(plane, seed, decisions=DECISIONS):
 class _Sequence:
     def __init__(self, dice, pair, judge):
         self._dice, self._pair, self._store, self._judge = dice, pair, pair.store, judge
-        self._serials = count()
+        self._serials, self._claims = count(), Claims(dice, pair)
         self._most_pods = len(dice.node_names) * dice.choice([2, 3, 5])
 
     def begin(self):
@@ -50,6 +52,7 @@ class _Sequence:
             )
         for name in self._dice.node_names:
             self._store.create(random_node(self._dice, name))
+        self._claims.change()
         for _ in range(self._most_pods * 2 // 3):
             self._add_standing()
 
@@ -68,14 +71,15 @@ class _Sequence:
         pod = self._pod()
         pod["spec"]["nodeName"] = self._dice.choice(self._dice.node_names)
         listed.drop_shared_ports(pod, self._pair)
-        self._run(self._store.create(pod))
+        self._run(self._pair.create(self._claims.equip(pod)))
 
     def change_selectors(self):
         dice, store = self._dice, self._store
         for nominee in self._pair.nominees():  # The restart would forget them.
             store.delete(nominee)
         for namespace in store.all("Namespace"):
-            store.set(namespace, "/metadata/labels", dice.labels(NAMESPACE_LABELS))
+            store.set(namespace, "/metadata/labels", dice.labels(NAMESPACE_LABELS) | ADMIN_ACCESS)
+        self._claims.change_listed()
         pods = [name_of(each) for each in self._standing()]
         for fresh in (
             *(random_service(dice, f"s{each}") for each in range(3)),
@@ -100,12 +104,13 @@ class _Sequence:
         dice = self._dice
         while len(standing := self._standing()) > self._most_pods:
             self._store.delete(dice.choice(standing))
+        self._claims.change()
         if dice.chance(0.2):
             self._change_node()
         if dice.chance(0.3):
             self._change_pod()
         if dice.chance(0.05):
-            self._pair.nominate(self._pod(), dice.choice(dice.node_names))
+            self._pair.nominate(self._claims.equip(self._pod()), dice.choice(dice.node_names))
 
     def _change_node(self):
         dice, store = self._dice, self._store
@@ -144,15 +149,17 @@ class _Sequence:
         while True:
             nominees = self._pair.nominees()
             turn = self._dice.chance(0.1 * len(nominees))
-            pod = self._dice.choice(nominees) if turn else self._pod()
+            pod = self._dice.choice(nominees) if turn else self._claims.equip(self._pod())
             if listed.may_be_offered(pod, self._pair):
                 return pod
 
     def decide(self):
         pod = self._next()
         decision = self._judge.compare(pod)
+        self._claims.undo(self._judge.before)
         # A pod that kube-scheduler placed by dice goes again, so that a seed has one story.
         if len(decision.best()) == 1 and self._dice.chance(0.7):
+            self._claims.fulfil(self._store.get("Pod", name_of(pod)), decision)
             self._run(self._store.get("Pod", name_of(pod)))
             return
         self._store.delete(pod)

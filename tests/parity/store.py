@@ -5,6 +5,16 @@ from collections import Counter
 from tests.rig import ControlPlane
 from tests.rig.api import concurrently
 
+PV, PVC, CLAIM = WRITTEN = "PersistentVolume", "PersistentVolumeClaim", "ResourceClaim"
+LISTED = (
+    "StorageClass",
+    "CSIDriver",
+    "CSINode",
+    "CSIStorageCapacity",
+    "VolumeAttachment",
+    "DeviceClass",
+    "ResourceSlice",
+)
 KINDS = (
     "Namespace",
     "Node",
@@ -14,12 +24,15 @@ KINDS = (
     "StatefulSet",
     "PodDisruptionBudget",
     "Pod",
+    *WRITTEN,
+    *LISTED,
 )
 
 
 def control_plane():
     """No controller changes anything here, and a pod may state its own priority and overhead."""
     needless = "DefaultTolerationSeconds,LimitRanger,PodSecurity,ResourceQuota"
+    needless += ",StorageObjectInUseProtection"
     return ControlPlane(
         apiserver_flags=[
             f"--disable-admission-plugins=Priority,RuntimeClass,{needless}",
@@ -68,12 +81,26 @@ class Store:
             self._api.patch(kind, name, patch, namespace, how="json", subresource=part)
         )
 
-    def terminate(self, pod):
-        """Delete a pod gracefully. As there is no kubelet, it stays."""
-        self._seen(self._api.delete(*_address(pod)))
+    def bind(self, pod, node_name):
+        kind, name, namespace = _address(pod)
+        binding = {"metadata": {"name": name}, "target": {"name": node_name}}
+        self._api.request("POST", self._api.path(kind, name, namespace, "binding"), binding)
+        self.follow(kind, lambda: "nodeName" in self.get(kind, name)["spec"])
+
+    def terminate(self, manifest):
+        """Delete a pod, or what has a finalizer. As there is no kubelet or controller, it stays."""
+        self._api.delete(*_address(manifest))
+        kind, name, _ = _address(manifest)
+        self.follow(kind, lambda: "deletionTimestamp" in self.get(kind, name)["metadata"])
+
+    def _remove(self, manifest):
+        kind, name, namespace = _address(manifest)
+        if manifest["metadata"].get("finalizers"):
+            self._api.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
+        self._api.delete(kind, name, namespace, grace=0)
 
     def delete(self, manifest):
-        self._api.delete(*_address(manifest), grace=0)
+        self._remove(manifest)
         self.follow(manifest["kind"], lambda: not self.get(manifest["kind"], name_of(manifest)))
 
     def follow(self, kind, until):
@@ -103,6 +130,6 @@ class Store:
     def __exit__(self, *_):
         """Delete what was created, but for namespaces, which would need a controller."""
         for kind in KINDS[1:]:
-            concurrently(lambda each: self._api.delete(*_address(each), grace=0), self.all(kind))
+            concurrently(self._remove, self.all(kind))
         for watch in self._watches.values():
             watch.close()

@@ -8,6 +8,7 @@ from scheduler.engine.ledger import Backoff
 from scheduler.framework.cycle import Placement, decide, scores
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import UnschedulableError
+from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 from tests.parity.decision import Decision, first_sentence
 from tests.world import configured
 
@@ -37,7 +38,7 @@ class Subject:
         profile, pod, nodes = self._pending(manifest)
         plan = decide(profile, pod, NOW, {})
         if not isinstance(plan, Placement):
-            decision = Decision(refusal=first_sentence(plan.message))
+            decision = Decision(refusal=first_sentence(plan.message), gives_back=bool(plan.returns))
             if plan.eviction:
                 decision.nominated = plan.eviction.node_name
                 decision.victims = {victim.name for victim in plan.eviction.victims}
@@ -57,6 +58,23 @@ class Subject:
             if score
         }
         return Decision(set(names), table, node=plan.node_name)
+
+    def bookings(self, manifest, node_names):
+        """For each of these nodes, a Decision's `volumes` and `allocations`."""
+        profile, pod, _ = self._pending(manifest)
+        found = {name: ({}, {}) for name in node_names}
+        for name, (volumes, allocations) in (
+            found.items() if pod.volumes or pod.resource_claims else ()
+        ):
+            for kind, _, value in Filtering(profile, pod).place(name).bookings:
+                if kind is VOLUMES:
+                    volumes[value.claim_ref.name] = value.name, value.claim_ref.uid
+                elif kind is VOLUME_CLAIMS:
+                    volumes[value.name] = "", value.uid
+                else:
+                    encoded = msgspec.json.encode(value.allocation)
+                    allocations[value.name] = msgspec.json.decode(encoded)
+        return found
 
     def objectors(self, manifest):
         """The filters that were first to reject some node. kube-scheduler does not log this."""

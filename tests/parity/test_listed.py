@@ -2,8 +2,31 @@
 
 import pytest
 
-from tests.builders import HOSTNAME, ZONE, affinity, container, node, pod, spread, term
+from scheduler.objects.volumes import BIND_COMPLETED
+from tests.builders import (
+    HOSTNAME,
+    ZONE,
+    affinity,
+    claims,
+    container,
+    csi_node,
+    device,
+    device_class,
+    mounts,
+    node,
+    on_nodes,
+    pod,
+    resource_claim,
+    resource_slice,
+    spread,
+    storage_class,
+    term,
+    volume,
+    volume_claim,
+    wanted,
+)
 from tests.parity.pair import paired
+from tests.parity.random_cluster import IMPATIENT
 from tests.parity.reference import scheduled
 
 APP = {"app": "a"}
@@ -12,7 +35,7 @@ GIB = 2**30
 
 @pytest.fixture
 def pair(plane):
-    with paired(plane, [{"schedulerName": "tenure"}]) as pair:
+    with paired(plane, [{"schedulerName": "tenure", "pluginConfig": [IMPATIENT]}]) as pair:
         yield pair
 
 
@@ -118,3 +141,102 @@ def test_a_refusal_goes_on_with_nested_counts(pair):
     add(pair, node("n1", cpu=1))
     decisions(pair, pod("p", cpu=2))
     assert "preemption: 0/1 nodes are" in scheduled(pair.store.get("Pod", "p"))["message"]
+
+
+BOUND = {"annotations": {BIND_COMPLETED: "yes"}}
+ROOTED = device("d0", **{"example.com/root": 1})
+FILTER_ERROR = 'running "DynamicResources" filter plugin'
+
+
+def test_a_claim_that_is_mounted_twice_needs_two_volumes(pair):
+    add(pair, node("n1"), storage_class("local"), volume_claim("c", "local"))
+    add(pair, volume("v", "local") | {"status": {"phase": "Available"}})
+    twice = [each | {"name": name} for each in mounts("c") for name in "ab"]
+    theirs, ours = decisions(pair, pod("p", volumes=twice))
+    assert (theirs.node, ours.node) == ("", "n1")
+
+
+def test_the_exclusive_claim_of_a_nominee_is_ignored(pair):
+    claim = volume_claim("c", metadata=BOUND, volumeName="v", accessModes=["ReadWriteOncePod"])
+    add(pair, node("n1"), volume("v"), claim)
+    pair.nominate(pod("nominee", volumes=mounts("c")), "n1")
+    theirs, ours = decisions(pair, pod("p", volumes=mounts("c")))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def test_a_migrated_volume_is_held_to_the_zone_label_of_its_driver(pair):
+    migrated = csi_node("n1", 9, "ebs.csi.aws.com")
+    marks = {"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"}
+    migrated["metadata"]["annotations"] = marks
+    disk = {"csi": None, "awsElasticBlockStore": {"volumeID": "vol-1"}}
+    add(
+        pair,
+        node("n1", labels={ZONE: "a"}),
+        migrated,
+        volume("v", nodes=on_nodes(ZONE, "a"), **disk),
+    )
+    add(pair, volume_claim("c", metadata=BOUND, volumeName="v"))
+    theirs, ours = decisions(pair, pod("p", volumes=mounts("c")))
+    assert (theirs.node, ours.node) == ("", "n1")
+
+
+def test_a_portworx_volume_counts_only_where_the_node_has_migrated(pair):
+    add(pair, node("n1"), csi_node("n1", 0, "pxd.portworx.com"))
+    disk = {"name": "disk", "portworxVolume": {"volumeID": "v"}}
+    theirs, ours = decisions(pair, pod("p", volumes=[disk]))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def with_devices(pair, slices, *requests, **fields):
+    add(pair, node("n1"), node("n2"), device_class(), *slices)
+    add(pair, resource_claim("c", *requests, **fields))
+    return decisions(pair, pod("p", resourceClaims=claims("c")))
+
+
+def test_an_old_generation_counts_on_a_node_that_does_not_reach_the_new(pair):
+    moved = resource_slice("new", 0, node="n2", pool={"name": "old", "generation": 2})
+    theirs, ours = with_devices(pair, [resource_slice("old", 1, node="n1"), moved])
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def twins(**pool):
+    return [resource_slice(name, 1, node="n1", pool={"name": "a", **pool}) for name in "ab"]
+
+
+@pytest.mark.parametrize(
+    ("slices", "asked", "fields"),
+    [
+        (twins(resourceSliceCount=2), wanted(), {}),
+        (twins(resourceSliceCount=2)[:1], wanted("All"), {}),
+        (twins()[:1], wanted("All"), {"constraints": [{"matchAttribute": "example.com/root"}]}),
+        (
+            [resource_slice("a", [device("bare"), ROOTED], node="n1")],
+            wanted(1, 'device.attributes["example.com"].root == 1'),
+            {},
+        ),
+    ],
+    ids=["invalid pool", "incomplete pool", "broken constraint", "failing selector"],
+)
+def test_trouble_with_the_devices_of_one_node_fails_the_pod_on_all(pair, slices, asked, fields):
+    sound = resource_slice("sound", [ROOTED], node="n2")
+    theirs, ours = with_devices(pair, [*slices, sound], asked, **fields)
+    assert theirs.refusal.startswith(FILTER_ERROR)
+    assert "n2" in ours.feasible
+
+
+def test_a_device_that_two_claims_have_is_free_once_either_goes(pair):
+    result = {"request": "r0", "driver": "gpu.example.com", "pool": "s", "device": "gpu-0"}
+    status = {"allocation": {"devices": {"results": [result]}}}
+    add(pair, node("n1"), device_class(), resource_slice("s", 1), resource_claim("c"))
+    twin = add(pair, *(resource_claim(name, status=status) for name in "ab"))
+    pair.reference.catch_up()
+    pair.store.delete(twin)
+    theirs, ours = decisions(pair, pod("p", resourceClaims=claims("c")))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
+def test_the_config_of_a_claim_is_repeated_for_each_request_that_it_names(pair):
+    config = {"requests": ["r0", "r1"], "opaque": {"driver": "example.com", "parameters": {}}}
+    with_devices(pair, [resource_slice("s", 2)], wanted(), wanted(), config=[config])
+    written = pair.store.get("ResourceClaim", "c")["status"]["allocation"]
+    assert len(written["devices"]["config"]) == 2
