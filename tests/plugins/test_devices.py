@@ -58,6 +58,15 @@ def test_a_pool_is_incomplete_if_any_of_its_slices_says_so(counts):
     assert cluster_of(*slices).schedule(*asking("p", wanted("All"))).placed == {}
 
 
+def test_versions_match_only_if_they_are_spelt_alike():
+    spellings = ["1.0.0+a", "1.0.0", "1.0.0+b", "1.0.0"]
+    devices = [device(f"d{i}", firmware={"version": each}) for i, each in enumerate(spellings)]
+    simulation = cluster_of(resource_slice("s", devices))
+    tie = {"matchAttribute": f"{DRIVER}/firmware"}
+    simulation.schedule(*asking("p", wanted(2), constraints=[tie]))
+    assert [each.device for each in allocation_of(simulation, "p").devices.results] == ["d1", "d3"]
+
+
 def test_the_search_says_when_it_has_reached_its_bound():
     devices = [device(f"d{each}", serial=each, model="a") for each in range(30)]
     # Thirty sorts of device, and a last request that none of them meets.

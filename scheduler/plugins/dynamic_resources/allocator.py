@@ -40,9 +40,7 @@ Answers = OrderedDict[tuple[int, int], int]
 
 
 def _attribute(stock: Stock, name: str) -> Hashable:
-    found = dict(stock.device.traits.attributes).get(name)
-    # Build metadata is no part of a version's identity.
-    return (found[0], str(found[1]).partition("+")[0]) if found and found[0] == "version" else found
+    return dict(stock.device.traits.attributes).get(name)
 
 
 def _attribute_hash(stock: Stock, name: str) -> int:
