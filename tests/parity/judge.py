@@ -21,10 +21,8 @@ FILTERS = [
     "NodeResourcesFit",
     "PodTopologySpread",
     "InterPodAffinity",
-    "VolumeRestrictions",
     "NodeVolumeLimits",
     "VolumeBinding",
-    "VolumeZone",
     "DynamicResources",
 ]
 # An engine that is blind to one thing shows whether that thing mattered.
@@ -32,6 +30,19 @@ BLIND_SPOTS = {
     "a nominee": gated,
     "a budget": lambda each: each["kind"] == "PodDisruptionBudget",
 }
+# A short run need not meet these.
+RARE = [
+    "VolumeRestrictions rejected",
+    "VolumeZone rejected",
+    "given a volume",
+    "preempted for a volume",
+    "allocated from the only slice",
+    "allocated a later alternative",
+    "allocated for admin access",
+    "allocated network devices",
+    "provisioned",
+    "shared a claim",
+]
 # Agreement means little unless each of these has happened.
 EXPECTED = [
     "decisions",
@@ -45,16 +56,9 @@ EXPECTED = [
     "preempted against a budget",
     "preempted while a nominee waited",
     "with volumes or devices",
-    "preempted for a volume",
-    "given a volume",
-    "provisioned",
     "allocated",
-    "allocated from the only slice",
-    "allocated a later alternative",
-    "allocated for admin access",
     "allocated under a constraint",
-    "allocated network devices",
-    "shared a claim",
+    *RARE,
     *(f"changed by {each}" for each in BLIND_SPOTS),
     *(f"{each} rejected" for each in FILTERS),
     *(f"{each} swayed" for each in SCORERS),
