@@ -173,10 +173,12 @@ def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workl
         identity: by_identity.get(_controller(each.manifest) or identity, each)
         for identity, each in by_identity.items()
     }
-    orphans: defaultdict[str, list[Pod]] = defaultdict(list)
+    # By namespace, and by namespace and label.
+    orphans: defaultdict[tuple[str, ...], list[Pod]] = defaultdict(list)
     for pod in pods:
         if (owner := pod.controller) is None:
-            orphans[pod.namespace].append(pod)
+            for label in ((), *pod.labels.items()):
+                orphans[pod.namespace, *label].append(pod)
             continue
         found = top.get((owner.kind, pod.namespace, owner.name))
         if found is None and owner.kind == "ReplicaSet":
@@ -188,5 +190,8 @@ def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workl
         # A controller adopts the pods that its selector matches. A ReplicaSet's wants the hash.
         if selector := each.selector:
             selector += (Requirement(_HASH, "Exists"),) * (each.kind == "Deployment")
-            each.pods += [pod for pod in orphans[each.namespace] if selects(selector, pod.labels)]
+            exact = (x for x in selector if x.operator == "In" and len(x.values) == 1)
+            labels = [(), *((x.key, *x.values) for x in exact)]
+            near = (orphans[each.namespace, *label] for label in labels)
+            each.pods += [pod for pod in min(near, key=len) if selects(selector, pod.labels)]
     return makers

@@ -4,7 +4,7 @@ import math
 from collections import ChainMap, Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.journal import Journaled
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Rows
 from scheduler.config.errors import ConfigError, line
 from scheduler.manifests.admission import Admission
 from scheduler.manifests.reading import Reader, decoded, made_up_uid
@@ -20,6 +22,7 @@ from scheduler.manifests.sources import Item
 from scheduler.manifests.workloads import Workload, claim_pods
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Kind
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.placement import repels
 from scheduler.objects.pod import PODS, Pod
@@ -28,6 +31,7 @@ from scheduler.simulation.budgets import allowed_by
 from scheduler.simulation.core import Core
 
 MOST_REPLICAS = 500_000
+_SIZED_BY = {"Job": "spec.parallelism", "DaemonSet": "spec"}
 # The kinds whose manifests are needed again later.
 _KEPT = ("PriorityClass", "RuntimeClass", "LimitRange", "DaemonSet", "PodDisruptionBudget")
 
@@ -118,25 +122,34 @@ class Intake:
     ) -> None:
         given = (each for each in (*batch.standing, *batch.arriving) if isinstance(each, Pod))
         pods = {pod.key: pod for pods in (self._core.pods(), given) for pod in pods}
-        sound, total = set(), 0
+        sound, total, nodes = set(), 0, cache(partial(self._nodes_after, batch))
         for workload in claim_pods(list(origins), pods.values()):
             try:
-                if total + workload.lacking > MOST_REPLICAS:
-                    cause = f"the workloads would make more than {MOST_REPLICAS:,} pods"
-                    name = "parallelism" if workload.kind == "Job" else "replicas"
-                    raise ConfigError(f"spec.{name}", cause)
-                if workload.lacking or workload.kind == "DaemonSet":
+                if (lacking := workload.lacking) or workload.kind == "DaemonSet":
                     workload.do_without_classes(admission.known)
                     sample = workload.pod("0")
                     admission.admit(sample, "spec.template.spec")
-                    decoded(PODS, sample)
-                    total += workload.lacking
+                    pod = decoded(PODS, sample)
+                    if workload.kind == "DaemonSet":
+                        lacking = max(0, _hosts(pod, nodes()).size - len(workload.living))
+                    if total + lacking > MOST_REPLICAS:
+                        cause = f"the workloads would make more than {MOST_REPLICAS:,} pods"
+                        raise ConfigError(_SIZED_BY.get(workload.kind, "spec.replicas"), cause)
+                    total += lacking
                     sound.add(workload)
             except ConfigError as error:
                 self._refuse(origins[workload], error, reader, batch)
                 if workload.kind == "DaemonSet":
                     del batch.kept["DaemonSet"][f"{workload.namespace}/{workload.name}"]
         batch.arriving = [x for x in batch.arriving if isinstance(x, Pod) or x in sound]
+
+    def _nodes_after(self, batch: Batch) -> Rows[Node]:
+        """In a cluster of their own, since reading changes nothing."""
+        scratch, given = Cluster(), (value for kind, _, value in batch.objects if kind is NODES)
+        for node in (*self._core.cluster.nodes, *given):
+            if node.name:
+                scratch.put_node(node.name, node)
+        return scratch.nodes.all()
 
     def apply(self, batch: Batch, *, updating: bool = False) -> list[Pod]:
         """Returns the pods that it leaves pending.
@@ -152,9 +165,10 @@ class Intake:
         for pod in batch.standing:
             put(pod)
         arrived: list[Pod] = []
+        coming = {each.key for each in batch.arriving if isinstance(each, Pod)}
         # A node's daemons are there before any other pod.
         for found in sorted(batch.arriving, key=lambda x: getattr(x, "kind", "") != "DaemonSet"):
-            arrived += map(put, [found] if isinstance(found, Pod) else self._made_by(found))
+            arrived += map(put, [found] if isinstance(found, Pod) else self._made_by(found, coming))
         self.count_budgets()
         return [pod for pod in arrived if pod.uid in core.engine.queue.entries]
 
@@ -173,7 +187,8 @@ class Intake:
         core.put_pod(pod)
         return pod
 
-    def _made_by(self, workload: Workload) -> Iterable[Pod]:
+    def _made_by(self, workload: Workload, coming: set[str]) -> Iterable[Pod]:
+        """`coming` has the names of given pods, which would replace any made under them."""
         core = self._core
         if workload.kind == "DaemonSet":
             served = {name for pod in workload.living for name in _served_by(pod)}
@@ -183,7 +198,7 @@ class Intake:
             key = f"{workload.namespace}/{manifest['metadata']['name']}"
             core.put(kind, key, decoded(kind, manifest))
         admitted = partial(self._admitted, Admission(self.kept))
-        return map(admitted, workload.missing(lambda key: core.pod(key) is not None))
+        return map(admitted, workload.missing(lambda key: key in coming or bool(core.pod(key))))
 
     def daemons(self, daemon_set: Workload, node_name: str = "") -> dict[str, Pod]:
         """Its pod for each node that is to run one, or for just this node."""
@@ -192,10 +207,7 @@ class Intake:
         if "deletionTimestamp" in daemon_set.manifest["metadata"]:
             return {}
         nodes = table.rows([node_name]) if node_name else table.all()
-        tolerations = sample.spec.tolerations
-        welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
-        wanted = wanted_nodes(sample, nodes) & welcome & nodes.flags(columns.present)
-        names = (x.name for x in nodes.only(wanted) if sample.node_name in ("", x.name))
+        names = (x.name for x in _hosts(sample, nodes) if sample.node_name in ("", x.name))
         return {name: admitted(daemon_set.daemon(name)) for name in names}
 
     def _admitted(self, admission: Admission, manifest: Manifest) -> Pod:
@@ -212,6 +224,13 @@ class Intake:
                 budget = core.cluster.objects(DISRUPTION_BUDGETS)[key]
                 allowed = allowed_by(manifest, core.cluster, core.pending())
                 core.put(DISRUPTION_BUDGETS, key, replace(budget, disruptions_allowed=allowed))
+
+
+def _hosts(daemon: Pod, nodes: Rows[Node]) -> Rows[Node]:
+    """Those that it selects and tolerates."""
+    tolerations = daemon.spec.tolerations
+    welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
+    return nodes.only(wanted_nodes(daemon, nodes) & welcome & nodes.flags(columns.present))
 
 
 def _served_by(daemon: Pod) -> set[str]:

@@ -1,6 +1,8 @@
 """Workloads beside some of their pods. test_server.py compares them with the real controllers."""
 
 from scheduler import Simulation
+from scheduler.manifests import workloads
+from scheduler.simulation import intake
 from tests.builders import node, pod
 from tests.manifests.reader import read, stored, workload
 
@@ -61,3 +63,31 @@ def test_each_pod_with_a_generated_name_is_a_new_one():
     simulation.schedule(manifest)
 
     assert [each.name for each in simulation.pods_on("n1")] == ["a-00001", "a-00002"]
+
+
+def test_a_workload_leaves_its_name_to_a_pending_pod_that_stands_later_in_the_input():
+    first = pod("db-0", labels={"app": "db"})
+
+    assert sorted(made(workload("StatefulSet", "db", replicas=2), first)) == ["db-0", "db-1"]
+
+
+def test_a_workload_looks_only_at_the_bare_pods_that_have_its_labels(monkeypatch):
+    asked = []
+    monkeypatch.setattr(workloads, "selects", lambda _, labels: not asked.append(labels["app"]))
+    bare = [pod(name, node="n1", labels={"app": name}) for name in "abc"]
+
+    assert made(*bare, *(workload("ReplicaSet", name) for name in "abc")) == {}
+    assert asked == ["a", "b", "c"]
+
+
+def test_the_pods_that_daemon_sets_lack_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(intake, "MOST_REPLICAS", 2)
+    nowhere = workload("DaemonSet", "nowhere", pod={"nodeSelector": {"no": "node"}})
+    sets = [workload("DaemonSet", name) for name in "abc"]
+    served = [owned(f"{name}-x", "DaemonSet", name) for name in "ab"]
+    core, batch = read(nowhere, *sets, node("n1"), node("n2"), *served)
+
+    assert [each.name for each in core.pending()] == ["a-n2", "b-n2"]
+    assert batch.errors == [
+        "objects[3]: DaemonSet c: spec: the workloads would make more than 2 pods"
+    ]
