@@ -27,7 +27,7 @@ class Verdict:
     reasons: tuple[str, ...] = ()
     # Only where all nodes were judged together, since scores are relative.
     score: int | None = None
-    scores: Mapping[str, int] = field(default_factory=dict)
+    scores: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
         return self.fits

@@ -168,3 +168,9 @@ assert Simulation.from_files({str(EXAMPLE)!r}).schedule().placed
 print(sorted({{"aiohttp", "asyncio", "ssl", "kubernetes"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_verdicts_can_be_kept_in_a_set():
+    simulation = Simulation([node("n1")])
+
+    assert len({*simulation.check_all(pod("p")), *simulation.check_all(pod("p"))}) == 1
