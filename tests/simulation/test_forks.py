@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from scheduler import Simulation
+from scheduler.framework.filtering import Filtering
 from tests.builders import (
     HOSTNAME,
     affinity,
@@ -92,11 +93,7 @@ def wander(simulation, dice, names):
 
 
 def started():
-    simulation = Simulation([*CLASSES, *map(node, NODES[:3])], now=NOON)
-    # A term that was once seen, also in a fork, can have a pending pod's message renewed sooner.
-    simulation.schedule(pod("seen", affinity=APART), pod("seeing"))
-    simulation.remove_pod("seen")
-    return simulation
+    return Simulation([*CLASSES, *map(node, NODES[:3])], now=NOON)
 
 
 def state(simulation):
@@ -123,3 +120,13 @@ def test_a_reverted_fork_leaves_no_trace(seed):
         step = operation(dice, names)
         assert apply(step, forked) == apply(step, plain)
         assert state(forked) == state(plain)
+
+
+def test_the_terms_of_a_pod_that_has_gone_bring_no_check():
+    simulation = started()
+    simulation.schedule(pod("gone", affinity=APART), pod("shunned", labels=A))
+    simulation.remove_pod("gone")
+    core = simulation._core
+
+    checks = Filtering(core.profile, core.pod("default/shunned")).checks
+    assert "InterPodAffinity" not in [plugin.name for plugin in checks]

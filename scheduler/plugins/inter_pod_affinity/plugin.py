@@ -51,6 +51,10 @@ class _Neighbours:
     def near(self, nodes: View) -> Mask:
         return self._around[nodes.index] > -self._change(nodes)
 
+    def exist(self) -> bool:
+        nominees = self._cluster.nominees
+        return bool(self._rows.size or (len(nominees) and self._counts(nominees.all()).any()))
+
     @cached_property
     def _one_in_each(self) -> dict[int, Pod]:
         pods = self._cluster.pods.all()
@@ -127,6 +131,9 @@ class InterPodAffinity(Filter, Scorer):
             _Neighbours(cluster, key, partial(_owned_by, list(owners)))
             for key, owners in _grouped(against).items()
         ]
+        # The index keeps the terms of pods that have gone.
+        if not required and not any(each.exist() for each in shunning):
+            return None
 
         def check(nodes: View) -> Iterator[Misfit]:
             passing = np.ones(nodes.size, np.bool_)
