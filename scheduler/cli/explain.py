@@ -60,7 +60,7 @@ def explain(
         simulator = Simulator(loaded, time, tell)
         simulator.load(found.items if found else from_paths(source or ()))
         complaints = len(simulator.findings.errors)
-        arrived = simulator.load(from_paths([filename]), home) if filename else []
+        arrived = simulator.load(from_paths([filename]), home, at_least=1) if filename else []
         key = _key(pod, home) if pod else next((each.key for each in arrived), "")
         subject = simulator.core.pod(key)
         warnings = (found.warnings if found else []) + simulator.findings.warnings

@@ -82,7 +82,6 @@ class Journaled(MutableMapping[K, V]):
         self._journal.record(self._items.__setitem__, key, self._items.pop(key))
 
     def popitem(self) -> tuple[K, V]:
-        if not self._items:
-            raise KeyError("it is empty")
-        key = next(reversed(self._items))
-        return key, self.pop(key)
+        key, value = self._items.popitem()
+        self._journal.record(self._items.__setitem__, key, value)
+        return key, value

@@ -38,7 +38,8 @@ def _controller(manifest: Manifest) -> _Owner | None:
 
 
 class Workload:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, at_least: int = 0) -> None:
+        self._at_least = at_least
         self.manifest, self._spec = manifest, manifest["spec"]
         self.kind, self.namespace, self.name = _identity(manifest)
         # Its pods that exist already.
@@ -87,7 +88,11 @@ class Workload:
 
     @property
     def lacking(self) -> int:
-        """How many pods it would make. A DaemonSet's depend on the nodes."""
+        """How many pods it is to make. A DaemonSet's depend on the nodes."""
+        return max(self._short_by, self._at_least)
+
+    @property
+    def _short_by(self) -> int:
         spec, status = self._spec, self.manifest.get("status", {})
         if "deletionTimestamp" in self.manifest["metadata"] or self.kind == "DaemonSet":
             return 0

@@ -41,6 +41,8 @@ class Core:
         self.makes_calls = False
         self.on_report: Callable[[Report], object] = lambda report: None
         self._uids = Journaled[str, str](self.cluster.journal)
+        # The pods that have come, changed or gone, for whoever clears this once it is switched on.
+        self.moved, self.notes_moves = Journaled[int, Pod](self.cluster.journal), False
         self._versions = count()
         self._evicted: list[Pod] = []
 
@@ -80,8 +82,14 @@ class Core:
             self._remove(self._uids[key])
         self._uids[key] = pod.uid
         self.engine.observe(PODS, pod.uid, pod)
+        self._note(pod)
         if self.clock.now < pod.deleted_at < math.inf:
             self.clock.at(pod.deleted_at, self._remove, pod.uid)
+
+    def _note(self, pod: Pod) -> None:
+        if self.notes_moves:
+            # Pods with equal labels share them.
+            self.moved[hash((pod.namespace, id(pod.labels)))] = pod
 
     def remove_pod(self, pod: Pod) -> None:
         self._remove(pod.uid)
@@ -89,6 +97,7 @@ class Core:
     def _remove(self, uid: str) -> None:
         if pod := self.by_uid(uid):
             del self._uids[pod.key]
+            self._note(pod)
             self.engine.observe(PODS, uid, None)
             self.clock.at(math.inf, self._remove, uid)
 

@@ -26,6 +26,7 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.placement import repels
 from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.selectors import selects
 from scheduler.plugins.node_affinity import named_nodes, wanted_nodes
 from scheduler.simulation.budgets import allowed_by
 from scheduler.simulation.core import Core
@@ -55,9 +56,14 @@ class Intake:
     def __init__(self, core: Core) -> None:
         self._core, self._serials = core, count(1)
         self.kept = {kind: Journaled[str, Manifest](core.cluster.journal) for kind in _KEPT}
+        # The budgets that came without a status, and whether each has been counted yet.
+        self._counted = Journaled[str, bool](core.cluster.journal)
 
-    def read(self, items: Iterable[Item], namespace: str = "default") -> Batch:
-        """Changes nothing. `namespace` is for the objects that name none."""
+    def read(self, items: Iterable[Item], namespace: str = "default", at_least: int = 0) -> Batch:
+        """Changes nothing. `namespace` is for the objects that name none.
+
+        Each workload makes `at_least` so many pods, even if it has all of its own.
+        """
         batch = Batch()
         now = self._core.clock.now
         reader = Reader(now, namespace, batch.warnings, batch.skipped, self._serials)
@@ -90,7 +96,7 @@ class Intake:
                     pod = decoded(PODS, manifest)
                     (batch.standing if pod.node_name else batch.arriving).append(pod)
                 else:
-                    workload = Workload(manifest)
+                    workload = Workload(manifest, at_least)
                     origins[workload] = item
                     batch.arriving.append(workload)
             except ConfigError as error:
@@ -159,6 +165,10 @@ class Intake:
         core = self._core
         for name, manifests in batch.kept.items():
             self.kept[name].update(manifests)
+        for key, manifest in batch.kept[DISRUPTION_BUDGETS.name].items():
+            self._counted.pop(key, None)
+            if "disruptionsAllowed" not in manifest.get("status", {}):
+                self._counted[key] = False
         for each in batch.objects:
             core.put(*each)
         put = partial(self._put, updating=updating)
@@ -208,7 +218,13 @@ class Intake:
             return {}
         nodes = table.rows([node_name]) if node_name else table.all()
         names = (x.name for x in _hosts(sample, nodes) if sample.node_name in ("", x.name))
-        return {name: admitted(daemon_set.daemon(name)) for name in names}
+        return {name: self._renamed(admitted(daemon_set.daemon(name))) for name in names}
+
+    def _renamed(self, daemon: Pod) -> Pod:
+        """The set `a` on the node `b-c` and the set `a-b` on the node `c` come to one name."""
+        while (other := self._core.pod(daemon.key)) and other.controller != daemon.controller:
+            daemon = replace(daemon, name=f"{daemon.name}-x")
+        return daemon
 
     def _admitted(self, admission: Admission, manifest: Manifest) -> Pod:
         admission.admit(manifest)
@@ -219,9 +235,14 @@ class Intake:
     def count_budgets(self) -> None:
         """Work out what each budget allows whose status no controller has written."""
         core = self._core
-        for key, manifest in self.kept["PodDisruptionBudget"].items():
-            if "disruptionsAllowed" not in manifest.get("status", {}):
-                budget = core.cluster.objects(DISRUPTION_BUDGETS)[key]
+        moved = list(core.moved.values())
+        core.moved.clear()
+        core.notes_moves = core.notes_moves or bool(self._counted)
+        for key, counted in list(self._counted.items()):
+            budget = core.cluster.objects(DISRUPTION_BUDGETS).get(key)
+            near = (pod for pod in moved if budget and pod.namespace == budget.namespace)
+            if budget and (not counted or any(selects(budget.selector, x.labels) for x in near)):
+                manifest, self._counted[key] = self.kept[DISRUPTION_BUDGETS.name][key], True
                 allowed = allowed_by(manifest, core.cluster, core.pending())
                 core.put(DISRUPTION_BUDGETS, key, replace(budget, disruptions_allowed=allowed))
 

@@ -22,6 +22,8 @@ from scheduler.simulation.verdicts import Verdict, verdicts
 
 _Path = str | os.PathLike[str]
 _Config = _Path | Mapping[str, Any] | None
+_Node = str | extension.Node
+_Pod = str | extension.Pod
 _MOST_ERRORS_SHOWN = 20
 # In the year 5138. Messages must be able to name a later date.
 _LAST_TIME = 1e11
@@ -136,14 +138,14 @@ class Simulation:
         if objects:
             self._add(from_objects(objects))
 
-    def remove_node(self, name: str) -> None:
+    def remove_node(self, node: _Node) -> None:
         """With the pods on it."""
-        self._core.remove_node(self._node(name))
+        self._core.remove_node(self._node(node))
 
-    def remove_pod(self, name: str) -> None:
-        self._core.remove_pod(self._pod(name))
+    def remove_pod(self, pod: _Pod) -> None:
+        self._core.remove_pod(self._pod(pod))
 
-    def check(self, pod: object, node: str) -> Verdict:
+    def check(self, pod: object, node: _Node) -> Verdict:
         """Whether a pod, named or given, fits this node without evicting anybody."""
         return self._check(pod, self._node(node))[0]
 
@@ -152,7 +154,7 @@ class Simulation:
         return sorted(self._check(pod, ""), key=lambda x: (not x.fits, -(x.score or 0), x.node))
 
     def _check(self, given: object, node_name: str) -> list[Verdict]:
-        pod = self._pod(given) if isinstance(given, str) else self._sole_pod(given)
+        pod = self._pod(given) if isinstance(given, _Pod) else self._sole_pod(given)
         return verdicts(self._core.profile_of(pod), pod, node_name)
 
     def _sole_pod(self, given: object) -> Pod:
@@ -199,11 +201,11 @@ class Simulation:
         cluster = self._core.cluster
         return [extension.Node(cluster, name) for name in sorted(cluster.node_names())]
 
-    def pods_on(self, node: str) -> list[extension.Pod]:
+    def pods_on(self, node: _Node) -> list[extension.Pod]:
         pods = self._core.cluster.pods_on(self._node(node))
         return [extension.Pod(pod) for pod in sorted(pods, key=lambda pod: pod.key)]
 
-    def node_of(self, pod: str) -> str | None:
+    def node_of(self, pod: _Pod) -> str | None:
         """None while it is pending."""
         return self._pod(pod).node_name or None
 
@@ -235,12 +237,14 @@ class Simulation:
         if not self._core.cluster.journal.depth:
             raise RuntimeError("there is no fork")
 
-    def _node(self, name: str) -> str:
+    def _node(self, node: _Node) -> str:
+        name = node.name if isinstance(node, extension.Node) else node
         if self._core.cluster.node(name) is None:
             raise KeyError(f"there is no node {name}")
         return name
 
-    def _pod(self, name: str) -> Pod:
+    def _pod(self, given: _Pod) -> Pod:
+        name = f"{given.namespace}/{given.name}" if isinstance(given, extension.Pod) else given
         key = name if "/" in name else f"default/{name}"
         if (pod := self._core.pod(key)) is None:
             raise KeyError(f"there is no pod {key}")

@@ -10,9 +10,16 @@ from scheduler.simulation.moving import Mover, largest_first, unowned, why_unpac
 
 
 def scale_down(
-    core: Core, mover: Mover, placed: Container[str], progress: Callable[[str], object]
+    core: Core,
+    mover: Mover,
+    placed: Container[str],
+    stuck: Container[str],
+    progress: Callable[[str], object],
 ) -> ScaleDown:
-    """Removes them from the simulation. `placed` has the pods that it has placed itself."""
+    """Removes them from the simulation.
+
+    `placed` has the pods that it has placed itself, and `stuck` the nodes whose drain fails.
+    """
     # Those that are still pending must not take the room.
     for pod in core.pending():
         core.remove_pod(pod)
@@ -25,7 +32,8 @@ def scale_down(
         core.engine.fork()
         # A pod that is here only on paper is not disrupted by going somewhere else.
         fresh = [pod for pod in pods if pod.key not in moved and pod.key not in placed]
-        if reason := _empty(core, mover, node, pods, fresh):
+        failing = "Its drain would not go through." * (name in stuck)
+        if reason := failing or _empty(core, mover, node, pods, fresh):
             core.engine.revert()
             found.kept.append(KeptNode(name, reason))
         else:

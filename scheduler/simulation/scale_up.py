@@ -39,6 +39,7 @@ class Grower:
     def __init__(self, core: Core, intake: Intake, template: Node) -> None:
         self._core, self._intake, self._template = core, intake, template
         self._added = self._placed = 0
+        self.warnings: set[str] = set()
         # By UID, the pods that join the queue once that one is placed.
         self._followers: dict[str, list[Pod]] = {}
         known = intake.kept["DaemonSet"]
@@ -148,9 +149,12 @@ class Grower:
         ]
         running = []
         for pod in daemons:
-            if verdicts(core.profile_of(pod), pod, name)[0]:
+            if verdict := verdicts(core.profile_of(pod), pod, name)[0]:
                 core.put_pod(replace(pod, node_name=name, scheduled_at=core.clock.now))
                 running.append(_daemon_set(pod))
+            else:
+                why = ", ".join(verdict.reasons)
+                self.warnings.add(f"DaemonSet {_daemon_set(pod)} does not fit a new node: {why}")
         return name, sorted(running)
 
 

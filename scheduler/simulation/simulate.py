@@ -52,10 +52,12 @@ class Simulator:
             case Notice(regarding, _, message):
                 self.findings.warnings.append(f"{regarding.kind} {regarding.name}: {message}")
 
-    def load(self, items: Iterable[Item], namespace: str = "default") -> list[Pod]:
+    def load(
+        self, items: Iterable[Item], namespace: str = "default", at_least: int = 0
+    ) -> list[Pod]:
         """Returns the pods that it leaves pending."""
         self._progress("reading")
-        batch, findings = self.intake.read(items, namespace), self.findings
+        batch, findings = self.intake.read(items, namespace, at_least), self.findings
         findings.errors += batch.errors
         findings.warnings += batch.warnings
         findings.skipped = dict(sorted((Counter(findings.skipped) + batch.skipped).items()))
@@ -102,12 +104,15 @@ class Simulator:
             if victims := sum(each.preemptor in keys for each in findings.evictions):
                 drain.notes.insert(0, f"They preempt {counted(victims, 'pod')}: see Evicted.")
         if template:
-            findings.scale_up = Grower(core, self.intake, template).scale_up(self._progress)
+            grower = Grower(core, self.intake, template)
+            findings.scale_up = grower.scale_up(self._progress)
+            findings.warnings += sorted(grower.warnings)
         messages = {pod.key: core.message(pod) for pod in core.pending()}
         for drain in findings.drains:
             drain.stranded = [pod.key for pod in leaving[drain.node] if pod.key in messages]
         if shrink:
-            findings.scale_down = scale_down(core, mover, asked, self._progress)
+            stuck = {each.node for each in findings.drains if each.stranded or each.objections}
+            findings.scale_down = scale_down(core, mover, asked, stuck, self._progress)
         self._tell_fates(asked, messages)
         self._tell_loads(before, drains)
         return findings

@@ -236,3 +236,12 @@ def test_a_pod_that_is_absent_or_finished_is_an_error():
             f"tenure: there is no pending or running pod default/{name}\n",
         )
     assert invoke("explain").exit_code == 2
+
+
+def test_a_workload_that_has_all_its_pods_is_asked_about_one_more(tmp_path):
+    template = {"metadata": {"labels": WEB}, "spec": pod("", cpu=1)["spec"]}
+    spec = {"selector": {"matchLabels": WEB}, "template": template}
+    web = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "web"}, "spec": spec}
+    found = explain([A, pod("web-0", cpu=1, node="a", labels=WEB)], "-f", written(tmp_path, web))
+
+    assert (found["name"], found["answer"], found["copies"]) == ("web-1", "fits", 3)

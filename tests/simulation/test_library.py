@@ -174,3 +174,14 @@ def test_verdicts_can_be_kept_in_a_set():
     simulation = Simulation([node("n1")])
 
     assert len({*simulation.check_all(pod("p")), *simulation.check_all(pod("p"))}) == 1
+
+
+def test_the_pods_and_nodes_that_it_returns_do_for_their_names():
+    simulation = Simulation([node("a"), node("b"), pod("p", node="a", namespace="ml")])
+    a, b = simulation.nodes()
+    (p,) = simulation.pods_on(a)
+
+    assert (simulation.node_of(p), simulation.check(p, b).fits) == ("a", True)
+    simulation.remove_pod(p)
+    simulation.remove_node(b)
+    assert (simulation.pods_on(a), len(simulation.nodes())) == ([], 1)

@@ -226,3 +226,19 @@ def test_pods_that_were_only_just_placed_are_neither_disrupted_nor_left_pending(
 
     assert (found["scaleDown"]["nodes"], found["scaleDown"]["moves"]) == (["a"], [])
     assert list(fates(found).values()) == ["b", "b"]
+
+
+def test_a_node_whose_drain_strands_a_pod_is_not_called_empty():
+    found = simulate([node("a"), replica("p", "a")], "--drain=a", "--scale-down")["scaleDown"]
+    assert found["kept"] == [{"name": "a", "reason": "Its drain would not go through."}]
+
+
+def test_a_daemon_set_that_is_too_large_for_the_template_draws_a_warning(tmp_path):
+    args = "simulate", "-", "--scale-up", written(tmp_path, node("new"))
+    result = invoke(*args, objects=[daemon_set("logs", cpu=8), pod("p")])
+    assert "DaemonSet default/logs does not fit a new node: Insufficient cpu" in result.stderr
+
+
+def test_daemon_sets_whose_pods_would_share_a_name_lose_none():
+    found = simulate([node("b-c"), node("c"), daemon_set("a"), daemon_set("a-b")])
+    assert fates(found) == {"a-b-c": "b-c", "a-c": "c", "a-b-b-c": "b-c", "a-b-c-x": "c"}
