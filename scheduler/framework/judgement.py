@@ -40,7 +40,7 @@ def judge(profile: Profile, pod: Pod, node_name: str) -> Judgement:
     try:
         filtering = Filtering(profile, pod)
     except UnschedulableError as error:
-        grade = Grade.UNJUDGED if pod.spec.unsupported else Grade.INFEASIBLE
+        grade = Grade.UNJUDGED if error.unsupported else Grade.INFEASIBLE
         return Judgement(grade, (str(error),))
     nodes, row = View(cluster), cluster.nodes.row(node_name)
     feasible = filtering.feasible(nodes)

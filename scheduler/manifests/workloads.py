@@ -39,7 +39,8 @@ def _controller(manifest: Manifest) -> _Owner | None:
 
 
 class Workload:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, at_least: int = 0) -> None:
+        self._at_least = at_least
         self.manifest, self._spec = manifest, manifest["spec"]
         self.kind, self.namespace, self.name = _identity(manifest)
         # Its pods that exist already.
@@ -94,7 +95,11 @@ class Workload:
 
     @property
     def lacking(self) -> int:
-        """How many pods it would make. A DaemonSet's depend on the nodes."""
+        """How many pods it is to make. A DaemonSet's depend on the nodes."""
+        return max(self._short_by, self._at_least)
+
+    @property
+    def _short_by(self) -> int:
         spec, status = self._spec, self.manifest.get("status", {})
         if "deletionTimestamp" in self.manifest["metadata"] or self.kind == "DaemonSet":
             return 0
@@ -182,10 +187,12 @@ def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workl
         identity: by_identity.get(_controller(each.manifest) or identity, each)
         for identity, each in by_identity.items()
     }
-    orphans: defaultdict[str, list[Pod]] = defaultdict(list)
+    # By namespace, and by namespace and label.
+    orphans: defaultdict[tuple[str, ...], list[Pod]] = defaultdict(list)
     for pod in pods:
         if (owner := pod.controller) is None:
-            orphans[pod.namespace].append(pod)
+            for label in ((), *pod.labels.items()):
+                orphans[pod.namespace, *label].append(pod)
             continue
         found = top.get((owner.kind, pod.namespace, owner.name))
         if found is None and owner.kind == "ReplicaSet":
@@ -197,5 +204,8 @@ def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workl
         # A controller adopts the pods that its selector matches. A ReplicaSet's wants the hash.
         if selector := each.selector:
             selector += (Requirement(_HASH, "Exists"),) * (each.kind == "Deployment")
-            each.pods += [pod for pod in orphans[each.namespace] if selects(selector, pod.labels)]
+            exact = (x for x in selector if x.operator == "In" and len(x.values) == 1)
+            labels = [(), *((x.key, *x.values) for x in exact)]
+            near = (orphans[each.namespace, *label] for label in labels)
+            each.pods += [pod for pod in min(near, key=len) if selects(selector, pod.labels)]
     return makers

@@ -1,6 +1,6 @@
 """What tenure cannot judge. A pod that needs it stays Pending, and is told which field is why."""
 
-from scheduler.framework.plugin import Filter, UnschedulableError
+from scheduler.framework.plugin import UNSUPPORTED, Filter, UnschedulableError
 from scheduler.objects.pod import Pod
 
 
@@ -9,4 +9,4 @@ class Unsupported(Filter):
 
     def filter(self, pod: Pod) -> None:
         if fields := pod.spec.unsupported:
-            raise UnschedulableError(self, f"tenure does not support {', '.join(fields)}")
+            raise UnschedulableError(self, f"{UNSUPPORTED} {', '.join(fields)}")

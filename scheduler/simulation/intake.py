@@ -4,7 +4,7 @@ import math
 from collections import ChainMap, Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.journal import Journaled
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Rows
 from scheduler.config.errors import ConfigError, line
 from scheduler.manifests.admission import Admission
 from scheduler.manifests.reading import Reader, decoded, made_up_uid
@@ -20,14 +22,17 @@ from scheduler.manifests.sources import Item
 from scheduler.manifests.workloads import Workload, claim_pods
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Kind
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.placement import repels
 from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.selectors import selects
 from scheduler.plugins.node_affinity import named_nodes, wanted_nodes
 from scheduler.simulation.budgets import allowed_by
 from scheduler.simulation.core import Core
 
 MOST_REPLICAS = 500_000
+_SIZED_BY = {"Job": "spec.parallelism", "DaemonSet": "spec"}
 # The kinds whose manifests are needed again later.
 _KEPT = ("PriorityClass", "RuntimeClass", "LimitRange", "DaemonSet", "PodDisruptionBudget")
 
@@ -51,9 +56,14 @@ class Intake:
     def __init__(self, core: Core) -> None:
         self._core, self._serials = core, count(1)
         self.kept = {kind: Journaled[str, Manifest](core.cluster.journal) for kind in _KEPT}
+        # The budgets that came without a status, and whether each has been counted yet.
+        self._counted = Journaled[str, bool](core.cluster.journal)
 
-    def read(self, items: Iterable[Item], namespace: str = "default") -> Batch:
-        """Changes nothing. `namespace` is for the objects that name none."""
+    def read(self, items: Iterable[Item], namespace: str = "default", at_least: int = 0) -> Batch:
+        """Changes nothing. `namespace` is for the objects that name none.
+
+        Each workload makes `at_least` so many pods, even if it has all of its own.
+        """
         batch = Batch()
         now = self._core.clock.now
         reader = Reader(now, namespace, batch.warnings, batch.skipped, self._serials)
@@ -86,7 +96,7 @@ class Intake:
                     pod = decoded(PODS, manifest)
                     (batch.standing if pod.node_name else batch.arriving).append(pod)
                 else:
-                    workload = Workload(manifest)
+                    workload = Workload(manifest, at_least)
                     origins[workload] = item
                     batch.arriving.append(workload)
             except ConfigError as error:
@@ -118,25 +128,34 @@ class Intake:
     ) -> None:
         given = (each for each in (*batch.standing, *batch.arriving) if isinstance(each, Pod))
         pods = {pod.key: pod for pods in (self._core.pods(), given) for pod in pods}
-        sound, total = set(), 0
+        sound, total, nodes = set(), 0, cache(partial(self._nodes_after, batch))
         for workload in claim_pods(list(origins), pods.values()):
             try:
-                if total + workload.lacking > MOST_REPLICAS:
-                    cause = f"the workloads would make more than {MOST_REPLICAS:,} pods"
-                    name = "parallelism" if workload.kind == "Job" else "replicas"
-                    raise ConfigError(f"spec.{name}", cause)
-                if workload.lacking or workload.kind == "DaemonSet":
+                if (lacking := workload.lacking) or workload.kind == "DaemonSet":
                     workload.do_without_classes(admission.known)
                     sample = workload.pod("0")
                     admission.admit(sample, "spec.template.spec")
-                    decoded(PODS, sample)
-                    total += workload.lacking
+                    pod = decoded(PODS, sample)
+                    if workload.kind == "DaemonSet":
+                        lacking = max(0, _hosts(pod, nodes()).size - len(workload.living))
+                    if total + lacking > MOST_REPLICAS:
+                        cause = f"the workloads would make more than {MOST_REPLICAS:,} pods"
+                        raise ConfigError(_SIZED_BY.get(workload.kind, "spec.replicas"), cause)
+                    total += lacking
                     sound.add(workload)
             except ConfigError as error:
                 self._refuse(origins[workload], error, reader, batch)
                 if workload.kind == "DaemonSet":
                     del batch.kept["DaemonSet"][f"{workload.namespace}/{workload.name}"]
         batch.arriving = [x for x in batch.arriving if isinstance(x, Pod) or x in sound]
+
+    def _nodes_after(self, batch: Batch) -> Rows[Node]:
+        """In a cluster of their own, since reading changes nothing."""
+        scratch, given = Cluster(), (value for kind, _, value in batch.objects if kind is NODES)
+        for node in (*self._core.cluster.nodes, *given):
+            if node.name:
+                scratch.put_node(node.name, node)
+        return scratch.nodes.all()
 
     def apply(self, batch: Batch, *, updating: bool = False) -> list[Pod]:
         """Returns the pods that it leaves pending.
@@ -146,15 +165,20 @@ class Intake:
         core = self._core
         for name, manifests in batch.kept.items():
             self.kept[name].update(manifests)
+        for key, manifest in batch.kept[DISRUPTION_BUDGETS.name].items():
+            self._counted.pop(key, None)
+            if "disruptionsAllowed" not in manifest.get("status", {}):
+                self._counted[key] = False
         for each in batch.objects:
             core.put(*each)
         put = partial(self._put, updating=updating)
         for pod in batch.standing:
             put(pod)
         arrived: list[Pod] = []
+        coming = {each.key for each in batch.arriving if isinstance(each, Pod)}
         # A node's daemons are there before any other pod.
         for found in sorted(batch.arriving, key=lambda x: getattr(x, "kind", "") != "DaemonSet"):
-            arrived += map(put, [found] if isinstance(found, Pod) else self._made_by(found))
+            arrived += map(put, [found] if isinstance(found, Pod) else self._made_by(found, coming))
         self.count_budgets()
         return [pod for pod in arrived if pod.uid in core.engine.queue.entries]
 
@@ -173,7 +197,8 @@ class Intake:
         core.put_pod(pod)
         return pod
 
-    def _made_by(self, workload: Workload) -> Iterable[Pod]:
+    def _made_by(self, workload: Workload, coming: set[str]) -> Iterable[Pod]:
+        """`coming` has the names of given pods, which would replace any made under them."""
         core = self._core
         if workload.kind == "DaemonSet":
             served = {name for pod in workload.living for name in _served_by(pod)}
@@ -185,7 +210,7 @@ class Intake:
         admitted = partial(self._admitted, Admission(self.kept))
         return (
             self._with_claims(admitted(manifest), workload)
-            for manifest in workload.missing(lambda key: core.pod(key) is not None)
+            for manifest in workload.missing(lambda key: key in coming or bool(core.pod(key)))
         )
 
     def _with_claims(self, pod: Pod, workload: Workload) -> Pod:
@@ -200,11 +225,14 @@ class Intake:
         if "deletionTimestamp" in daemon_set.manifest["metadata"]:
             return {}
         nodes = table.rows([node_name]) if node_name else table.all()
-        tolerations = sample.spec.tolerations
-        welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
-        wanted = wanted_nodes(sample, nodes) & welcome & nodes.flags(columns.present)
-        names = (x.name for x in nodes.only(wanted) if sample.node_name in ("", x.name))
-        return {name: admitted(daemon_set.daemon(name)) for name in names}
+        names = (x.name for x in _hosts(sample, nodes) if sample.node_name in ("", x.name))
+        return {name: self._renamed(admitted(daemon_set.daemon(name))) for name in names}
+
+    def _renamed(self, daemon: Pod) -> Pod:
+        """The set `a` on the node `b-c` and the set `a-b` on the node `c` come to one name."""
+        while (other := self._core.pod(daemon.key)) and other.controller != daemon.controller:
+            daemon = replace(daemon, name=f"{daemon.name}-x")
+        return daemon
 
     def _admitted(self, admission: Admission, manifest: Manifest) -> Pod:
         admission.admit(manifest)
@@ -215,11 +243,23 @@ class Intake:
     def count_budgets(self) -> None:
         """Work out what each budget allows whose status no controller has written."""
         core = self._core
-        for key, manifest in self.kept["PodDisruptionBudget"].items():
-            if "disruptionsAllowed" not in manifest.get("status", {}):
-                budget = core.cluster.objects(DISRUPTION_BUDGETS)[key]
+        moved = list(core.moved.values())
+        core.moved.clear()
+        core.notes_moves = core.notes_moves or bool(self._counted)
+        for key, counted in list(self._counted.items()):
+            budget = core.cluster.objects(DISRUPTION_BUDGETS).get(key)
+            near = (pod for pod in moved if budget and pod.namespace == budget.namespace)
+            if budget and (not counted or any(selects(budget.selector, x.labels) for x in near)):
+                manifest, self._counted[key] = self.kept[DISRUPTION_BUDGETS.name][key], True
                 allowed = allowed_by(manifest, core.cluster, core.pending())
                 core.put(DISRUPTION_BUDGETS, key, replace(budget, disruptions_allowed=allowed))
+
+
+def _hosts(daemon: Pod, nodes: Rows[Node]) -> Rows[Node]:
+    """Those that it selects and tolerates."""
+    tolerations = daemon.spec.tolerations
+    welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
+    return nodes.only(wanted_nodes(daemon, nodes) & welcome & nodes.flags(columns.present))
 
 
 def _served_by(daemon: Pod) -> set[str]:

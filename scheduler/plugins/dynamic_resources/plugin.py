@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler.cluster import columns
 from scheduler.cluster.table import Mask, Rows
 from scheduler.framework.booking import Booker, BookingCheck, BookingError, Patch
-from scheduler.framework.plugin import Args, Change, Misfit, UnschedulableError
+from scheduler.framework.plugin import UNSUPPORTED, Args, Change, Misfit, UnschedulableError
 from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.objects.meta import Booking
 from scheduler.objects.node import NODES, Node
@@ -102,7 +102,7 @@ class DynamicResources(Booker):
         if entry.template and claim.owner != pod.uid:
             return f"ResourceClaim {claim.key} was not created for pod {pod.key} (pod is not owner)"
         if fields := ", ".join(dict.fromkeys(_unsupported(claim))):
-            return f"tenure does not support {fields} in ResourceClaim {claim.key}"
+            return f"{UNSUPPORTED} {fields} in ResourceClaim {claim.key}"
         seen = store.seen(RESOURCE_CLAIMS, claim.key) or claim
         consumers = {each.uid for each in seen.reserved_for}
         consumers.update(
