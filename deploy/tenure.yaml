@@ -92,10 +92,11 @@ rules:
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
-  # To add the finalizer to a claim whose opaque parameters a patch would reformat.
+  # To write a claim whose opaque parameters a patch would reformat.
   - {verbs: [get, update], apiGroups: [resource.k8s.io], resources: [resourceclaims]}
+  - {verbs: [update], apiGroups: [resource.k8s.io], resources: [resourceclaims/status]}
   # No request goes there. From Kubernetes 1.36, writing a claim's allocation is checked against it.
-  - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims/binding]}
+  - {verbs: [patch, update], apiGroups: [resource.k8s.io], resources: [resourceclaims/binding]}
   - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}

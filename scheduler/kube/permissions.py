@@ -17,7 +17,7 @@ _WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
     VOLUME_CLAIMS: (("patch", ""),),
     RESOURCE_CLAIMS: (
         *((verb, "") for verb in ("patch", "get", "update")),
-        *(("patch", part) for part in ("/status", "/binding")),
+        *((verb, part) for verb in ("patch", "update") for part in ("/status", "/binding")),
     ),
 }
 

@@ -14,8 +14,8 @@ from scheduler.engine.commands import (
     SetStatus,
 )
 from scheduler.framework.booking import Patch
+from scheduler.kube.claims import update_claim
 from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply, quote
-from scheduler.kube.finalizers import add_finalizer
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
@@ -72,18 +72,20 @@ async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:
         body = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": version}}
     else:
         body = [{"op": "add", "path": "/metadata/resourceVersion", "value": version}, *body]
-    path = "/".join(filter(None, (patch.kind.path(namespace), quote(name), patch.subresource)))
+    path = f"{patch.kind.path(namespace)}/{quote(name)}"
     reply = await client.request(
         "PATCH",
-        path,
+        f"{path}/{patch.subresource}".removesuffix("/"),
         body,
         content_type=f"application/{'merge' if isinstance(body, dict) else 'json'}-patch+json",
         accept=METADATA_ONLY,
         timeout=server_timeout,
     )
-    if reply.status == 422 and patch.kind is RESOURCE_CLAIMS and not patch.subresource:
-        finalizer = patch.value.finalizers[-1]
-        return await add_finalizer(client, path, version, finalizer, server_timeout)
+    if reply.status == 422 and patch.kind is RESOURCE_CLAIMS and isinstance(body, list):
+        # Only these leave something immutable in place for JSON to reformat.
+        keeps = body[-1]["path"] in ("/metadata/finalizers", "/status/reservedFor")
+        if keeps:
+            return await update_claim(client, path, patch.subresource, patch.value, server_timeout)
     return reply
 
 

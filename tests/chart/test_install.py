@@ -138,9 +138,12 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         eventually(lambda: api.get("PersistentVolume", "v")["status"]["phase"] == "Available")
         api.create(pod("user", volumes=mounts("found", "made"), resourceClaims=claims("gpu")))
         eventually(lambda: api.get("ResourceClaim", "gpu")["status"])
+        proxy.answer("PATCH", "/resourceclaims/gpu/status$", 422)
+        api.create(pod("sharer", resourceClaims=claims("gpu")))
+        eventually(lambda: api.node_of("sharer"))
         assert scheduler.stop() == 0
 
     assert api.get("Lease", "tenure", "tenure")
     assert [each for each in proxy.requests if each.code == 403] == []
-    implied = {("patch", "resource.k8s.io", "resourceclaims/binding")}
+    implied = {(verb, "resource.k8s.io", "resourceclaims/binding") for verb in ("patch", "update")}
     assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted - implied

@@ -43,6 +43,10 @@ def user(name, *requests, **fields):
     return resource_claim(name, *requests), pod(name, resourceClaims=claims(name), **fields)
 
 
+def opaque(**parameters):
+    return {"opaque": {"driver": "gpu.example.com", "parameters": parameters}}
+
+
 def results(claim):
     found = claim["status"].get("allocation", {}).get("devices", {}).get("results", [])
     return [f"{each['pool']}/{each['device']}" for each in found]
@@ -61,22 +65,19 @@ def test_templates_shared_claims_network_devices_admin_access_and_config(api, te
     if older:
         return
 
-    def config(**parameters):
-        return {"opaque": {"driver": "gpu.example.com", "parameters": parameters}}
-
     model = 'device.attributes["gpu.example.com"].model == "{}"'.format
     labels = {"resource.kubernetes.io/admin-access": "true"}
     api.create(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ops", "labels": labels}}
     )
-    api.create(device_class(config=[config(sharing="none")]), node("far", labels={ZONE: "b"}))
+    api.create(device_class(config=[opaque(sharing="none")]), node("far", labels={ZONE: "b"}))
     api.create(*machine("n1", [device("old", model="t4"), device("new", model="h100")]))
     api.create(
         resource_slice("rack", [device("link", model="net")], nodeSelector=on_nodes(ZONE, "b"))
     )
     api.create(claim_template("fast", wanted(1, model("h100"))))
     # The rig sends its parameters with spaces, which no patch of the claim would keep.
-    api.create(resource_claim("shared", wanted(1, model("net")), config=[config(mtu=9000)]))
+    api.create(resource_claim("shared", wanted(1, model("net")), config=[opaque(mtu=9000)]))
     api.create(pod("own", resourceClaims=claims(templates=["fast"])))
     api.create(*(pod(name, resourceClaims=claims("shared")) for name in "ab"))
     tenure()
@@ -86,8 +87,8 @@ def test_templates_shared_claims_network_devices_admin_access_and_config(api, te
     allocation = api.get("ResourceClaim", "shared")["status"]["allocation"]
     assert allocation["nodeSelector"] == on_nodes(ZONE, "b")
     assert allocation["devices"]["config"] == [
-        {"source": "FromClass", **config(sharing="none")},
-        {"source": "FromClaim", **config(mtu=9000)},
+        {"source": "FromClass", **opaque(sharing="none")},
+        {"source": "FromClaim", **opaque(mtu=9000)},
     ]
 
     api.create(resource_claim("all", wanted(2, adminAccess=True), namespace="ops"))
@@ -197,3 +198,28 @@ def test_a_gang_takes_no_device_until_there_is_one_for_each_member(api, tenure, 
     homes = {name: [f"{see.node_of(name)}/gpu-0"] for name in ("g-0", "g-1")}
     assert given(api) == homes
     assert sorted(homes.values()) == [["n1/gpu-0"], ["n2/gpu-0"]]
+
+
+def test_pods_join_and_leave_a_claim_that_was_allocated_with_spaces(api, tenure, see, older):
+    if older:
+        return
+    api.create(device_class(), *machine("n1", 1, cpu=1))
+    sharing = {"resourceClaims": claims("shared")}
+    pods = [pod("running", node="n1", **sharing), pod("large", cpu=2, **sharing)]
+    claim = api.create(resource_claim("shared"))
+    result = {"request": "r0", "driver": "gpu.example.com", "pool": "n1", "device": "gpu-0"}
+    config = {"source": "FromClass", **opaque(mtu=9000)}
+    claim["status"] = {
+        "allocation": {"devices": {"results": [result], "config": [config]}},
+        "reservedFor": [
+            {"resource": "pods", "name": x["name"], "uid": x["uid"]}
+            for x in (api.create(each)["metadata"] for each in pods)
+        ],
+    }
+    # As kube-scheduler's protobuf does, this keeps the spaces in the parameters.
+    api.request("PUT", api.path("ResourceClaim", "shared", subresource="status"), claim)
+    api.create(pod("joining", **sharing))
+    tenure()
+
+    assert eventually(lambda: api.node_of("joining"), 10) == "n1"
+    eventually(lambda: given(api) == {"joining running": ["n1/gpu-0"]}, 10)
