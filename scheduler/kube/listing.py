@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from scheduler.kube.client import Client
+from scheduler.kube.opaque import legible
 from scheduler.objects.meta import Fields
 
 
@@ -28,7 +29,7 @@ async def pages(
     while True:
         url = f"{path}?{urlencode(query)}"
         reply = await client.request("GET", url, timeout=patience, capped=False)
-        page = reply.decoded(Page)
+        page = msgspec.structs.replace(reply, body=legible(path, reply.body)).decoded(Page)
         yield page
         if not page.metadata.continue_token:
             return

@@ -18,6 +18,7 @@ from msgspec import Raw
 
 from scheduler.kube.client import NO_ANSWER, ApiError, Client, Reply, quote
 from scheduler.kube.listing import pages
+from scheduler.kube.opaque import legible
 from scheduler.objects.meta import Fields, Kind, identity
 
 T = TypeVar("T")
@@ -160,7 +161,7 @@ class Watch(Generic[T]):
                         unfinished.clear()
                     unfinished.append(rest)
                     for count, line in enumerate(lines, 1):
-                        self._apply(_decode_event(line))
+                        self._apply(_decode_event(legible(path, line)))
                         if count % _OBJECTS_PER_TURN == 0:
                             await asyncio.sleep(0)
             finally:

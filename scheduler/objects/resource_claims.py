@@ -100,6 +100,8 @@ class ResourceClaim(Struct, frozen=True, gc=False):
     deleting: bool = False
     allocation: Allocation | None = None
     reserved_for: tuple[Consumer, ...] = ()
+    # Why it cannot be read. All that is known then is which devices it has, and for whom.
+    error: str = ""
 
     @property
     def key(self) -> str:
@@ -148,6 +150,38 @@ def _claim(raw: bytes | Raw) -> tuple[ObjectMeta, ResourceClaim]:
     )
 
 
+class _Results(Fields, frozen=True):
+    results: tuple[Result, ...] = ()
+
+
+class _Given(Fields, frozen=True):
+    devices: _Results = _Results()
+
+
+class _HeldStatus(Fields, frozen=True):
+    allocation: _Given | None = None
+    reserved_for: tuple[Consumer, ...] = ()
+
+
+class _Held(Fields, frozen=True):
+    status: _HeldStatus = _HeldStatus()
+
+
+def _salvage(raw: bytes | Raw, meta: ObjectMeta, error: str) -> ResourceClaim:
+    status = msgspec.json.decode(raw, type=_Held).status
+    given = status.allocation
+    return ResourceClaim(
+        meta.namespace,
+        meta.name,
+        meta.uid,
+        DeviceClaim(),
+        meta.resource_version,
+        allocation=Allocation(Allocated(given.devices.results)) if given else None,
+        reserved_for=status.reserved_for,
+        error=error,
+    )
+
+
 class _TemplateSpec(Fields, frozen=True):
     spec: _ClaimSpec = _ClaimSpec()
 
@@ -163,7 +197,7 @@ def _template(raw: bytes | Raw) -> tuple[ObjectMeta, DeviceClaim]:
 
 
 RESOURCE_CLAIMS = Kind(
-    "ResourceClaim", API_VERSION, "resourceclaims", _ClaimFields, _claim, optional=True
+    "ResourceClaim", API_VERSION, "resourceclaims", _ClaimFields, _claim, _salvage, optional=True
 )
 # Only a simulation reads these. In a cluster, a controller makes the claims.
 CLAIM_TEMPLATES = Kind(

@@ -223,3 +223,20 @@ def test_pods_join_and_leave_a_claim_that_was_allocated_with_spaces(api, tenure,
 
     assert eventually(lambda: api.node_of("joining"), 10) == "n1"
     eventually(lambda: given(api) == {"joining running": ["n1/gpu-0"]}, 10)
+
+
+def test_parameters_that_only_go_can_read_stop_no_other_pod(api, tenure, see, older):
+    if older:
+        return
+    deep = []
+    for _ in range(150):
+        deep = [deep]
+    api.create(device_class(), *machine("n1", 2), *user("first"))
+    api.create(resource_claim("half", config=[opaque(text="\ud800")]))
+    tenure()
+    assert see.node_of("first") == "n1"
+
+    api.create(resource_claim("deep", config=[opaque(list=deep)]))
+    api.create(pod("deep", resourceClaims=claims("deep")), *user("second"))
+    assert see.node_of("second") == "n1"
+    eventually(lambda: "deep cannot be read" in str(api.condition("deep", "PodScheduled")))

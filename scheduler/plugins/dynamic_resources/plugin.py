@@ -97,6 +97,8 @@ class DynamicResources(Booker):
 
     def _problem(self, pod: Pod, entry: PodClaim, claim: ResourceClaim) -> str:
         store = self.cluster.store
+        if claim.error:
+            return claim.error
         if claim.deleting:
             return f'resourceclaim "{claim.name}" is being deleted'
         if entry.template and claim.owner != pod.uid:
