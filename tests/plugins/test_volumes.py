@@ -5,11 +5,13 @@ from random import Random
 import pytest
 
 from scheduler import Simulation
+from scheduler.cluster import columns
 from scheduler.framework.plugin import Args
 from scheduler.objects.volumes import BIND_COMPLETED, VOLUME_CLAIMS
 from scheduler.plugins.volumes.node_volume_limits import NodeVolumeLimits
 from tests.builders import (
     HOSTNAME,
+    ZONE,
     csi_node,
     mounts,
     node,
@@ -121,3 +123,16 @@ def test_the_room_for_volumes_is_as_if_counted_from_scratch(seed):
             assert room == [fresh._room(load, "disk") for load in cluster.loads]
             # That touched every row, which must not hide the next stale one.
             cluster.loads.all().ints(kept._room, "disk")
+
+
+def test_volumes_that_name_a_zone_and_a_host_are_not_judged_one_by_one(monkeypatch):
+    def local(host, zone):
+        terms = [on_nodes(*each)["nodeSelectorTerms"] for each in ((ZONE, zone), (HOSTNAME, host))]
+        both = [each for (term,) in terms for each in term["matchExpressions"]]
+        return volume(host, "local", nodes={"nodeSelectorTerms": [{"matchExpressions": both}]})
+
+    nodes = [node(each, labels={ZONE: "a", HOSTNAME: each}) for each in ("n0", "n1", "n2")]
+    simulation = Simulation([*nodes, storage_class("local"), local("n0", "a"), local("n1", "b")])
+    simulation.add(volume_claim("data", "local"))
+    monkeypatch.delattr(columns, "matching_any")
+    assert fitting(simulation, "data") == ["n0"]

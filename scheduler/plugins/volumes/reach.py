@@ -1,7 +1,7 @@
 """Which volumes, or capacities, each node can reach.
 
 Local volumes number thousands, each with a selector for its own node. Such selectors are not
-judged one by one, but joined with the nodes on a hash of the label's value.
+judged one by one, but joined with the nodes on a hash of the labels' values.
 """
 
 from collections.abc import Iterator
@@ -25,26 +25,26 @@ def _selector(item: Volume | Capacity) -> NodeSelector | None:
     return item.nodes
 
 
-def _pin(item: Volume | Capacity) -> tuple[str, ...]:
-    """The key and value, if the selector says no more than that one label has one value."""
+def _pin(item: Volume | Capacity) -> tuple[tuple[str, str], ...]:
+    """The keys and values, if the selector says no more than that some labels have one value."""
     match item.nodes and item.nodes.node_selector_terms:
-        case (term,) if len(term.match_expressions) == 1 and not term.fault:
-            (only,) = term.match_expressions
-            if only.operator == "In" and len(only.values) == 1:
-                return only.key, only.values[0]
+        case (term,) if not term.fault:
+            wanted = term.match_expressions
+            if all(each.operator == "In" and len(each.values) == 1 for each in wanted):
+                return tuple((each.key, each.values[0]) for each in wanted)
     return ()
 
 
-def _pin_key(item: Volume | Capacity) -> tuple[str, ...]:
-    return _pin(item)[:1]
+def _pin_keys(item: Volume | Capacity) -> tuple[str, ...]:
+    return tuple(key for key, _ in _pin(item))
 
 
 def _pin_hash(item: Volume | Capacity) -> int:
     return hash(_pin(item))
 
 
-def _label_hash(node: Node, key: str) -> int:
-    return hash((key, node.labels.get(key)))
+def _label_hash(node: Node, *keys: str) -> int:
+    return hash(tuple((key, node.labels.get(key)) for key in keys))
 
 
 def within_reach(items: Rows[T], nodes: Rows[Node], depth: int) -> Iterator[Ints]:
@@ -54,7 +54,7 @@ def within_reach(items: Rows[T], nodes: Rows[Node], depth: int) -> Iterator[Ints
     """
     if not items.size:
         return
-    keys = items.values(_pin_key)
+    keys = items.values(_pin_keys)
     for key, code in list(keys.ids.items()):
         group = items.only(keys.codes == code)
         if key and group.size:
