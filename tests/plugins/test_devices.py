@@ -258,3 +258,9 @@ def test_the_inventory_is_as_if_built_from_scratch(seed):
             simulation.add(random_slice(dice, name, pool={"name": pool, **counts})[0])
         if dice.random() < 0.5:
             assert contents(kept, cluster) == contents(Inventory(cluster), cluster)
+
+
+def test_thousands_of_equal_devices_do_not_exhaust_the_search():
+    simulation = cluster_of(*(resource_slice(f"s{each}", 128) for each in range(24)))
+    assert simulation.schedule(*asking("p", wanted(32))).pending == {}
+    assert simulation.schedule(*asking("all", wanted("All", adminAccess=True))).placed == {}

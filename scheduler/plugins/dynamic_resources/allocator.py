@@ -5,7 +5,7 @@ that the search sees of a device. So the sorts are hashed and summed for each no
 answers for all nodes with the same sum, for this pod and for later ones.
 """
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -19,6 +19,7 @@ from scheduler.objects.node import Node
 from scheduler.objects.resource_claims import DeviceRequest, ResourceClaim
 from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock, Verdict
 from scheduler.plugins.dynamic_resources.search import (
+    MOST_PER_CLAIM,
     Candidate,
     Choice,
     Option,
@@ -141,14 +142,17 @@ class Allocator:
         inventory = self._inventory
         near = inventory.near(node_row)
         matches = zip(*(each[near].tolist() for each in self._matches), strict=True)
-        found = [(row, own) for row, own in zip(near, matches, strict=True) if any(own)]
-        stocks = [inventory.devices[row] for row, _ in found]
-        candidates = [
-            Candidate(
-                own, inventory.taken[row], tuple(_attribute(stock, x) for x in self._attributes)
-            )
-            for (row, own), stock in zip(found, stocks, strict=True)
-        ]
+        stocks, candidates, seen = [], [], Counter[Candidate]()
+        for row, own in zip(near, matches, strict=True):
+            if any(own):
+                stock = inventory.devices[row]
+                values = tuple(_attribute(stock, x) for x in self._attributes)
+                candidate = Candidate(own, inventory.taken[row], values)
+                # One more of a sort than the claims can hold is as good as thousands.
+                if seen[candidate] <= MOST_PER_CLAIM * len(self._claims):
+                    seen[candidate] += 1
+                    stocks.append(stock)
+                    candidates.append(candidate)
         search = Search(self._requests, candidates)
         try:
             return stocks, search.run()
