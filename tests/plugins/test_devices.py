@@ -264,3 +264,9 @@ def test_thousands_of_equal_devices_do_not_exhaust_the_search():
     simulation = cluster_of(*(resource_slice(f"s{each}", 128) for each in range(24)))
     assert simulation.schedule(*asking("p", wanted(32))).pending == {}
     assert simulation.schedule(*asking("all", wanted("All", adminAccess=True))).placed == {}
+
+
+def test_a_pod_with_more_selectors_than_are_remembered_is_told_so():
+    requests = [wanted(1, *(f"{i} + {j} >= 0" for j in range(32))) for i in range(9)]
+    outcome = cluster_of(resource_slice("s", 9)).schedule(*asking("p", *requests))
+    assert "the pod has more than 256 different selectors" in outcome.pending["default/p"]

@@ -17,7 +17,13 @@ from scheduler.framework.plugin import Misfit, Remedy
 from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.node import Node
 from scheduler.objects.resource_claims import DeviceRequest, ResourceClaim
-from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock, Verdict
+from scheduler.plugins.dynamic_resources.cel.selector import SelectorError
+from scheduler.plugins.dynamic_resources.inventory import (
+    MOST_EXPRESSIONS,
+    Inventory,
+    Stock,
+    Verdict,
+)
 from scheduler.plugins.dynamic_resources.search import (
     MOST_PER_CLAIM,
     Candidate,
@@ -75,6 +81,7 @@ class Allocator:
         self._failed: dict[str, Mask] = {}
         self._unjudged = self._withheld = np.zeros(len(inventory.taken), np.bool_)
         self._attributes: list[str] = []
+        self._expressions: set[str] = set()
         for number, claim in enumerate(claims):
             self._add(number, claim)
 
@@ -110,6 +117,10 @@ class Allocator:
             f"class {asked.device_class_name}": of_class,
             f"claim {claim.key}": asked.selectors,
         }
+        self._expressions.update(x.cel.expression for x in (*of_class, *asked.selectors))
+        if len(self._expressions) > MOST_EXPRESSIONS:
+            # Each attempt would push out the verdicts of the last, and so never finish.
+            raise SelectorError(f"the pod has more than {MOST_EXPRESSIONS} different selectors")
         for owner, selectors in owners.items():
             for number, selector in enumerate(selectors):
                 verdicts = inventory.judge(selector.cel.expression, wanted, self._afford)

@@ -20,7 +20,7 @@ from scheduler.plugins.dynamic_resources.cel.selector import SelectorError, comp
 Place = str | NodeSelector | None
 _Pool = tuple[str, str]
 
-_MOST_EXPRESSIONS = 256
+MOST_EXPRESSIONS = 256
 
 
 class Stock(NamedTuple):
@@ -191,7 +191,7 @@ class Inventory:
         """Each device's Verdict. Those wanted are judged, for as long as that can be afforded."""
         known = self._verdicts.setdefault(expression, _Verdicts())
         self._verdicts.move_to_end(expression)
-        if len(self._verdicts) > _MOST_EXPRESSIONS:
+        if len(self._verdicts) > MOST_EXPRESSIONS:
             self._verdicts.popitem(last=False)
         if known.version != self.devices.version:
             known.by_row = _grown(known.by_row, len(self.devices.items))
