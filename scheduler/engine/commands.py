@@ -38,6 +38,8 @@ class DeleteVictim(Struct, frozen=True):
     pod: Pod
     preemptor: Pod
     dry_run: bool = False
+    # Through the Eviction API, so that the server itself refuses to violate a budget.
+    within_budget: bool = False
 
 
 class SetGroupStatus(Struct, frozen=True):

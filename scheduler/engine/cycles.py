@@ -11,6 +11,7 @@ from scheduler.engine.gangs import Gangs, Muster
 from scheduler.engine.launches import Launches
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.preemptions import Preemptions
+from scheduler.engine.promises import Promises
 from scheduler.engine.reports import Rejected
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.cycle import Placement, Rejection, decide
@@ -27,9 +28,11 @@ class Cycles:
         launches: Launches,
         preemptions: Preemptions,
         gangs: Gangs,
+        promises: Promises,
     ) -> None:
         self._ledger, self._statuses, self._bindings = ledger, statuses, bindings
         self._launches, self._preemptions, self._gangs = launches, preemptions, gangs
+        self._promises = promises
 
     def run(self, entry: Entry) -> Generator[None, None, None]:
         """A pod's turn. It pauses only inside a gang's trial."""
@@ -69,6 +72,7 @@ class Cycles:
         for each in entries:
             # The trial has lifted them all, those of spare members too.
             ledger.nominate(each.pod, "")
+            ledger.hold(each.pod.uid, None)
         queued = ledger.queue.entries
         places = tuple(
             replace(queued[x.uid].pod, node_name=x.node_name, bookings=x.bookings)
@@ -95,6 +99,7 @@ class Cycles:
         """Set aside the pods that a gate keeps out, and say whether there were any."""
         gated = [each.pod.uid for each in entries if not each.profile.admits(each.pod)]
         for uid in gated:
+            self._promises.forget(uid)
             self._ledger.queue.wake(uid)
             self._ledger.queue.move(uid, State.GATED)
         return bool(gated)
@@ -103,11 +108,12 @@ class Cycles:
         """Send a placed pod back to the queue, if no Binding of it can have reached the server."""
         return self._launches.recall(uid) or self._bindings.recall(uid)
 
-    def _reject(self, entries: list[Entry], rejection: Rejection) -> None:
-        ledger, eviction = self._ledger, rejection.eviction
+    def _reject(self, entries: list[Entry], verdict: Rejection) -> None:
+        ledger, eviction, rejection = self._ledger, verdict.eviction, verdict
         nominated = {pod.uid: pod.node_name for pod in rejection.nominees}
         for entry in entries:
             ledger.nominate(entry.pod, nominated.get(entry.pod.uid, ""))
+        self._promises.decided(entries, rejection)
         victims = eviction.victims if eviction else ()
         # Such a victim has nothing to lose. The cycle is then run again.
         if sum(self._launches.recall(x.uid) or self._bindings.recall_whole(x.uid) for x in victims):
@@ -115,6 +121,7 @@ class Cycles:
         running = sum(not victim.terminating for victim in victims)
         for entry in entries:
             uid, attempts = entry.pod.uid, entry.attempts + 1
+            rejection = verdict.told_to(uid)
             told = entry.rejection if entry.rejection and entry.rejection.reason else None
             repeated = told is not None and told.message == rejection.message
             if rejection.reason:

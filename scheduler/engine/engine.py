@@ -32,6 +32,7 @@ from scheduler.engine.host import Host, Inbox
 from scheduler.engine.launches import Launches
 from scheduler.engine.ledger import Backoff, Ledger
 from scheduler.engine.preemptions import Preemptions
+from scheduler.engine.promises import Promises
 from scheduler.engine.reports import Fault
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.booking import Patch
@@ -58,8 +59,15 @@ class Engine:
         self._launches = Launches(ledger, statuses, self._bindings)
         self.preparations = self._launches.preparations
         self._preemptions = Preemptions(ledger, statuses)
+        self._promises = Promises(ledger, self._preemptions.passed_over)
         self._cycles = Cycles(
-            ledger, statuses, self._bindings, self._launches, self._preemptions, self.gangs
+            ledger,
+            statuses,
+            self._bindings,
+            self._launches,
+            self._preemptions,
+            self.gangs,
+            self._promises,
         )
         self._cycle: Generator[None, None, None] | None = None
         self._put_off: deque[tuple[Kind[Any] | None, Callable[[], None]]] = deque()
@@ -95,6 +103,7 @@ class Engine:
             if entry.state not in (State.ASSUMED, State.GATED):
                 self.queue.move(uid, State.ACTIVE, rejection=None)
                 self._ledger.nominate(entry.pod, entry.pod.nominated_node_name)
+                self._promises.restore(entry.pod, entry.profile)
 
     def lead(self) -> None:
         # Writes that were in flight when it last stood down have ended since.
@@ -131,6 +140,12 @@ class Engine:
                 except StopIteration as stop:
                     plan: Placement | Rejection = stop.value
                     return plan
+
+    def foresee(self, uid: str) -> None:
+        """Hold what a queued pod's turn would, and do no more."""
+        plan, entries = self.preview(uid, self.clock.now), self.queue.entries
+        if isinstance(plan, Rejection) and plan.hold:
+            self._promises.decided([entries[pod.uid] for pod in plan.hold.places], plan)
 
     @property
     def in_doubt(self) -> bool:
@@ -200,6 +215,7 @@ class Engine:
             ledger.place(uid, replace(moved, bookings=placed.bookings) if entry else None)
         elif entry is None or not entry.rejection:
             ledger.nominate(pod, pod.nominated_node_name)
+            self._promises.restore(pod, profile)
         elif nominee := self.cluster.nominees.get(uid):
             # Once it has decided about a pod, the engine is ahead of the pod's status.
             ledger.nominate(pod, nominee.node_name)
@@ -213,6 +229,7 @@ class Engine:
             self._bindings.forget(uid, bound_to)
             self._preemptions.forget(uid)
             self._statuses.forget(uid)
+            self._promises.forget(uid)
             self._ledger.nominate(entry.pod, "")
             self.queue.remove(uid)
 

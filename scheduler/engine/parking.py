@@ -116,7 +116,7 @@ class Parking:
             vetoing = here & (spots.ints(_veto_version) == profile.cluster.nodes_added)
             row = profile.cluster.nodes.row(node_name)
             here[vetoing] = (spots.objects(_vetoed)[vetoing] >> row) & 1 == 0
-        for each in profile.filters:
+        for each in (*profile.filters, profile.holds):
             if np.any(here):
                 here = here & each.could_use(node, pods)
         return here | anywhere

@@ -16,6 +16,7 @@ from scheduler.engine.statuses import Statuses
 from scheduler.framework.eviction import Eviction, still_holds
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
+from scheduler.framework.work import unsaved_since
 from scheduler.objects.pod import PODS, Pod
 
 # How long a victim whose deletion was refused is left alone.
@@ -48,6 +49,10 @@ class _Preemption:
     committed: bool = False
     # A large gang is dear to check, so within one step a check stands until this time.
     checked: tuple[Step, float] = (Step.START, 0.0)
+
+    @property
+    def strict(self) -> bool:
+        return bool(self.profile.preemption and self.profile.preemption.args.strict_budgets)
 
     @property
     def preemptor(self) -> Pod:
@@ -171,7 +176,7 @@ class Preemptions:
                         uid, "Unschedulable", preemption.message, node_name, urgent=True
                     )
             elif preemption.step in (Step.MARK, Step.DELETE) or (
-                preemption.step is Step.DRY_RUN and len(remaining) > 1
+                preemption.step is Step.DRY_RUN and (len(remaining) > 1 or preemption.strict)
             ):
                 preemption.unanswered = set(remaining)
                 self._due.extend((preemption, victim) for victim in remaining)
@@ -193,7 +198,7 @@ class Preemptions:
             else:
                 if step is Step.DELETE and self._ledger.cluster.gang(victim.group):
                     preemption.committed = True
-                return DeleteVictim(victim, preemptor, dry_run=step is Step.DRY_RUN)
+                return DeleteVictim(victim, preemptor, step is Step.DRY_RUN, preemption.strict)
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:
@@ -245,8 +250,9 @@ class Preemptions:
 
     def _deleted(self, deletion: DeleteVictim) -> None:
         self._doubt_ends(deletion.pod.uid)
-        ran_for = max(0.0, self._ledger.clock.now - deletion.pod.scheduled_at)
-        self._ledger.reports.append(Preempted(deletion.pod, deletion.preemptor, ran_for))
+        victim, now = deletion.pod, self._ledger.clock.now
+        ran_for, lost = (max(0.0, now - x) for x in (victim.scheduled_at, unsaved_since(victim)))
+        self._ledger.reports.append(Preempted(victim, deletion.preemptor, ran_for, lost))
 
     def _doubt_ends(self, uid: str) -> None:
         self._in_doubt.pop(uid, None)

@@ -33,13 +33,15 @@ class Rehearsals(Cycles):
             # Each member that another scheduler binds wakes the rest.
             self._gangs.failed(muster.entries, _SPARE)
 
-    def _reject(self, entries: list[Entry], rejection: Rejection) -> None:
-        chosen = rejection.eviction.victims if rejection.eviction else ()
+    def _reject(self, entries: list[Entry], verdict: Rejection) -> None:
+        chosen = verdict.eviction.victims if verdict.eviction else ()
         victims = tuple(pod for pod in chosen if not pod.terminating)
-        nodes = {pod.uid: pod.node_name for pod in rejection.nominees if victims}
+        nodes = {pod.uid: pod.node_name for pod in verdict.nominees if victims}
         for entry in entries:
             node_name = nodes.get(entry.pod.uid, "")
-            self._park(entry, rejection, node_name, victims if node_name else ())
+            self._park(
+                entry, verdict.told_to(entry.pod.uid), node_name, victims if node_name else ()
+            )
             if node_name:
                 # A gang's victims are named once.
                 victims = ()

@@ -1,5 +1,7 @@
 """What the engine tells of its work. Logs, metrics and Events are all made from these."""
 
+from enum import StrEnum, auto
+
 from msgspec import Struct
 
 from scheduler.framework.cycle import Rejection
@@ -37,6 +39,29 @@ class Preempted(Struct, frozen=True):
     victim: Pod
     preemptor: Pod
     ran_for: float
+    # Since it started, or last saved its work.
+    lost: float
+
+
+class Slip(StrEnum):
+    """Why a promised time has moved later."""
+
+    EARLIER_POD = auto()
+    NODE = auto()
+    POLICY = auto()
+    RESIZED = auto()
+    STUCK = auto()
+    BUDGET = auto()
+    OTHER_SCHEDULER = auto()
+    OTHER = auto()
+
+
+class Slipped(Struct, frozen=True):
+    """Once for a whole gang."""
+
+    pod: Pod
+    promised: float
+    cause: Slip
 
 
 class Waited(Struct, frozen=True):
@@ -69,4 +94,15 @@ class Judged(Struct, frozen=True):
     judgement: Judgement
 
 
-Report = Scheduled | Rejected | Failed | Preempted | Waited | Notice | Fault | Rehearsed | Judged
+Report = (
+    Scheduled
+    | Rejected
+    | Failed
+    | Preempted
+    | Slipped
+    | Waited
+    | Notice
+    | Fault
+    | Rehearsed
+    | Judged
+)

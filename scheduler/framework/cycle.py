@@ -12,17 +12,20 @@ from scheduler.cluster.view import View
 from scheduler.framework import messages
 from scheduler.framework.booking import Patch
 from scheduler.framework.eviction import Eviction
-from scheduler.framework.filtering import Filtering
+from scheduler.framework.filtering import Diagnosis, Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
 from scheduler.framework.preemption import Cause, Obstacle, Search
 from scheduler.framework.profile import Profile
 from scheduler.framework.victims import OVERSTAY
 from scheduler.objects.pod import Pod
+from scheduler.objects.promise import promise
 
 # A pod this new is not told of what its controllers are about to mend.
 _NEW_FOR = 5
 _RETURN_AGAIN = 10
 CONTINUE_AFTER = 1
+# A preemptor that is to be backfill must still be so when its victims have gone.
+AFTER_VICTIMS = 60
 
 
 class Placement(NamedTuple):
@@ -51,6 +54,8 @@ class Rejection(NamedTuple):
     retry_at: float = math.inf
     eviction: Eviction | None = None
     obstacle: Obstacle | None = None
+    # The room to hold until the obstacle's time, and who would be evicted for it then.
+    hold: Eviction | None = None
     tried_preemption: bool = False
     # Those for whom room is kept, each naming its node.
     nominees: tuple[Pod, ...] = ()
@@ -82,6 +87,17 @@ class Rejection(NamedTuple):
         return self.saying(messages.in_the_way(obstacle))._replace(
             retry_at=obstacle.retry_at(now), obstacle=obstacle
         )
+
+    def holding(self, obstacle: Obstacle, plan: Eviction, now: float) -> "Rejection":
+        return self.held_up(obstacle, now)._replace(hold=plan)
+
+    def told_to(self, uid: str) -> "Rejection":
+        """With the promise for this pod, if there is one."""
+        if self.hold and self.obstacle and not self.obstacle.uncertain:
+            for pod in self.hold.places:
+                if pod.uid == uid:
+                    return self.saying(promise(self.obstacle.until, pod.node_name))
+        return self
 
     def giving_back(
         self, profile: Profile, pods: Sequence[Pod], reasons: Collection[str], now: float
@@ -169,6 +185,8 @@ def _reject(
     nodes = View(profile.cluster)
     diagnosis = filtering.diagnose(nodes)
     notes = [each.explain(pod, nodes.only(reached)) for each, reached in diagnosis.reached.items()]
+    if profile.holds in diagnosis.reached:
+        notes.append(who_holds(profile, filtering, nodes.only(diagnosis.reached[profile.holds])))
     rejection = Rejection(
         unavailable(profile, diagnosis.summary(), *notes),
         frozenset(diagnosis.reached),
@@ -183,20 +201,70 @@ def _reject(
     # Without its old devices it may fit elsewhere, and need no victims.
     if rejection.returns or diagnosis.fatal or diagnosis.unfinished:
         return rejection
-    if profile.preemption is None or not diagnosis.resolvable.any():
+    if profile.preemption is None or not (
+        diagnosis.resolvable.any() or profile.holds in diagnosis.reached
+    ):
         return rejection
     if barred or not pod.spec.may_preempt:
         return rejection.saying(
             messages.BARRED if pod.spec.may_preempt else messages.NEVER_PREEMPTS
         )
+    return _preempt(profile, pod, filtering, diagnosis, rejection, now, passed_over)
 
-    search = Search(profile, pod, filtering, nodes.only(diagnosis.resolvable), now, passed_over)
-    if search.lower.pods.size or profile.cluster.members:
-        others = rejection.also_woken_by.union(profile.victim_rules, filtering.checks)
-        rejection = rejection._replace(also_woken_by=others)
-    nominee = profile.cluster.nominees.get(pod.uid)
-    if eviction := (nominee and search.resumed(now, nominee.node_name)) or search.eviction(now):
+
+def who_holds(profile: Profile, filtering: Filtering, nodes: View) -> str:
+    remedy = filtering.remedy(profile.holds, nodes)
+    return remedy.cause if remedy else ""
+
+
+def _preempt(
+    profile: Profile,
+    pod: Pod,
+    filtering: Filtering,
+    diagnosis: Diagnosis,
+    rejection: Rejection,
+    now: float,
+    passed_over: Mapping[str, float],
+) -> Rejection:
+    assert profile.preemption is not None
+    cluster, bound = profile.cluster, profile.holds in filtering.checks
+    candidates = View(cluster).only(diagnosis.resolvable)
+
+    def searching(starts_in: float | None) -> Search:
+        anew = Filtering(profile, pod, starts_in=starts_in)
+        nodes = View(cluster).only(anew.diagnose(View(cluster)).resolvable)
+        return Search(profile, pod, anew, nodes, now, passed_over)
+
+    soon = Filtering(profile, pod, starts_in=AFTER_VICTIMS) if bound else filtering
+    search = Search(profile, pod, soon, candidates, now, passed_over)
+    if not (search.lower.pods.size or cluster.members or bound):
+        return rejection.saying(messages.NO_VICTIMS)
+    others = rejection.also_woken_by.union(profile.victim_rules, filtering.checks)
+    rejection = rejection._replace(also_woken_by=others)
+    nominee, hold = cluster.nominees.get(pod.uid), cluster.holds.get(pod.uid)
+    held = hold.pod.node_name if hold else ""
+    # With its victims on their way, it starts as soon as it would have.
+    resuming = (
+        Search(profile, pod, filtering, candidates, now, passed_over)
+        if bound and nominee
+        else search
+    )
+    eviction = nominee and resuming.resumed(now, nominee.node_name)
+    if eviction := eviction or search.eviction(now, held):
         return rejection.evicting(eviction)
-    if obstacle := search.obstacle(now):
+    obstacle = search.obstacle(now, held)
+    if profile.preemption.args.holds:
+        # It may get there sooner, but is promised only room that it has beside the earlier holders.
+        sure = searching(math.inf).obstacle(now, held) if bound else obstacle
+        if sure and sure.passing:
+            rejection = rejection.holding(sure, sure.eviction, now)
+            soonest = min(rejection.retry_at, obstacle.retry_at(now) if obstacle else math.inf)
+            return rejection._replace(retry_at=soonest)
+    if obstacle and (obstacle.until < math.inf or not bound):
         return rejection.held_up(obstacle, now)
-    return rejection.saying(messages.NO_VICTIMS)
+    untold = bound and profile.holds not in diagnosis.reached
+    if untold and (words := who_holds(profile, soon, searching(None).roomy(math.inf))):
+        return rejection.saying(words)
+    if obstacle:
+        return rejection.held_up(obstacle, now)
+    return rejection.saying(messages.OVER_BUDGET if search.over_budget else messages.NO_VICTIMS)

@@ -1,5 +1,6 @@
 """A profile's filters, prepared for one pod."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from scheduler.cluster import columns
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.booking import BookingCheck
-from scheduler.framework.plugin import Filter, Misfit
+from scheduler.framework.plugin import Check, Misfit, Plugin, Remedy
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
 
@@ -24,7 +25,7 @@ class Diagnosis:
 
     reasons: dict[str, Mask]
     # For each plugin that was heard, the nodes that got as far as it.
-    reached: dict[Filter, Mask]
+    reached: dict[Plugin, Mask]
     # The failing nodes on which an eviction might help.
     resolvable: Mask
     fatal: bool = False
@@ -39,9 +40,19 @@ class Diagnosis:
 class Filtering:
     """Valid while the cluster stays as it is. Making one may raise UnschedulableError."""
 
-    def __init__(self, profile: Profile, pod: Pod, *, again: bool = False) -> None:
+    def __init__(
+        self, profile: Profile, pod: Pod, *, again: bool = False, starts_in: float | None = 0
+    ) -> None:
+        """`starts_in` is for the holds, as `HoldRule.check` takes it. None ignores them."""
+        held, self._holders = None, None
+        if profile.cluster.holds and starts_in is not None:
+            # First, since it may open trials, which would outdate the other checks.
+            held = profile.holds.check(pod, starts_in)
+            self._holders = profile.holds.ahead_of(pod) if held and starts_in == math.inf else None
         filters = (plugin for plugin in profile.filters if plugin.rechecks or not again)
-        self.checks = {plugin: check for plugin in filters if (check := plugin.filter(pod))}
+        self.checks: dict[Plugin, Check] = {x: check for x in filters if (check := x.filter(pod))}
+        if held:
+            self.checks[profile.holds] = held
         self._pod, self._cluster = pod, profile.cluster
         self._nominated = pod.nominated_node_name
         self._ahead: Rows[Pod] | None = None
@@ -55,7 +66,10 @@ class Filtering:
 
     def _passes(self, nodes: View) -> Iterator[View]:
         """The pod must fit beside the nominees, yet not depend on them, as they may not come."""
-        if self._ahead:
+        if self._holders:
+            nodes_then = nodes.adding(self._holders)
+            yield nodes_then.adding(self._ahead) if self._ahead else nodes_then
+        elif self._ahead:
             yield nodes.adding(self._ahead)
         yield nodes
 
@@ -80,6 +94,13 @@ class Filtering:
         checks = (check for check in self.checks.values() if isinstance(check, BookingCheck))
         bookings = tuple(booking for check in checks for booking in check.book(node))
         return replace(pod, node_name=node_name, bookings=bookings)
+
+    def remedy(self, plugin: Plugin, nodes: View) -> Remedy | None:
+        """On the first of these nodes to which the plugin objects."""
+        for misfit in self.checks[plugin](nodes) if plugin in self.checks else ():
+            if misfit.remedy and misfit.nodes.any():
+                return misfit.remedy(next(iter(nodes.only(misfit.nodes))))
+        return None
 
     def without_bookings(self) -> int:
         """A bit for the row of each node on which the pod cannot have its volumes or devices."""
@@ -112,7 +133,7 @@ class Filtering:
         return diagnosis
 
 
-def _hear(diagnosis: Diagnosis, plugin: Filter, misfits: list[Misfit], passing: Mask) -> Mask:
+def _hear(diagnosis: Diagnosis, plugin: Plugin, misfits: list[Misfit], passing: Mask) -> Mask:
     failed = hopeless = np.zeros(len(passing), np.bool_)
     for misfit in misfits:
         nodes = misfit.nodes & passing

@@ -2,6 +2,7 @@
 
 import math
 
+from scheduler.cluster.hold import Hold
 from scheduler.framework.eviction import Eviction
 from scheduler.framework.plugin import Plugin, Preemption
 from scheduler.framework.preemption import Cause, Obstacle
@@ -12,6 +13,7 @@ NO_NODES = "no nodes available to schedule pods"
 NEVER_PREEMPTS = "It evicts nobody, since its preemptionPolicy is Never."
 BARRED = "It evicts nobody until it changes, since a plugin turned it back after placing it."
 NO_VICTIMS = "Evicting pods of lower priority would not make room."
+OVER_BUDGET = "Making room would violate a PodDisruptionBudget."
 GIVING_BACK = "The devices that it was given before are being deallocated."
 _MOST_NAMED = 5
 
@@ -25,7 +27,7 @@ def waiting_for(eviction: Eviction) -> str:
 
 
 def in_the_way(obstacle: Obstacle) -> str:
-    pod, until, cause, rule = obstacle
+    pod, until, cause, _, rule = obstacle
     subject = f"Pod {pod.key} on node {pod.node_name}"
     if cause is Cause.STUCK:
         return f"{subject} should have terminated by {rfc3339(pod.deleted_at)}, but is still there."
@@ -40,3 +42,8 @@ def protected(pod: Pod, until: float, rule: Plugin | None) -> str:
     if rule and not isinstance(rule, Preemption):
         protector = f"plugin {rule.name}"
     return f"Pod {pod.key} on node {pod.node_name} is protected by {protector} {span}."
+
+
+def held(hold: Hold) -> str:
+    pod = hold.pod
+    return f"Node {pod.node_name} is held for pod {pod.key} until {rfc3339(hold.until)}."

@@ -7,14 +7,14 @@ nodes go in step: round k puts back the k-th pod of each, and is one pass of the
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.budgets import over_budget, places
 from scheduler.framework.eviction import Eviction, makes_room, on_node, trimmed
@@ -22,7 +22,11 @@ from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
 from scheduler.framework.victims import Lower, importance, in_gangs, with_their_gangs
+from scheduler.framework.work import unsaved_since, work_lost
 from scheduler.objects.pod import Pod
+
+# Among equally important pods, those with the least of this are spared first.
+_Order = Callable[[Rows[Pod]], Floats]
 
 
 class Cause(Enum):
@@ -37,12 +41,23 @@ class Obstacle(NamedTuple):
     pod: Pod
     until: float
     cause: Cause
+    # What the preemptor would do then.
+    eviction: Eviction
     # The rule that protects it, if one does.
     rule: Plugin | None = None
 
+    @property
+    def uncertain(self) -> bool:
+        """While its Binding is in flight, a pod's toleration has no certain start."""
+        return self.pod.scheduled_at == math.inf
+
+    @property
+    def passing(self) -> bool:
+        """It is a toleration that will end, so room can be held."""
+        return self.cause is Cause.PROTECTED and self.until < math.inf
+
     def retry_at(self, now: float) -> float:
-        # While its Binding is in flight, a pod's toleration has no certain start.
-        return now + 1 if self.pod.scheduled_at == math.inf else self.until
+        return now + 1 if self.uncertain else self.until
 
 
 class _Victims(NamedTuple):
@@ -56,6 +71,10 @@ class _Victims(NamedTuple):
 
 def _started_at(pod: Pod) -> float:
     return pod.started_at
+
+
+def _oldest(pods: Rows[Pod]) -> Floats:
+    return pods.floats(_started_at)
 
 
 def _leaving(pod: Pod) -> bool:
@@ -80,6 +99,11 @@ class Search:
         args = profile.preemption.args
         share = nodes.size * args.min_candidate_nodes_percentage // 100
         self._wanted = max(1, share, args.min_candidate_nodes_absolute)
+        self._strict, self._thrifty = args.strict_budgets, args.victim_order == "LeastWorkLost"
+        if self._thrifty:
+            self._wanted = max(1, nodes.size)
+        # Whether a strict budget has ruled a choice out.
+        self.over_budget = False
         self.lower = Lower(profile, pod, nodes.index, now, passed_over)
 
     def _on(self, nodes: View, pods: Rows[Pod]) -> Mask:
@@ -93,32 +117,55 @@ class Search:
     def _evictable(self, at: float) -> Rows[Pod]:
         return self.lower.pods.only(self.lower.evictable_from <= at)
 
+    def _at_home(self, at: float, node_name: str) -> tuple[View, Rows[Pod]]:
+        home = self._nodes.only(self._nodes.values(columns.name).among([node_name]))
+        there = self._evictable(at)
+        return home, there.only(self._on(home, there))
+
     def resumed(self, at: float, node_name: str) -> Eviction | None:
         """While the victims taken on its node can still make room, a pod takes no others."""
-        if self._cluster.node(node_name) is None:
+        if not node_name:
             return None
-        home = self._nodes.only(self._nodes.numbers == self._cluster.nodes.row(node_name))
-        there = self._evictable(at)
-        there = there.only(self._on(home, there))
+        home, there = self._at_home(at, node_name)
         terminating = there.only(there.floats(columns.deleted_at) < math.inf)
-        return self._best(home, terminating) or self._best(home, there.only(there.flags(_leaving)))
+        leaving = there.only(there.flags(_leaving))
+        return self._best(home, terminating, at) or self._best(home, leaving, at)
 
-    def eviction(self, at: float) -> Eviction | None:
-        return self._best(self._nodes, self._evictable(at))
+    def eviction(self, at: float, held: str = "") -> Eviction | None:
+        """On the node that is `held` for it, if that will do: others may be held for other pods."""
+        found = self._best(*self._at_home(at, held), at) if held else None
+        return found or self._best(self._nodes, self._evictable(at), at)
 
-    def _best(self, nodes: View, evictable: Rows[Pod]) -> Eviction | None:
+    def roomy(self, at: float) -> View:
+        """The nodes on which evictions would make room."""
+        return self._with_room(self._nodes, self._evictable(at))
+
+    def _orders(self, at: float) -> Iterator[_Order]:
+        if not self._thrifty:
+            yield _oldest
+            return
+        # The cheapest set is a knapsack. Sparing the dearest pods first, and sparing those that
+        # are dearest for their size, each find it where the other fails.
+        yield lambda pods: -work_lost(self._cluster, pods, at)
+        yield lambda pods: pods.floats(unsaved_since)
+
+    def _best(self, nodes: View, evictable: Rows[Pod], at: float) -> Eviction | None:
         if not evictable.size:
             return None
         best: tuple[tuple[float, ...], Eviction] | None = None
         for batch in self._batches(self._with_room(nodes, evictable), evictable):
-            victims = self._with_gangs(self._reprieve(batch, evictable))
-            for cost, eviction in self._cheapest_first(victims):
-                if best and best[0] <= cost:
-                    break
-                # Sums in columns are saturated, so the last word is with the exact ones.
-                if makes_room(self._profile, *eviction):
-                    best = cost, eviction
-                    break
+            for order in self._orders(at):
+                victims = self._with_gangs(self._reprieve(batch, evictable, order))
+                for cost, eviction in self._cheapest_first(victims, at):
+                    if best and best[0] <= cost:
+                        break
+                    if self._strict and cost[0]:
+                        self.over_budget = True
+                        break
+                    # Sums in columns are saturated, so the last word is with the exact ones.
+                    if makes_room(self._profile, *eviction):
+                        best = cost, eviction
+                        break
             if best and not best[0][0]:
                 break
         if best and any(victim.group for victim in best[1].victims):
@@ -135,17 +182,17 @@ class Search:
         for start in range(0, len(order), self._wanted):
             yield candidates.only(order[start : start + self._wanted])
 
-    def _sorted(self, pods: Rows[Pod], rows: Ints) -> _Victims:
+    def _sorted(self, pods: Rows[Pod], rows: Ints, among_equals: _Order = _oldest) -> _Victims:
         cluster = self._cluster
         # Among equals a gang's member is spared first, since it may take the others with it.
-        keys = pods.floats(_started_at), ~in_gangs(cluster, pods), -importance(cluster, pods), rows
+        keys = among_equals(pods), ~in_gangs(cluster, pods), -importance(cluster, pods), rows
         order = np.lexsort(keys)
         pods, rows = pods.only(order), rows[order]
-        return _Victims(pods, rows, over_budget(cluster, pods, rows))
+        return _Victims(pods, rows, over_budget(cluster, pods, rows, strict=self._strict))
 
-    def _reprieve(self, nodes: View, evictable: Rows[Pod]) -> _Victims:
+    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: _Order = _oldest) -> _Victims:
         pods = evictable.only(self._on(nodes, evictable))
-        pods, rows, violating = self._sorted(pods, pods.ints(self._cluster.row_of))
+        pods, rows, violating = self._sorted(pods, pods.ints(self._cluster.row_of), order)
         turn: Ints = np.empty(pods.size, np.int64)
         turn[np.lexsort((~violating, rows))] = places(rows)
         gone = np.ones(pods.size, np.bool_)
@@ -173,14 +220,26 @@ class Search:
         numbers, rows, violating = map(np.concatenate, zip(*parts, strict=True))
         return _Victims(Rows(cluster.pods, numbers), rows, violating)
 
-    def _cheapest_first(self, victims: _Victims) -> Iterator[tuple[tuple[float, ...], Eviction]]:
+    def _cheapest_first(
+        self, victims: _Victims, at: float
+    ) -> Iterator[tuple[tuple[float, ...], Eviction]]:
         pods, rows, violating = victims
+        if not pods.size:
+            return
+        if self._strict:
+            # The pods that are spared spend nothing.
+            violating = over_budget(self._cluster, pods, rows, strict=True)
         priority = importance(self._cluster, pods)
         first = np.flatnonzero(places(rows) == 0)
         count = np.diff(first, append=pods.size)
         costs = (
             np.add.reduceat(violating.astype(np.int64), first),
             priority[first],
+            *(
+                [np.add.reduceat(work_lost(self._cluster, pods, at), first)]
+                if self._thrifty
+                else []
+            ),
             np.add.reduceat(priority + 2**31, first),
             count,
             -pods.floats(_started_at)[first],
@@ -190,24 +249,29 @@ class Search:
             place = on_node(self._pod, self._cluster.nodes[rows[first[node]]].name)
             yield tuple(cost[node] for cost in costs), Eviction((place,), chosen)
 
-    def obstacle(self, at: float) -> Obstacle | None:
+    def obstacle(self, at: float, held: str = "") -> Obstacle | None:
         """For when there is no eviction at that time: who prevents one, if anybody does."""
         later = self.lower.evictable_from > at
         if not later.any() or not (nodes := self._with_room(self._nodes, self.lower.pods)).size:
             return None
         times = np.unique(self.lower.evictable_from[later]).tolist()
 
-        def with_room_at(time: float) -> View:
-            return self._with_room(nodes, self._evictable(time))
+        def works_at(time: float) -> bool:
+            if self._strict:
+                return self.eviction(time) is not None
+            return self._with_room(nodes, self._evictable(time)).size > 0
 
-        until = times[bisect_left(times, True, key=lambda time: with_room_at(time).size > 0)]
-        first = with_room_at(until).only(np.array([0]))
-        victims = self._reprieve(first, self._evictable(until)).pods
+        if (first := bisect_left(times, True, key=works_at)) == len(times):
+            return None
+        until = times[first]
+        if (eviction := self.eviction(until, held)) is None:
+            return None
+        victims = self._cluster.pods.rows(each.uid for each in eviction.victims)
         pod = victims.table[victims.numbers[self.lower.times_of(victims).argmax()]]
         if pod.terminating:
-            return Obstacle(pod, until, Cause.STUCK)
+            return Obstacle(pod, until, Cause.STUCK, eviction)
         for other in with_their_gangs(self._cluster, [pod]):
             if self._passed_over.get(other.uid) == until:
-                return Obstacle(other, until, Cause.REFUSED)
+                return Obstacle(other, until, Cause.REFUSED, eviction)
         pod, rule = self.lower.protector(with_their_gangs(self._cluster, [pod]), pod)
-        return Obstacle(pod, until, Cause.PROTECTED, rule)
+        return Obstacle(pod, until, Cause.PROTECTED, eviction, rule)

@@ -13,6 +13,7 @@ from scheduler.framework.plugin import (
     Filter,
     GangRule,
     Gate,
+    HoldRule,
     Plugin,
     Preemption,
     Scorer,
@@ -40,13 +41,15 @@ def kinds_read(profiles: Iterable[ProfileConfig]) -> list[Kind[Any]]:
 
 
 class Profile:
-    def __init__(self, config: ProfileConfig, cluster: Cluster) -> None:
+    def __init__(self, config: ProfileConfig, cluster: Cluster, holds: HoldRule) -> None:
         self.name = config.scheduler_name
         self.cluster = cluster
         self.plugins = {
             kind: kind(config.args[kind], cluster)
             for kind in dict.fromkeys(chain(*config.points.values()))
         }
+
+        self.holds = self.plugins[type(holds)] = holds
 
         def at(point: str) -> list[Plugin]:
             return [self.plugins[kind] for kind in config.points.get(point, ())]
@@ -69,3 +72,7 @@ class Profile:
 
     def admits(self, pod: Pod) -> bool:
         return all(gate.admits(pod) for gate in self.gates)
+
+    def may_admit(self, pod: Pod) -> bool:
+        """Other packages' gates wait for its turn, where one that raises fails the attempt."""
+        return all(gate.admits(pod) for gate in self.gates if not isinstance(gate, Stages))

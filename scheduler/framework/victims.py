@@ -82,9 +82,11 @@ class Lower:
         node_rows: Ints | slice,
         now: float,
         passed_over: Mapping[str, float],
+        among: Rows[Pod] | None = None,
     ) -> None:
+        """`among` saves looking at all pods, if the caller knows which are there."""
         cluster = profile.cluster
-        pods = cluster.pods.all()
+        pods = among or cluster.pods.all()
         pods = pods.only(outranked(cluster, pods, preemptor))
         self.pods, self.evictable_from = pods, np.zeros(0)
         self._verdicts: dict[EvictionRule, Floats] = {}

@@ -45,6 +45,7 @@ def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[
         Permission("create", "", "pods/binding"),
         Permission("patch", "", "pods/status"),
         Permission("delete", "", "pods"),
+        Permission("create", "", "pods/eviction"),
         Permission("create", "events.k8s.io", "events"),
         Permission("patch", "events.k8s.io", "events"),
     ]

@@ -1,6 +1,7 @@
 """The requests by which a scheduler changes pods, their groups and their claims."""
 
 import math
+import re
 import time
 
 from scheduler.engine.commands import (
@@ -46,6 +47,14 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
                 "target": {"kind": "Node", "name": command.node_name},
             }
             reply = await client.request("POST", f"{path}/binding", body, timeout=server_timeout)
+        case DeleteVictim(within_budget=True):
+            options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * command.dry_run}
+            body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+            body["deleteOptions"] = options
+            reply = await client.request("POST", f"{path}/eviction", body, timeout=server_timeout)
+            # These come as 429 and 500.
+            if not reply.ok and re.search("disruption ?budget", reply.message, re.IGNORECASE):
+                return Result(Outcome.REFUSED, reply.message)
         case DeleteVictim():
             body = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * command.dry_run}
             reply = await client.request(

@@ -14,10 +14,13 @@ from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
 from scheduler.objects import avoid_pods, storage, volumes
 from scheduler.objects.meta import identity
+from scheduler.objects.pod import CHECKPOINT
+from scheduler.objects.promise import promise, promise_in
 
 _ANNOTATIONS = (
     "preemption-toleration.",
     avoid_pods.ANNOTATION,
+    CHECKPOINT,
     storage.IS_DEFAULT,
     volumes.CLASS,
     volumes.BIND_COMPLETED,
@@ -56,7 +59,8 @@ def _trim(part: Manifest) -> None:
     if "conditions" in status:
         status["conditions"] = [x for x in status["conditions"] if x.get("type") in _CONDITIONS]
         for condition in status["conditions"]:
-            condition.pop("message", None)
+            if told := promise_in(condition.pop("message", "")):
+                condition["message"] = promise(*told)
     if "template" in spec:
         _trim(spec["template"])
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Raw, Struct
@@ -28,6 +30,9 @@ from scheduler.objects.volumes import Demand
 
 # As `scheduled_at`: it holds room, but has not passed Permit and pre-bind.
 WAITING = -math.inf
+# One object for all pods.
+_NEVER = -math.inf
+CHECKPOINT = "tenure/checkpoint-time"
 
 
 class PodVolume(Struct, frozen=True, gc=False):
@@ -87,6 +92,8 @@ class Pod(Struct, frozen=True, gc=False):
     # Infinite until known, which sorts such a pod as the youngest.
     scheduled_at: float = math.inf
     started_at: float = math.inf
+    # When it last saved its work, by its own account.
+    checkpointed_at: float = _NEVER
     # When its grace period ends, once it is terminating.
     deleted_at: float = math.inf
     # It has the condition that a scheduler gives its victims.
@@ -160,6 +167,15 @@ def _resource_claims(spec: PodSpec, status: PodStatus) -> Iterator[PodClaim]:
             yield PodClaim(name, each.resource_claim_template_name)
 
 
+def _checkpoint(text: str | None) -> float:
+    """A pod whose annotation is malformed is taken never to have saved anything."""
+    if text:
+        with suppress(ValueError, OverflowError):
+            time = datetime.fromisoformat(text.strip())
+            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return _NEVER
+
+
 _decode = msgspec.json.Decoder(PodFields).decode
 
 
@@ -190,6 +206,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         created_at=created_at,
         scheduled_at=math.inf if pending else seconds(bound_at) or started_at or created_at,
         started_at=started_at or math.inf,
+        checkpointed_at=_checkpoint(meta.annotations.get(CHECKPOINT)),
         deleted_at=seconds(meta.deletion_timestamp) or math.inf,
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),

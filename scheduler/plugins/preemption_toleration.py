@@ -43,7 +43,7 @@ class PreemptionToleration(Preemption):
         if kind is PRIORITY_CLASSES:
             return bool((old and old.policy) != (new and new.policy))
         if kind is not PODS or not old or not new:
-            return False
+            return super().wakes(change, parked)
         policy = self._policy(_class_name(new))
         earlier = new.scheduled_at < old.scheduled_at < math.inf
         if policy and (earlier or new.terminating > old.terminating):

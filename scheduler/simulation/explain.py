@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import count
+from operator import itemgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -18,11 +19,13 @@ from scheduler.framework import messages
 from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.eviction import Eviction
 from scheduler.framework.filtering import Filtering
+from scheduler.framework.holds import order_of
 from scheduler.framework.plugin import Remedy, UnschedulableError
 from scheduler.framework.profile import Profile
 from scheduler.framework.victims import Lower
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
+from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.core import Core, gated
 from scheduler.simulation.sections import counted
@@ -66,6 +69,14 @@ class Victim(_Part):
     evictable_from: str | None
 
 
+class HeldRoom(_Part):
+    namespace: str
+    name: str
+    node: str
+    priority: int
+    until: str
+
+
 class Explanation(_Part):
     namespace: str
     name: str
@@ -81,11 +92,14 @@ class Explanation(_Part):
     causes: list[Cause] = []
     nearest: list[Miss] = []
     victims: list[Victim] = []
+    # Those of earlier pods, which bind this one.
+    holds: list[HeldRoom] = []
     nodes: list[NodeVerdict] = []
 
 
 def explain(core: Core, pod: Pod, *, copies: bool) -> Explanation:
     profile, found = core.profile_of(pod), Explanation(pod.namespace, pod.name)
+    found.holds = _holds(core, pod)
     found.nodes = [
         NodeVerdict(each.node, each.fits, list(each.reasons), each.score, dict(each.scores))
         for each in sorted(verdicts(profile, pod), key=lambda each: each.node)
@@ -116,6 +130,23 @@ def explain(core: Core, pod: Pod, *, copies: bool) -> Explanation:
     if found.answer in ("fits", "preempts") and found.node and _is_overtaken(core, pod):
         found.notes.insert(0, "But pending pods that are ahead of it would take that room first.")
     return found
+
+
+def _holds(core: Core, pod: Pod) -> list[HeldRoom]:
+    """A pod's status says what it holds. For one that has had no turn yet, that is worked out."""
+    cluster, own = core.cluster, order_of(core.cluster, pod)
+    if any(each.policy for each in cluster.objects(PRIORITY_CLASSES).values()):
+        untried = [x for x in core.pending() if not x.scheduled_condition and x.uid != pod.uid]
+        seen = set()
+        for order, each in sorted(((order_of(cluster, x), x) for x in untried), key=itemgetter(0)):
+            if order < own and order not in seen and core.profile_of(each).admits(each):
+                seen.add(order)
+                core.engine.foresee(each.uid)
+    earlier = (hold for hold in cluster.holds.values() if hold.order < own)
+    return [
+        HeldRoom(x.pod.namespace, x.pod.name, x.pod.node_name, x.pod.priority, rfc3339(x.until))
+        for x in sorted(earlier, key=lambda hold: (hold.order, hold.pod.name))
+    ]
 
 
 def _is_overtaken(core: Core, pod: Pod) -> bool:
@@ -158,12 +189,10 @@ def _place_of(pod: Pod, places: tuple[Pod, ...]) -> str | None:
 
 def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejection) -> None:
     now, obstacle = core.clock.now, rejection.obstacle
-    found.message, found.gang = rejection.message, rejection.shortfall or None
+    found.message, found.gang = rejection.told_to(pod.uid).message, rejection.shortfall or None
     at, eviction = now, rejection.eviction
     if obstacle and obstacle.until < math.inf:
-        at = obstacle.until
-        later = core.engine.preview(pod.uid, at)
-        eviction = later.eviction if isinstance(later, Rejection) else None
+        at, eviction = obstacle.until, rejection.hold or obstacle.eviction
     if eviction:
         found.answer, found.starts_at = "waits" if at > now else "preempts", rfc3339(at)
         found.node = _place_of(pod, eviction.places)
@@ -173,6 +202,8 @@ def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejecti
         if all(each.terminating for each in eviction.victims):
             how = f"in the place of {counted(len(eviction.victims), 'terminating pod')}"
         found.summary = f"Starts {when} on {found.node or 'some node'}, {how}."
+        if rejection.hold:
+            found.notes.append("That room is held for it until then.")
         found.notes.append("It is bound once its victims have gone, after their grace period.")
     elif obstacle:
         found.summary = f"{_NEVER} {messages.in_the_way(obstacle)}"

@@ -60,6 +60,13 @@ def sections(found: Explanation) -> list[Section]:
                 for x in found.victims
             ],
         ),
+        Section(
+            "Room that is held for earlier pods",
+            columns=("node", "pod", "priority", "until"),
+            rows=[
+                (x.node, f"{x.namespace}/{x.name}", str(x.priority), x.until) for x in found.holds
+            ],
+        ),
         Section("The scheduler's message", [found.message] * bool(found.message)),
     ]
     return [each for each in every if each.rows or each.sentences]

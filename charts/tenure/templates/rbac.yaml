@@ -50,7 +50,7 @@ subjects:
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
-  - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
+  - {verbs: [create], apiGroups: [""], resources: [pods/binding, pods/eviction]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}
   - {verbs: [create, patch], apiGroups: [events.k8s.io], resources: [events]}

@@ -1,0 +1,41 @@
+"""How much work an eviction throws away."""
+
+import math
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Floats, Rows
+from scheduler.objects.pod import WAITING, Pod
+from scheduler.objects.requests import is_extended
+
+
+def unsaved_since(pod: Pod) -> float:
+    """Infinite for a pod that has nothing to lose."""
+    if pod.terminating or pod.scheduled_at == WAITING:
+        return math.inf
+    return max(
+        pod.checkpointed_at, pod.started_at if pod.started_at < math.inf else pod.scheduled_at
+    )
+
+
+def _resources(pod: Pod) -> tuple[str, ...]:
+    return tuple(x for x in pod.requests.amounts if x in ("cpu", "memory") or is_extended(x))
+
+
+def work_lost(cluster: Cluster, pods: Rows[Pod], at: float) -> Floats:
+    """Seconds times the shares of the cluster's resources, so what is scarce weighs most."""
+    shares, nodes = np.zeros(pods.size), cluster.nodes.all()
+    asked = pods.values(_resources)
+    there = set(np.unique(asked.codes).tolist())
+    for name in sorted({x for names, code in asked.ids.items() if code in there for x in names}):
+        if total := nodes.ints(columns.allocatable, name).sum(dtype=np.float64):
+            shares += pods.ints(columns.request, name) / total
+    lost: Floats = shares * (at - pods.floats(unsaved_since)).clip(0)
+    return lost
+
+
+def gpus(pod: Pod) -> int:
+    """Of any vendor, such as `nvidia.com/gpu`."""
+    return sum(x for name, x in pod.requests.amounts.items() if name.endswith("/gpu"))
