@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from scheduler.cluster.gang import Gang, summarise
-from scheduler.cluster.hold import Hold
+from scheduler.cluster.hold import Hold, Roster
 from scheduler.cluster.journal import Journal
 from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
@@ -63,6 +63,7 @@ class Cluster:
         self._member_by_uid: dict[str, Pod] = {}
         self._gang_starts: dict[str, float] = {}
         self._gangs: dict[str, Gang] = {}
+        self._rosters: dict[str, Roster | None] = {}
         self.store = Store()
         # By a PersistentVolumeClaim's key, the pods that hold room and mount it.
         self.users: dict[str, dict[str, Pod]] = {}
@@ -91,6 +92,11 @@ class Cluster:
             members = self.members.get(key, {}).values()
             self._gangs[key] = summarise(group, members, self.pods.get, start)
         return self._gangs.get(key)
+
+    def roster(self, key: str) -> Roster | None:
+        if key in self.members and key not in self._rosters:
+            self._rosters[key] = Roster.of(self.members[key].values())
+        return self._rosters.get(key)
 
     def rows_of(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
         """The node row of each standing pod that counts."""
@@ -181,6 +187,8 @@ class Cluster:
     def put_member(self, uid: str, pod: Pod | None) -> None:
         old = self._member_by_uid.pop(uid, None)
         self.journal.record(self.put_member, uid, old)
+        for each in filter(None, (old, pod)):
+            self._rosters.pop(each.group, None)
         if pod:
             self._member_by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
             if pod.node_name or pod.terminating:

@@ -116,7 +116,9 @@ class Parking:
             vetoing = here & (spots.ints(_veto_version) == profile.cluster.nodes_added)
             row = profile.cluster.nodes.row(node_name)
             here[vetoing] = (spots.objects(_vetoed)[vetoing] >> row) & 1 == 0
-        for each in (*profile.filters, profile.holds):
+        for each in profile.filters:
             if np.any(here):
                 here = here & each.could_use(node, pods)
+        if profile.cluster.holds and np.any(here):
+            here = profile.holds.hopeful(profile, node, pods, np.asarray(here))
         return here | anywhere

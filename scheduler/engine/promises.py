@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler.cluster.hold import Hold
+from scheduler.cluster.hold import Hold, Order
 from scheduler.cluster.journal import Journaled
 from scheduler.engine.entry import Entry
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Slip, Slipped
 from scheduler.framework.cycle import Rejection
 from scheduler.framework.holds import order_of
-from scheduler.framework.plugin import HOLDS, NOMINATIONS, Change
+from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
+from scheduler.framework.rivals import far_reaching, rivals_anywhere, spreads_over, weightless
 from scheduler.framework.victims import OVERSTAY
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.node import NODES
@@ -29,10 +30,11 @@ _LEEWAY = 5.0
 
 class _Promise(NamedTuple):
     time: float
-    node_name: str
+    # It names its node.
+    pod: Pod
     # The ledger's version when it was last made.
     version: int
-    # What has happened on its node since.
+    # The first thing since that may have cost it its room.
     cause: Slip | None = None
 
 
@@ -50,66 +52,71 @@ class Promises:
         """Until the pod has had a turn, its status says what is held for it."""
         told = pod.scheduled_condition and promise_in(pod.scheduled_condition.message)
         if told and profile.preemption and profile.preemption.args.holds and profile.may_admit(pod):
-            time, node_name = told
-            self._hold(profile, replace(pod, node_name=node_name), time)
-            self._promises[pod.uid] = _Promise(time, node_name, self._ledger.version)
+            time, place = told[0], replace(pod, node_name=told[1])
+            self._hold(profile, place, time, order_of(self._cluster, pod))
+            self._promises[pod.uid] = _Promise(time, place, self._ledger.version)
         elif pod.uid in self._cluster.holds:
             self.forget(pod.uid)
 
-    def _hold(self, profile: Profile, pod: Pod, until: float) -> None:
-        order = order_of(self._cluster, pod)
+    def _hold(self, profile: Profile, pod: Pod, until: float, order: Order) -> None:
         if pod.priority != -order.priority:
             pod = replace(pod, spec=replace(pod.spec, priority=-order.priority))
-        self._ledger.hold(pod.uid, Hold(replace(pod, bookings=()), until, order, profile))
+        pod = weightless(pod) if pod.uid in self._cluster.nominees else replace(pod, bookings=())
+        self._ledger.hold(pod.uid, Hold(pod, until, order, profile))
 
     def forget(self, uid: str) -> None:
         self._ledger.hold(uid, None)
-        if uid in self._promises:
-            del self._promises[uid]
+        if promise := self._promises.pop(uid, None):
+            # It was made to the gang as it was, so one that is being deleted does not slip.
+            for each in self._cluster.members.get(promise.pod.group, ()):
+                self._promises.pop(each, None)
 
     def decided(self, entries: Sequence[Entry], rejection: Rejection) -> None:
-        if not (rejection.hold or self._promises or self._cluster.holds):
+        if not (entries and (rejection.hold or self._promises or self._cluster.holds)):
             return
         ledger, now, obstacle = self._ledger, self._ledger.clock.now, rejection.obstacle
-        time = obstacle.until if obstacle and rejection.hold else math.inf
-        places = {pod.uid: pod for pod in rejection.hold.places} if rejection.hold else {}
-        if eviction := rejection.eviction:
-            places = {pod.uid: pod for pod in eviction.places}
-            time = now - _LEEWAY if any(not each.terminating for each in eviction.victims) else 0
-        settled = not (obstacle and obstacle.uncertain)
-        if settled:
-            self._count_slip(entries, time)
-        for entry in entries:
-            uid, old = entry.pod.uid, self._promises.get(entry.pod.uid)
-            place = places.get(uid)
-            if place and rejection.hold and uid not in self._cluster.nominees:
-                self._hold(entry.profile, place, time)
-            else:
-                ledger.hold(uid, None)
-            if place and rejection.hold and settled:
-                self._promises[uid] = _Promise(time, place.node_name, ledger.version)
-            elif place and old:
-                self._promises[uid] = old._replace(node_name=place.node_name)
-                if eviction and time > old.time:
-                    self._promises[uid] = _Promise(now, place.node_name, ledger.version)
-            elif old and settled:
-                del self._promises[uid]
-
-    def _count_slip(self, entries: Sequence[Entry], time: float) -> None:
+        plan, time = rejection.hold, obstacle.until if obstacle and rejection.hold else math.inf
+        if rejection.eviction:
+            plan = rejection.eviction
+            time = now - _LEEWAY if any(not each.terminating for each in plan.victims) else 0
         made = [x for entry in entries if (x := self._promises.get(entry.pod.uid))]
+        settled = not (obstacle and obstacle.uncertain)
         if made and time > (promised := max(each.time for each in made)):
+            if not settled and promised > now:
+                # A Binding in flight counts from now, but may have landed in time.
+                return
             cause = self._cause(made, entries[0].profile)
-            self._ledger.reports.append(Slipped(entries[0].pod, promised, cause))
+            ledger.reports.append(Slipped(entries[0].pod, promised, cause))
+            for each in made:
+                del self._promises[each.pod.uid]
+        places = {pod.uid: pod for pod in plan.places} if plan else {}
+        order = order_of(self._cluster, entries[0].pod)
+        for entry in entries:
+            uid, old = entry.pod.uid, self._promises.pop(entry.pod.uid, None)
+            place = places.get(uid)
+            if not place or not (rejection.hold or made):
+                ledger.hold(uid, None)
+                continue
+            until = time if rejection.hold else old.time if old else now
+            # A nomination binds only on its node, so the hold lasts for the rest of its zone.
+            self._hold(entry.profile, place, until, order)
+            if rejection.eviction or settled:
+                self._promises[uid] = _Promise(until, place, ledger.version)
+            elif old:
+                self._promises[uid] = old._replace(pod=place)
 
     def _cause(self, made: list[_Promise], profile: Profile) -> Slip:
         if marked := next((each.cause for each in made if each.cause), None):
             return marked
+        entries = self._ledger.queue.entries
+        if any(entries[each.pod.uid].pod.requests != each.pod.requests for each in made):
+            return Slip.RESIZED
         strict = profile.preemption and profile.preemption.args.strict_budgets
         for cause in (Slip.POLICY, *[Slip.BUDGET] * bool(strict)):
             if self._latest.get(cause, -1) > made[0].version:
                 return cause
         now = self._ledger.clock.now
-        for pod in (pod for each in made for pod in self._cluster.pods_on(each.node_name)):
+        for pod in (pod for each in made for pod in self._cluster.pods_on(each.pod.node_name)):
             if pod.deleted_at + OVERSTAY <= now or pod.uid in self._passed_over:
                 return Slip.STUCK
         # A pod that came as backfill may be under a budget that has not changed.
@@ -125,25 +132,40 @@ class Promises:
             kind is POD_GROUPS and (old and old.min_member) != (new and new.min_member)
         ):
             self._latest[Slip.POLICY] = self._ledger.version
-        elif load := self._cluster.loads.get(change.node_name):
-            for uid in [x for x in (*load.holds, *load.nominees) if x in self._promises]:
-                if cause := self._threat(change, uid):
-                    self._promises[uid] = self._promises[uid]._replace(cause=cause)
+        elif change.node_name:
+            for uid in self._near(change):
+                promise = self._promises.get(uid)
+                if promise and not promise.cause and (cause := self._threat(change, promise.pod)):
+                    self._promises[uid] = promise._replace(cause=cause)
                     self._ledger.queue.wake(uid)
 
-    def _threat(self, change: Change, uid: str) -> Slip | None:
+    def _near(self, change: Change) -> list[str]:
+        """The holders on its node, and those that anti-affinity or spread may bring it to."""
+        load, holders = self._cluster.loads.get(change.node_name), self._cluster.holders.all()
+        if change.kind is NODES:
+            far = holders.flags(far_reaching)
+        else:
+            far = rivals_anywhere(holders, change.new or change.old)
+        return [*(load.holds if load else ()), *(pod.uid for pod in holders.only(far))]
+
+    def _threat(self, change: Change, holder: Pod) -> Slip | None:
         kind, old, new = change
         if kind is NODES:
             return Slip.NODE if not (old and new) or old.for_filters != new.for_filters else None
-        if new is None or new.uid == uid:
+        if (new or old).uid == holder.uid or (holder.group and (new or old).group == holder.group):
             return None
-        if old and old.requests != new.requests:
+        if old and (not new or new.terminating > old.terminating):
+            # One fewer in another domain makes the skew worse.
+            far = old.node_name != holder.node_name
+            return Slip.SPREAD if kind is PODS and far and spreads_over(holder, old) else None
+        if old and kind is PODS and old.requests != new.requests:
             return Slip.RESIZED
-        if old and not (old.scheduled_at == WAITING and new.scheduled_at != WAITING):
+        if old and kind is PODS and not old.scheduled_at == WAITING != new.scheduled_at:
             return None
         if kind is PODS and math.isfinite(new.scheduled_at):
             # Ours were assumed before they were bound.
             return Slip.OTHER_SCHEDULER
-        own = order_of(self._cluster, self._ledger.queue.entries[uid].pod)
-        earlier = kind in (PODS, NOMINATIONS, HOLDS) and order_of(self._cluster, new) < own
-        return Slip.EARLIER_POD if earlier else None
+        # The last member to be placed has completed its gang, but came in the gang's order.
+        roster = self._cluster.roster(new.group)
+        order = min(Order.of(new), roster.order) if roster else Order.of(new)
+        return Slip.EARLIER_POD if order < order_of(self._cluster, holder) else None

@@ -53,6 +53,7 @@ class Slip(StrEnum):
     STUCK = auto()
     BUDGET = auto()
     OTHER_SCHEDULER = auto()
+    SPREAD = auto()
     OTHER = auto()
 
 

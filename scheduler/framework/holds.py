@@ -10,30 +10,20 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
 
-from scheduler.cluster import columns
 from scheduler.cluster.hold import Hold, Order
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows, Table
 from scheduler.cluster.view import View
 from scheduler.framework import messages
-from scheduler.framework.filtering import Filtering
+from scheduler.framework.hopes import Hopes
 from scheduler.framework.outlook import Outlook, Outlooks
-from scheduler.framework.plugin import (
-    HOLDS,
-    Change,
-    Check,
-    HoldRule,
-    Misfit,
-    Remedy,
-    UnschedulableError,
-)
+from scheduler.framework.plugin import HOLDS, Change, Check, HoldRule, Misfit, Remedy
+from scheduler.framework.profile import Profile
+from scheduler.framework.rivals import far_reaching, rivals, spoiling
 from scheduler.objects.node import Node
-from scheduler.objects.placement import PodAffinityTerm, TopologySpreadConstraint
-from scheduler.objects.pod import Pod, Spec
-from scheduler.objects.requests import Requests
-from scheduler.objects.selectors import selects
+from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.priority_class import PRIORITY_CLASSES
 
 HELD = "node(s) were held for another pod"
 _NOBODY = -1
@@ -42,13 +32,10 @@ _MOST_TRIED = 32
 
 
 def order_of(cluster: Cluster, pod: Pod) -> Order:
-    """A gang that is yet to start goes by its lowest priority, and by its oldest member."""
+    """The members of a gang that is yet to start share theirs."""
     gang = cluster.gang(pod.group) if pod.group else None
-    if not (gang and gang.lacking):
-        return Order.of(pod)
-    members = [pod, *(x for x in cluster.members[pod.group].values() if not x.finished)]
-    oldest = min((each.created_at, each.uid) for each in members)
-    return Order(-min(each.priority for each in members), *oldest)
+    roster = cluster.roster(pod.group) if gang and gang.lacking else None
+    return roster.order if roster else Order.of(pod)
 
 
 def _order(outlook: Outlook, part: int) -> float:
@@ -71,39 +58,38 @@ def _rank(outlook: Outlook) -> object:
     return outlook.hold.profile, outlook.hold.pod.priority
 
 
-def _constraints(outlook: Outlook) -> tuple[Spec, bool]:
-    return outlook.hold.pod.spec, bool(outlook.hold.pod.volumes)
+def _hold(outlook: Outlook) -> Hold:
+    return outlook.hold
 
 
-def _created_at(pod: Pod) -> float:
-    return pod.created_at
+def _resources(outlook: Outlook) -> tuple[str, ...]:
+    return tuple(outlook.spare)
+
+
+def _holder_group(outlook: Outlook) -> str:
+    return outlook.hold.pod.group
+
+
+def _waits(outlook: Outlook) -> bool:
+    return bool(outlook.hold.pod.requests.amounts)
 
 
 def _group(pod: Pod) -> str:
     return pod.group
 
 
-def _far_reaching(pod: Pod) -> bool:
-    return bool(pod.spec.affinity.pod_anti_affinity.required or pod.spec.spread)
-
-
-def _keys_against(spec: Spec, other: Pod) -> list[str]:
-    """The topology keys within which such a pod may be in the way of one with this spec."""
-    terms: tuple[PodAffinityTerm | TopologySpreadConstraint, ...] = (
-        *spec.affinity.pod_anti_affinity.required,
-        *(each for each in spec.spread if each.when_unsatisfiable == "DoNotSchedule"),
-    )
-    return [
-        term.topology_key
-        for term in terms
-        if term.label_selector and selects(term.label_selector.requirements, other.labels)
-    ]
+def _told_of(pod: Pod) -> str:
+    return messages.holder_in(pod.scheduled_condition.message) if pod.scheduled_condition else ""
 
 
 class Holds(HoldRule):
     @cached_property
     def _outlooks(self) -> Outlooks:
         return Outlooks(self.cluster)
+
+    @cached_property
+    def _hopes(self) -> Hopes:
+        return Hopes(self.cluster, self._outlooks)
 
     def _row(self, outlook: Outlook) -> int:
         return self.cluster.row_of(outlook.hold.pod)
@@ -120,24 +106,27 @@ class Holds(HoldRule):
         tied = equal & (created_at == order.created_at)
         earlier[tied] = every.objects(_order_uid)[tied] < order.uid
         # Its own gang's order may have moved since, with a member's going.
-        for uid in self.cluster.members.get(pod.group, [pod.uid]):
-            if uid in self.cluster.holds:
-                earlier[every.table.row(uid)] = False
+        if pod.group:
+            earlier &= ~every.values(_holder_group).among([pod.group])
+        if pod.uid in self.cluster.holds:
+            earlier[every.table.row(pod.uid)] = False
         return every.only(earlier)
 
     def ahead_of(self, pod: Pod) -> Rows[Pod]:
-        return Rows(self.cluster.holders, self._earlier(pod).ints(self._holder_row))
+        earlier = self._earlier(pod)
+        # The others count as nominees.
+        return self._holders(earlier.only(earlier.flags(_waits)))
+
+    def _holders(self, outlooks: Rows[Outlook]) -> Rows[Pod]:
+        return Rows(self.cluster.holders, outlooks.ints(self._holder_row))
 
     def _evictable_from(self, pod: Pod, start: float) -> Callable[[Hold], float]:
         """From when a holder could evict the pod, with its gang, were it to start then."""
         gang = self.cluster.gang(pod.group)
-        members = self.cluster.members[pod.group].values() if gang else ()
-        # By one's own manifest, since a gang's trial lowers the priorities of its members.
-        together = {x.spec: x for x in members if not (x.finished or x.terminating)} or {
-            pod.spec: pod
-        }
+        # By their own manifests, since a gang's trial lowers the priorities of its members.
+        roster = self.cluster.roster(pod.group) if gang else None
         table: Table[Pod] = Table()
-        for each in together.values():
+        for each in roster.kinds if roster else [pod]:
             table.put(each.uid, each)
         # The server stamps a Binding in whole seconds, so this leaves it a second to arrive.
         since = np.full(len(table), min(np.ceil(start), gang.started_at if gang else math.inf))
@@ -164,13 +153,16 @@ class Holds(HoldRule):
             crowded = self._crowded(pod, earlier, evictable_from)
             objector[crowded.ints(self._row)] = crowded.numbers
             for outlook, everywhere in self._crowded_by_gang(pod, earlier, evictable_from):
-                where = slice(None) if everywhere else self._row(outlook)
-                objector[where] = earlier.table.row(outlook.hold.pod.uid)
-        for count, outlook in enumerate(self._related(pod, earlier)):
-            backfill = evictable_from(outlook.hold) <= outlook.hold.until
-            objector[self._spoiling(pod, outlook, backfill, count < _MOST_TRIED)] = (
-                earlier.table.row(outlook.hold.pod.uid)
+                rows = slice(None) if everywhere else self._row(outlook)
+                objector[rows] = earlier.table.row(outlook.hold.pod.uid)
+        related = earlier.only(rivals(self._holders(earlier), pod))
+        for count, outlook in enumerate(sorted(related, key=lambda each: each.hold.order)):
+            backfill, trying = (
+                evictable_from(outlook.hold) <= outlook.hold.until,
+                count < _MOST_TRIED,
             )
+            where = spoiling(self.cluster, pod, outlook, backfill=backfill, trying=trying)
+            objector[where] = earlier.table.row(outlook.hold.pod.uid)
         holds = earlier.table.all().objects(_hold).copy()
 
         def remedy(node: Node) -> Remedy:
@@ -221,88 +213,24 @@ class Holds(HoldRule):
                 if asked and any(asked[name] + own[name] > left for name, left in spare):
                     yield outlook, any(asked[name] > left for name, left in spare)
 
-    def _related(self, pod: Pod, earlier: Rows[Outlook]) -> list[Outlook]:
-        """The holds with which it may clash over ports, volumes, anti-affinity or spread."""
-
-        def concerned(constraints: tuple[Spec, bool]) -> bool:
-            spec, mounts = constraints
-            both = (spec.host_ports and pod.spec.host_ports) or (mounts and pod.volumes)
-            return bool(both or _keys_against(spec, pod))
-
-        related = earlier.values(_constraints).where(concerned)
-        holders = Rows(self.cluster.holders, earlier.ints(self._holder_row))
-        for term in pod.spec.affinity.pod_anti_affinity.required:
-            if term.label_selector:
-                related |= columns.selected(holders, term.label_selector.requirements)
-        return sorted(earlier.only(related), key=lambda each: each.hold.order)
-
-    def _spoiling(self, pod: Pod, outlook: Outlook, backfill: bool, trying: bool) -> Mask:
-        """The nodes from which it would keep the holder off its own. One speaks for a domain."""
-        cluster, holder = self.cluster, outlook.hold.pod
-        spoiling, home = np.zeros(len(cluster.nodes.items), np.bool_), self._row(outlook)
-        weightless = replace(pod, requests=Requests({}, {}, {}), bookings=())
-
-        def holder_fits(row: int | None) -> bool:
-            if not trying:
-                return row is None
-            with cluster.journal.trial():
-                for uid in outlook.evictable:
-                    cluster.put_pod(uid, None)
-                if row is not None:
-                    cluster.put_pod(pod.uid, replace(weightless, node_name=cluster.nodes[row].name))
-                try:
-                    filtering = Filtering(outlook.hold.profile, holder, again=True, starts_in=None)
-                except UnschedulableError:
-                    return False
-                return bool(filtering.feasible(View.of(cluster, holder.node_name))[0])
-
-        # A gang's member may fit only beside the others, and then this tells nothing.
-        if not holder_fits(None):
-            return spoiling
-        for key in {*_keys_against(holder.spec, pod), *_keys_against(pod.spec, holder)}:
-            if (value := cluster.nodes[home].labels.get(key)) is not None:
-                domain = cluster.nodes.all().values(columns.label, key).among([value])
-                domain[home] = False
-                if domain.any() and not holder_fits(int(domain.argmax())):
-                    spoiling |= domain
-        spoiling[home] = not (backfill or holder_fits(home))
-        return spoiling
-
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, _ = change
+        kind, old, new = change
+        if kind is not HOLDS and not self.cluster.holds:
+            return False
+        if kind is PRIORITY_CLASSES:
+            return bool((old and old.policy) != (new and new.policy))
+        if kind is PODS and old and new:
+            # It may now be evictable in time, which leaves more to spare.
+            sooner = new.terminating > old.terminating or new.scheduled_at < old.scheduled_at
+            return bool(sooner and (load := self.cluster.loads.get(new.node_name)) and load.holds)
         if kind is not HOLDS or old is None:
             return False
-        if change.node_name or _far_reaching(old):
+        if change.node_name or far_reaching(old):
             return True
         gangs = parked.values(_group).where(
             lambda key: bool((x := self.cluster.gang(key)) and x.placed)
         )
-        return gangs | parked.flags(_far_reaching)
+        return gangs | parked.flags(far_reaching) | parked.values(_told_of).among([old.key])
 
-    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
-        """Equals wait in line, so room that the first have taken or hold wakes none of the rest."""
-        load = self.cluster.loads[self.cluster.loads.row(node.name)]
-        if not load.holds:
-            return True
-        usable, priorities = parked.occupied().copy(), parked.ints(columns.priority)
-        holds = sorted(load.holds.values(), key=lambda each: each.order)
-        for count, hold in enumerate(holds, 1):
-            priority = hold.pod.priority
-            staying = [x for x in load.pods.values() if x.priority >= priority]
-            staying += (each.pod for each in holds[:count])
-            behind = (priorities == priority) & parked.values(_group).among([""])
-            behind &= parked.floats(_created_at) > hold.order.created_at
-            for resource in hold.pod.requests.amounts.keys() & node.allocatable.keys():
-                left = node.allocatable[resource] - sum(
-                    columns.request(x, resource) for x in staying
-                )
-                usable &= ~(behind & (parked.ints(columns.request, resource) > max(0, left)))
-        return usable
-
-
-def _hold(outlook: Outlook) -> Hold:
-    return outlook.hold
-
-
-def _resources(outlook: Outlook) -> tuple[str, ...]:
-    return tuple(outlook.spare)
+    def hopeful(self, profile: Profile, node: Node, parked: Rows[Pod], among: Mask) -> Mask:
+        return self._hopes.on(profile, node, parked, among)

@@ -1,6 +1,7 @@
 """The plain words that follow kube-scheduler's counts in a pending pod's message."""
 
 import math
+import re
 
 from scheduler.cluster.hold import Hold
 from scheduler.framework.eviction import Eviction
@@ -46,4 +47,10 @@ def protected(pod: Pod, until: float, rule: Plugin | None) -> str:
 
 def held(hold: Hold) -> str:
     pod = hold.pod
-    return f"Node {pod.node_name} is held for pod {pod.key} until {rfc3339(hold.until)}."
+    end = rfc3339(hold.until) if pod.requests.amounts else "it starts"
+    return f"Node {pod.node_name} is held for pod {pod.key} until {end}."
+
+
+def holder_in(message: str) -> str:
+    found = re.search(r" is held for pod (\S+) until ", message)
+    return found[1] if found else ""

@@ -1,7 +1,6 @@
 """Each held node as its holder will find it: who can be evicted by then, and what is to spare."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from scheduler.cluster.hold import Hold
 from scheduler.cluster.state import Cluster, Load
 from scheduler.cluster.table import Rows, Table
-from scheduler.framework.victims import Lower
+from scheduler.framework.profile import Profile
+from scheduler.framework.victims import OVERSTAY, Lower
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 
@@ -20,6 +20,16 @@ class Outlook(NamedTuple):
     evictable: frozenset[str]
     # Of each resource that it asks for, what is left beside it and the earlier holders.
     spare: dict[str, int]
+
+
+def lower_on(profile: Profile, preemptor: Pod, load: Load) -> Lower:
+    """As the search for victims sees one node, at a cost that does not grow with the cluster."""
+    cluster = profile.cluster
+    groups = {pod.group for pod in load.pods.values() if pod.group}
+    mates = (pod.uid for key in groups if (gang := cluster.gang(key)) for pod in gang.placed)
+    pods = Rows(cluster.pods, np.sort(cluster.pods.rows({*load.pods, *mates}).numbers))
+    row = np.array([cluster.nodes.row(load.name)])
+    return Lower(profile, preemptor, row, cluster.now(), {}, pods)
 
 
 def _new_token(_: object) -> object:
@@ -33,9 +43,9 @@ class Outlooks:
         self._cluster = cluster
         self._table: Table[Outlook] = Table()
         self._version, self._classes = -1, object()
-        # By the node's row: its holders, and what was true of the gangs that stand there.
         self._holders: dict[int, list[str]] = {}
-        self._gangs: dict[int, dict[str, object]] = {}
+        # By the node's row: pods that can change while the node does not, and how they stood.
+        self._watched: dict[int, tuple[list[Pod], list[object]]] = {}
 
     def get(self, uid: str) -> Outlook:
         return self._table[self._table.row(uid)]
@@ -46,10 +56,10 @@ class Outlooks:
         classes = cluster.store.derived(PRIORITY_CLASSES, _new_token)
         if classes is not self._classes:
             rows.update(self._holders)
-        rows.update(row for row, seen in self._gangs.items() if seen != self._standing(seen))
+        rows.update(row for row, (x, seen) in self._watched.items() if seen != self._standing(x))
         self._version, self._classes = loads.version, classes
         for row in rows:
-            self._gangs.pop(row, None)
+            self._watched.pop(row, None)
             for uid in self._holders.pop(row, ()):
                 self._table.put(uid, None)
         for row in sorted(rows):
@@ -57,26 +67,28 @@ class Outlooks:
                 self._look_at(row, load)
         return self._table.all()
 
-    def _standing(self, groups: Iterable[str]) -> dict[str, object]:
-        gangs = ((key, self._cluster.gang(key)) for key in groups)
-        return {key: x and (x.lacking > 0, x.started_at, x.priority) for key, x in gangs}
+    def _standing(self, pods: list[Pod]) -> list[object]:
+        now, gang_of = self._cluster.now(), self._cluster.gang
+        return [
+            (
+                pod.deleted_at + OVERSTAY <= now,
+                (gang := gang_of(pod.group)) and (gang.lacking > 0, gang.started_at, gang.priority),
+            )
+            for pod in pods
+        ]
 
     def _look_at(self, row: int, load: Load) -> None:
-        cluster, node = self._cluster, self._cluster.nodes[row]
-        groups = {pod.group for pod in load.pods.values() if pod.group}
-        mates = (pod.uid for key in groups if (gang := cluster.gang(key)) for pod in gang.placed)
-        pods = cluster.pods.rows({*load.pods, *mates})
-        pods = Rows(cluster.pods, np.sort(pods.numbers))
+        node = self._cluster.nodes[row]
         self._holders[row] = list(load.holds)
-        if groups:
-            self._gangs[row] = self._standing(groups)
+        if watched := [pod for pod in load.pods.values() if pod.group or pod.terminating]:
+            self._watched[row] = watched, self._standing(watched)
         promised: list[Pod] = []
         known: dict[object, Lower] = {}
         for hold in sorted(load.holds.values(), key=lambda each: (each.order, each.pod.uid)):
             holder, like = hold.pod, (hold.profile, hold.pod.priority, hold.pod.group)
             promised.append(holder)
             if like not in known:
-                known[like] = Lower(hold.profile, holder, np.array([row]), cluster.now(), {}, pods)
+                known[like] = lower_on(hold.profile, holder, load)
             lower = known[like]
             gone = frozenset(x.uid for x in lower.pods.only(lower.evictable_from <= hold.until))
             taken = Counter[str]()

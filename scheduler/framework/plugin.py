@@ -171,6 +171,10 @@ class HoldRule(Plugin):
     def ahead_of(self, pod: Pod) -> Rows[Pod]:
         """The holders that bind it."""
 
+    @abstractmethod
+    def hopeful(self, profile: Any, node: Node, parked: Rows[Pod], among: Mask) -> Mask:
+        """As `could_use`, for some pods of one profile."""
+
 
 class Scorer(Plugin):
     @abstractmethod

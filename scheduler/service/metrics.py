@@ -120,9 +120,8 @@ class _EngineGauges(Collector):
         if self._leading():
             yield from self._queue()
             yield from self._gangs()
-            yield GaugeMetricFamily(
-                "tenure_holds", "Pods for which room is held.", len(cluster.holds)
-            )
+            held = sum(uid not in cluster.nominees for uid in cluster.holds)
+            yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(
                 "tenure_invalid_toleration_policies",
                 "PriorityClasses whose toleration policy is invalid or protects against nobody.",

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter
 from datetime import datetime
 
@@ -18,6 +19,17 @@ PORT = [{"containerPort": 80, "hostPort": 80}]
 
 def moment(text):
     return datetime.fromisoformat(text).timestamp()
+
+
+def order(manifest):
+    meta = manifest["metadata"]
+    return -manifest["spec"]["priority"], meta["creationTimestamp"], meta["uid"]
+
+
+def promised(manifest):
+    """The time and the node in its status."""
+    told = re.search(r"It starts by (\S+) on (\w+),", str(manifest.get("status")))
+    return told and (moment(told[1]), told[2])
 
 
 class History:

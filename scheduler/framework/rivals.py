@@ -1,0 +1,108 @@
+"""How a pod can be in a holder's way other than by its resources, also from another node."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.outlook import Outlook
+from scheduler.framework.plugin import UnschedulableError
+from scheduler.objects.placement import PodAffinityTerm, TopologySpreadConstraint
+from scheduler.objects.pod import Pod, Spec
+from scheduler.objects.requests import Requests
+from scheduler.objects.selectors import selects
+
+_Terms = tuple[PodAffinityTerm | TopologySpreadConstraint, ...]
+
+
+def weightless(pod: Pod) -> Pod:
+    return replace(pod, requests=Requests({}, {}, {}), bookings=())
+
+
+def _hard_spread(spec: Spec) -> _Terms:
+    return tuple(each for each in spec.spread if each.when_unsatisfiable == "DoNotSchedule")
+
+
+def _terms(pod: Pod) -> _Terms:
+    return *pod.spec.affinity.pod_anti_affinity.required, *_hard_spread(pod.spec)
+
+
+def far_reaching(pod: Pod) -> bool:
+    return bool(_terms(pod))
+
+
+def _keys(terms: _Terms, other: Pod) -> list[str]:
+    return [
+        term.topology_key
+        for term in terms
+        if term.label_selector and selects(term.label_selector.requirements, other.labels)
+    ]
+
+
+def spreads_over(holder: Pod, other: Pod) -> bool:
+    return bool(_keys(_hard_spread(holder.spec), other))
+
+
+def _has_ports(pod: Pod) -> bool:
+    return bool(pod.spec.host_ports)
+
+
+def _mounts(pod: Pod) -> bool:
+    return bool(pod.volumes)
+
+
+def rivals_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
+    """Those with which it may clash over anti-affinity or spread."""
+    found = holders.values(_terms).where(lambda terms: bool(_keys(terms, pod)))
+    for term in pod.spec.affinity.pod_anti_affinity.required:
+        if term.label_selector:
+            found |= columns.selected(holders, term.label_selector.requirements)
+    return found & holders.occupied()
+
+
+def rivals(holders: Rows[Pod], pod: Pod) -> Mask:
+    """Also those with which it may clash over ports or volumes."""
+    found = rivals_anywhere(holders, pod)
+    for uses in (_has_ports, _mounts):
+        if uses(pod):
+            found |= holders.flags(uses)
+    return found
+
+
+def spoiling(cluster: Cluster, pod: Pod, outlook: Outlook, *, backfill: bool, trying: bool) -> Mask:
+    """The nodes from which it would keep the holder off its own. One speaks for a domain.
+
+    Unless `trying`, the worst is assumed.
+    """
+    holder = outlook.hold.pod
+    found, home = np.zeros(len(cluster.nodes.items), np.bool_), cluster.row_of(holder)
+
+    def holder_fits(row: int | None) -> bool:
+        if not trying:
+            return row is None
+        with cluster.journal.trial():
+            for uid in outlook.evictable:
+                cluster.put_pod(uid, None)
+            if row is not None:
+                placed = replace(weightless(pod), node_name=cluster.nodes[row].name)
+                cluster.put_pod(pod.uid, placed)
+            try:
+                filtering = Filtering(outlook.hold.profile, holder, again=True, starts_in=None)
+            except UnschedulableError:
+                return False
+            return bool(filtering.feasible(View.of(cluster, holder.node_name))[0])
+
+    # A gang's member may fit only beside the others, and then this tells nothing.
+    if not holder_fits(None):
+        return found
+    for key in {*_keys(_terms(holder), pod), *_keys(_terms(pod), holder)}:
+        if (value := cluster.nodes[home].labels.get(key)) is not None:
+            domain = cluster.nodes.all().values(columns.label, key).among([value])
+            domain[home] = False
+            if domain.any() and not holder_fits(int(domain.argmax())):
+                found |= domain
+    found[home] = not (backfill or holder_fits(home))
+    return found
