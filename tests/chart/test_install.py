@@ -3,10 +3,12 @@
 import re
 
 import pytest
+import yaml
 
 from tests.builders import gang, node, pod, pod_group
 from tests.rig import ApiError, Proxy, eventually, never
 from tests.rig.chart import CHART, HelmError, helm, render
+from tests.world import with_args
 
 OPTIONS = ("admissionPolicy", "examplePriorityClasses", "grafanaDashboard", "networkPolicy")
 EVERYTHING = {option: {"enabled": True} for option in OPTIONS}
@@ -116,6 +118,12 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         assert eventually(lambda: api.node_of("urgent")) == "n1"
         api.create(*gang("g", 2))
         eventually(lambda: api.get("PodGroup", "g").get("status"))
+        assert scheduler.stop() == 0
+        strict = yaml.safe_load(config) | with_args("PreemptionToleration", strictBudgets=True)
+        api.create(node("n2", cpu=2), pod("plain", cpu=2, node="n2"))
+        api.create(pod("strict", cpu=2, priority_class="tenure-urgent"))
+        scheduler = tenure(strict, kubeconfig=proxy.kubeconfig)
+        assert eventually(lambda: api.node_of("strict")) == "n2"
         assert scheduler.stop() == 0
 
     assert api.get("Lease", "tenure", "tenure")

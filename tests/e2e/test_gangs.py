@@ -223,7 +223,7 @@ def test_neither_a_replacement_nor_a_restart_renews_the_toleration(api, tenure, 
     tenure()
 
     note = see.event("urgent", "FailedScheduling")["note"]
-    assert note.endswith("is protected by PriorityClass batch until 2100-12-08T00:00:00Z.")
+    assert "is protected by PriorityClass batch until 2100-12-08T00:00:00Z. It starts by" in note
     never(see.evicted, A_WHILE)
     status(api, "g", scheduleStartTime=start)
 

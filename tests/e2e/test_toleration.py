@@ -36,7 +36,8 @@ def seconds_of(timestamp):
 
 
 def until(moment):
-    return f"{PROTECTED} until {datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}."
+    end = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return f"{PROTECTED} until {end}. It starts by {end} on n1, plus its victims' grace period."
 
 
 def test_the_preemptor_is_told_until_when_and_wakes_by_itself_no_sooner(api, tenure, see):
@@ -66,7 +67,7 @@ def test_the_toleration_counts_from_a_binding_made_before_tenure_started(api, te
     tenure()
 
     api.create(pod("urgent", cpu=1, priority_class="urgent"))
-    see.waits("urgent", f"{PROTECTED} until 2100-12-08T00:00:00Z.")
+    see.waits("urgent", until(seconds_of("2100-12-08T00:00:00Z")))
 
 
 @pytest.mark.parametrize(

@@ -163,6 +163,16 @@ class History:
                     and each["spec"]["priority"] >= priority
                     and self.world.nominated(each["metadata"]["name"]) == target["metadata"]["name"]
                 ]
+                holders = [
+                    each
+                    for each in waiting
+                    if order(each) < order(subject)
+                    and (promised(each) or [0, 0])[1] == target["metadata"]["name"]
+                ]
+                if holders:
+                    # The histories of holds judge who may use a held node.
+                    hopes += [nominated] * (nominated == target["metadata"]["name"])
+                    continue
                 assert not self.fits(subject, target, self.on(target) + ahead), "a pod is asleep"
                 staying = [each for each in self.on(target) if not self.evictable(each, priority)]
                 if self.fits(subject, target, staying + ahead):

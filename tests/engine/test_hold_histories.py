@@ -181,6 +181,8 @@ class Promising:
                 setattr(world, trouble, False)
                 world.run()
             case 3:
+                # A nominee's status has no promise for the successor to read.
+                self.promises = {k: v for k, v in self.promises.items() if not world.nominated(k)}
                 world.restart()
             case 4:
                 self.mishap()

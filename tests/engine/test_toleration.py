@@ -17,7 +17,8 @@ def test_the_preemptor_wakes_at_the_second_that_the_toleration_ends(world):
     assert world.nominated("urgent") is None
     assert world.message("urgent") == (
         "0/1 nodes are available: 1 Insufficient cpu. Pod default/training on node n1 is "
-        "protected by PriorityClass batch until 2030-01-01T00:10:00Z."
+        "protected by PriorityClass batch until 2030-01-01T00:10:00Z. "
+        "It starts by 2030-01-01T00:10:00Z on n1, plus its victims' grace period."
     )
 
     world.advance(599.9)
@@ -73,7 +74,8 @@ def test_the_time_is_that_of_the_node_that_frees_first_and_of_the_last_victim_ne
         world.advance(60)
     world.add(pod("urgent", cpu=2, priority=100))
     assert world.message("urgent").endswith(
-        "Pod default/c on node n2 is protected by PriorityClass batch until 2030-01-01T00:12:00Z."
+        "Pod default/c on node n2 is protected by PriorityClass batch until 2030-01-01T00:12:00Z. "
+        "It starts by 2030-01-01T00:12:00Z on n2, plus its victims' grace period."
     )
 
     world.advance(419)
@@ -93,7 +95,7 @@ def test_a_pod_that_was_created_on_its_node_counts_from_its_creation(world):
     world.add(pod("static", cpu=1, node="n1", priority_class="batch"))
     world.advance(100)
     world.add(pod("urgent", cpu=1, priority=100))
-    assert world.message("urgent").endswith("until 2030-01-01T00:10:00Z.")
+    assert "until 2030-01-01T00:10:00Z." in world.message("urgent")
 
 
 def test_a_binding_in_flight_is_protected(world):

@@ -1,0 +1,354 @@
+"""Room that is held for a pod which only tolerations keep waiting."""
+
+import pytest
+
+from scheduler.config.errors import ConfigError
+from scheduler.engine.commands import DeleteVictim, Outcome, Result, SetStatus
+from scheduler.engine.reports import Slipped
+from tests.builders import (
+    HOSTNAME,
+    ZONE,
+    affinity,
+    container,
+    disruption_budget,
+    gang,
+    node,
+    pod,
+    priority_class,
+    spread,
+    taint,
+    term,
+)
+from tests.engine.test_histories import PORT, promised
+from tests.stage import START
+from tests.world import World, with_args
+
+WEB = {"app": "web"}
+CLASSES = [
+    priority_class("batch", 10, minimum=1000, seconds=600),
+    priority_class("brief", 10, minimum=1000, seconds=100),
+]
+
+
+def batch(name, cpu=1, **fields):
+    return pod(name, cpu=cpu, priority_class="batch", **fields)
+
+
+def urgent(name="urgent", cpu=2, priority=100, **fields):
+    return pod(name, cpu=cpu, priority=priority, **fields)
+
+
+def half_taken(**args):
+    """At 60 s, with one of two CPUs protected until 600 s."""
+    world = World(with_args("PreemptionToleration", **args))
+    world.add(*CLASSES, node("n1", cpu=2, labels={ZONE: "x"}), batch("old", labels={"app": "old"}))
+    world.advance(60)
+    return world
+
+
+@pytest.fixture
+def held():
+    world = half_taken()
+    world.add(urgent())
+    return world
+
+
+def promise(world, name="urgent"):
+    told = promised(world.objects["Pod", name])
+    return told and (told[0] - START, told[1])
+
+
+def slips(world):
+    return [(each.pod.name, each.cause) for each in world.reports if isinstance(each, Slipped)]
+
+
+@pytest.mark.parametrize(("holds", "start"), [(True, 600), (False, None)])
+def test_a_stream_of_protected_pods_starves_a_large_one_only_without_holds(holds, start):
+    world = half_taken(holds=holds)
+    world.add(batch("s0"), urgent())
+    running = ["old", "s0"]
+    for number in range(1, 13):
+        world.advance(270)
+        if world.node_of("urgent"):
+            break
+        world.add(batch(f"s{number}"))
+        world.delete(running.pop(-1 if number == 1 else 0))
+        running.append(f"s{number}")
+
+    bound = world.objects["Pod", "urgent"]["status"].get("startTime")
+    assert bound == (start and "2030-01-01T00:10:00Z")
+
+
+def test_the_holder_is_told_its_start_and_is_not_nominated(held):
+    assert held.message("urgent") == (
+        "0/1 nodes are available: 1 Insufficient cpu. Pod default/old on node n1 is protected by "
+        "PriorityClass batch until 2030-01-01T00:10:00Z. "
+        "It starts by 2030-01-01T00:10:00Z on n1, plus its victims' grace period."
+    )
+    assert (held.condition("urgent")["reason"], held.nominated("urgent")) == ("Unschedulable", None)
+
+
+@pytest.mark.parametrize("late", [batch("late"), urgent("late", 1)], ids=["lower", "equal"])
+def test_a_later_pod_is_kept_out_and_told_why_until_the_holder_goes(held, late):
+    held.advance(1)
+    held.add(late)
+    assert held.message("late").startswith(
+        "0/1 nodes are available: 1 node(s) were held for another pod. "
+        "Node n1 is held for pod default/urgent until 2030-01-01T00:10:00Z."
+    )
+    held.delete("urgent")
+    assert held.node_of("late") == "n1"
+
+
+def test_a_pod_that_is_kept_out_is_told_when_the_time_moves(held):
+    held.add(batch("late"))
+    held.change(priority_class("batch", 10, minimum=1000, seconds=900))
+    assert "held for pod default/urgent until 2030-01-01T00:15:00Z." in held.message("late")
+
+
+def test_holds_go_by_priority_then_creation_then_uid_and_share_no_room():
+    world = World()
+    world.add(*CLASSES)
+    for name in "abcd":
+        world.add(node(name, cpu=2), batch(f"on-{name}", 2))
+        world.advance(10)
+    world.add(urgent("oldest", metadata={"uid": "9"}))
+    world.advance(1)
+    world.add(urgent("u2", metadata={"uid": "2"}), urgent("u1", metadata={"uid": "1"}))
+    world.add(urgent("highest", priority=200), urgent("last", priority=50))
+
+    told = [promise(world, name) for name in ("highest", "oldest", "u1", "u2", "last")]
+    assert told == [(600, "a"), (610, "b"), (620, "c"), (630, "d"), None]
+
+
+def test_a_later_pod_may_use_what_the_holder_leaves():
+    world = half_taken()
+    world.add(urgent(), pod("idle", memory="1Gi", priority=100))
+    assert (world.node_of("idle"), promise(world)) == ("n1", (600, "n1"))
+
+
+def test_a_later_pod_may_use_the_room_that_a_terminating_pod_leaves_to_spare():
+    world = World()
+    world.add(*CLASSES, node("n1", cpu=6), batch("old", 2), batch("older", 1))
+    world.advance(60)
+    world.add(batch("new", 2))
+    world.add(urgent(cpu=4), batch("late", preemptionPolicy="Never"))
+    assert world.node_of("late") is None
+    world.terminate("new")
+    assert (world.node_of("late"), promise(world)) == ("n1", (600, "n1"))
+
+
+@pytest.mark.parametrize(("wait", "node_name"), [(440, "n1"), (441, None)])
+def test_backfill_is_what_the_holder_can_evict_by_its_time(held, wait, node_name):
+    held.advance(wait)
+    held.add(pod("short", cpu=1, priority_class="brief"))
+    assert held.node_of("short") == node_name
+    held.advance(540 - wait)
+    assert (held.node_of("urgent"), slips(held)) == ("n1", [])
+
+
+def test_a_shorter_policy_lets_a_pod_in_as_backfill(held):
+    held.advance(500)
+    held.add(pod("short", cpu=1, priority_class="brief", preemptionPolicy="Never"))
+    held.change(priority_class("brief", 10, minimum=1000, seconds=10))
+    assert held.node_of("short") == "n1"
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        [pod("g-0", cpu=1, priority_class="brief")],
+        gang("g", 2, cpu="500m", priority_class="brief"),
+    ],
+    ids=["a pod", "a gang"],
+)
+def test_backfill_is_checked_again_when_its_binding_is_sent(held, late):
+    held.advance(440)
+    held.paused = True
+    held.add(*late)
+    held.advance(1)
+    held.paused = False
+    held.run()
+    assert held.node_of("g-0") is None
+
+
+def test_a_gang_is_backfill_only_if_all_of_it_is(held):
+    held.add(node("n2", cpu=1))
+    group, short, long = gang("g", 2, cpu=1, priority_class="brief")
+    long["spec"]["priorityClassName"] = "batch"
+    held.add(group, short, long)
+    assert (held.node_of("g-0"), held.node_of("g-1")) == (None, None)
+
+
+def test_a_gang_holds_room_for_each_member_until_the_last_is_free():
+    world = half_taken()
+    world.add(node("n2", cpu=2), batch("other", nodeSelector={HOSTNAME: "n2"}))
+    world.add(*gang("g", 2, cpu=2, priority=100))
+    world.advance(1)
+    world.add(batch("late"))
+    assert {promise(world, "g-0"), promise(world, "g-1")} == {(660, "n1"), (660, "n2")}
+    world.advance(598)
+    assert (world.evicted, world.node_of("late")) == ([], None)
+    world.advance(1)
+    assert {world.node_of("g-0"), world.node_of("g-1")} == {"n1", "n2"}
+
+
+def test_a_gang_that_is_deleted_does_not_slip():
+    world = half_taken()
+    world.add(*gang("g", 2, cpu=1, priority=100))
+    world.delete("g-0")
+    assert (slips(world), world.engine.cluster.holds) == ([], {})
+
+
+def test_a_holders_port_is_held():
+    world = half_taken()
+    world.add(urgent(containers=[container(cpu=2, ports=PORT)]))
+    world.add(batch("late", containers=[container(ports=PORT)]))
+    assert world.node_of("late") is None
+
+
+@pytest.mark.parametrize(
+    ("holder", "late"),
+    [
+        ({"affinity": affinity(far=[term(ZONE, WEB)])}, {"labels": WEB}),
+        ({"labels": WEB}, {"affinity": affinity(far=[term(ZONE, WEB)])}),
+    ],
+)
+def test_anti_affinity_holds_the_zone_until_the_holder_is_bound(holder, late):
+    world = half_taken()
+    world.victims_linger = True
+    world.add(node("n2", cpu=1, labels={ZONE: "x"}), urgent(**holder), batch("late", **late))
+    world.advance(540)
+    assert "Node n1 is held for pod default/urgent until it starts." in world.message("late")
+    world.delete("old")
+    assert (world.node_of("urgent"), world.node_of("late")) == ("n1", None)
+
+
+def test_the_hold_becomes_a_nomination_in_the_step_of_the_evictions(held):
+    held.victims_linger = True
+    held.add(pod("late", cpu=1, priority_class="batch"))
+    held.advance(539)
+    held.commands.clear()
+    held.advance(1)
+
+    first = held.commands[0]
+    assert (type(first), first.pod.name, first.nominated_node_name) == (SetStatus, "urgent", "n1")
+    assert (held.evicted, held.node_of("late"), promise(held)) == (["old"], None, None)
+
+
+def test_the_holder_takes_an_earlier_chance_and_wakes_those_it_kept_out(held):
+    held.add(batch("late"))
+    held.add(node("n2", cpu=2))
+    assert (held.node_of("urgent"), held.node_of("late"), slips(held)) == ("n2", "n1", [])
+
+
+def test_a_hold_moves_to_a_node_that_now_frees_sooner(held):
+    held.add(batch("big", node="n2"), pod("short", cpu=1, node="n2", priority_class="brief"))
+    held.add(node("n2", cpu=2), batch("late"))
+    held.delete("big")
+    assert (promise(held), held.node_of("late")) == ((160, "n2"), "n1")
+
+
+def test_a_restart_keeps_the_hold(held):
+    held.add(batch("late"))
+    held.paused = True
+    held.restart()
+    assert [hold.until - START for hold in held.engine.cluster.holds.values()] == [600]
+    held.paused = False
+    held.advance(540)
+    assert (held.node_of("urgent"), held.evicted, slips(held)) == ("n1", ["old"], [])
+
+
+def stuck(world):
+    world.victims_linger = True
+    world.advance(600)
+
+
+def refused(world):
+    world.interfere = lambda x: Result(Outcome.REFUSED) if isinstance(x, DeleteVictim) else None
+    world.advance(545)
+
+
+def resized(world):
+    world.add(pod("peer", priority=100))
+    world.change(pod("peer", cpu=1))
+
+
+@pytest.mark.parametrize(
+    ("cause", "mishap"),
+    [
+        ("earlier_pod", lambda world: world.add(urgent("first", 1, priority=200))),
+        ("node", lambda world: world.delete("n1", "Node")),
+        ("node", lambda world: world.change(node("n1", cpu=2, taints=[taint("broken")]))),
+        ("policy", lambda w: w.change(priority_class("batch", 10, minimum=1000, seconds=900))),
+        ("resized", resized),
+        ("resized", lambda world: world.change(urgent(cpu=3))),
+        ("stuck", stuck),
+        ("stuck", refused),
+        ("other_scheduler", lambda world: world.add(batch("foreign", node="n1", scheduler="x"))),
+    ],
+)
+def test_a_slip_is_counted_once_with_its_cause(held, cause, mishap):
+    mishap(held)
+    assert slips(held) == [("urgent", cause)]
+
+
+def test_a_strict_budget_is_a_cause_and_no_room_is_held_against_it():
+    world = half_taken(strictBudgets=True)
+    world.add(disruption_budget("b", {"app": "old"}, allowed=1), urgent())
+    assert promise(world) == (600, "n1")
+    world.change(disruption_budget("b", {"app": "old"}, allowed=0))
+    assert (promise(world), slips(world)) == (None, [("urgent", "budget")])
+    world.change(disruption_budget("b", {"app": "old"}, allowed=1))
+    assert promise(world) == (600, "n1")
+
+
+def test_an_earlier_pod_elsewhere_in_the_zone_is_a_cause():
+    world = half_taken()
+    world.add(
+        node("n2", cpu=1, labels={ZONE: "x"}), urgent(affinity=affinity(far=[term(ZONE, WEB)]))
+    )
+    world.add(urgent("first", 1, priority=200, labels=WEB, nodeSelector={HOSTNAME: "n2"}))
+    assert slips(world) == [("urgent", "earlier_pod")]
+
+
+@pytest.mark.parametrize(
+    ("cause", "rule"),
+    [
+        ("spread", {"labels": WEB, "topologySpreadConstraints": [spread(HOSTNAME, WEB)]}),
+        ("other", {"affinity": affinity(near=[term(ZONE, {"anchor": "yes"})])}),
+    ],
+)
+def test_a_pod_that_the_holder_needs_cannot_be_held(cause, rule):
+    world = half_taken()
+    world.add(node("n2", cpu=1, labels={ZONE: "x"}), pod("w1", node="n1", labels=WEB, priority=100))
+    world.add(pod("w2", node="n2", labels=WEB | {"anchor": "yes"}), urgent(**rule))
+    world.delete("w2")
+    world.advance(540)
+    assert slips(world) == [("urgent", cause)]
+
+
+@pytest.mark.parametrize("policy", [{}, {"minimum": 1000, "seconds": -1}])
+def test_nothing_is_held_unless_a_toleration_will_end(world, policy):
+    world.victims_linger = True
+    world.add(priority_class("batch", 10, **policy), node("n1", cpu=2), batch("old"))
+    world.add(urgent(), urgent("second"), *gang("g", 2, cpu=1, priority=100))
+    world.advance(100)
+    assert world.engine.cluster.holders.version == 0
+
+
+def test_a_deletion_costs_no_cycle_for_those_who_cannot_gain(world):
+    world.add(*CLASSES, *(node(f"n{x}", cpu=2) for x in range(8)))
+    world.add(*(batch(f"b{x}", node=f"n{x // 2}") for x in range(16)))
+    world.advance(60)
+    world.add(*(urgent(f"u{x}") for x in range(8)), *(batch(f"late{x}") for x in range(8)))
+    before = world.rejections()
+    world.delete("b9")
+    assert world.rejections() == before
+
+
+@pytest.mark.parametrize("plugin", ["PreemptionToleration", "DefaultPreemption"])
+@pytest.mark.parametrize("arg", ["holds", "victimOrder", "strictBudgets"])
+def test_a_wrong_arg_is_refused_by_name(plugin, arg):
+    with pytest.raises(ConfigError, match=f"args.{arg}"):
+        World(with_args(plugin, **{arg: "Sometimes"}))
