@@ -82,8 +82,17 @@ rules:
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRD is there, so that it can be installed at any time.
   - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+  - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
+  - verbs: [list, watch]
+    apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  - verbs: [list, watch]
+    apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices, deviceclasses]
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
-  - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
+  - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
+  - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
+  - {verbs: [create], apiGroups: [""], resources: [pods/binding, pods/eviction]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}
   - {verbs: [create, patch], apiGroups: [events.k8s.io], resources: [events]}

@@ -49,6 +49,10 @@ panels:
     unit: s
     queries:
       "{{profile}}": max by (profile) (tenure_oldest_waiting_gang_age_seconds{OURS})
+  - title: Slips of promised starts
+    unit: ops
+    queries:
+      "{{cause}}": sum by (cause) (rate(tenure_hold_slips_total{OURS}[$__rate_interval]))
   - title: Plugin errors
     unit: ops
     queries:

@@ -33,7 +33,7 @@ MOVES = {
 }
 
 
-Rank = tuple[int, bool, float, int]
+Rank = tuple[int, bool, float, float, str]
 
 
 class Entry(Struct, frozen=True):
@@ -57,4 +57,6 @@ class Entry(Struct, frozen=True):
     @property
     def rank(self) -> Rank:
         """A failed attempt does not cost a pod its place."""
-        return -self.pod.priority, not self.half_bound, self.pod.created_at, self.arrival
+        # Holders of one second go last and in their holds' order, so each is displaced only once.
+        arrival = math.inf if self.rejection and self.rejection.hold else self.arrival
+        return -self.pod.priority, not self.half_bound, self.pod.created_at, arrival, self.pod.uid

@@ -53,7 +53,7 @@ def _veto_version(spot: _Spot) -> int:
 
 
 def _rank(spot: _Spot, part: int) -> float:
-    return spot.entry.rank[part]
+    return spot.entry.rank[part]  # type: ignore[return-value]
 
 
 class Parking:
@@ -96,7 +96,7 @@ class Parking:
         for part in range(4):
             rank = spots.floats(_rank, part)
             spots = spots.only(rank == rank.min())
-        return next(iter(spots)).entry.pod.uid
+        return min(spot.entry.pod.uid for spot in spots)
 
     def _helped(self, profile: Profile, change: Change, spots: Rows[_Spot]) -> Mask | bool:
         pods, node_name = self._pods.all(), change.node_name

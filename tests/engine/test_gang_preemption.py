@@ -48,7 +48,8 @@ def test_a_gang_is_told_the_time_at_which_all_of_it_can_start(world):
     world.add(*gang("g", 2, cpu=2, priority=10))
     assert world.message("g-0").endswith(
         "0 of 2 fit: Insufficient cpu. Pod default/low1 on node n1 is protected by "
-        "PriorityClass batch until 2030-01-01T00:11:00Z."
+        "PriorityClass batch until 2030-01-01T00:11:00Z. "
+        "It starts by 2030-01-01T00:11:00Z on n0, plus its victims' grace period."
     )
 
     world.advance(479)

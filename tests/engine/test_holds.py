@@ -337,6 +337,15 @@ def test_nothing_is_held_unless_a_toleration_will_end(world, policy):
     assert world.engine.cluster.holders.version == 0
 
 
+def test_a_burst_of_holders_costs_few_cycles_whatever_their_uids(world):
+    world.add(*CLASSES)
+    for x in range(12):
+        world.add(node(f"n{x}", cpu=2), batch(f"b{x}", 2))
+        world.advance(1)
+    world.add(*(urgent(f"u{x}", metadata={"uid": str(99 - x)}) for x in range(12)))
+    assert (promise(world, "u0"), world.rejections()) == ((611, "n11"), 23)
+
+
 def test_a_deletion_costs_no_cycle_for_those_who_cannot_gain(world):
     world.add(*CLASSES, *(node(f"n{x}", cpu=2) for x in range(8)))
     world.add(*(batch(f"b{x}", node=f"n{x // 2}") for x in range(16)))

@@ -78,7 +78,8 @@ def test_a_preemptor_waits_for_the_toleration_and_then_holds_no_room(shadow):
     shadow.advance(599)
     assert [verdict for _, verdict in shadow.said] == [
         f"{FULL} Pod default/training on node n1 is protected by PriorityClass batch "
-        "until 2030-01-01T00:10:00Z."
+        "until 2030-01-01T00:10:00Z. "
+        "It starts by 2030-01-01T00:10:00Z on n1, plus its victims' grace period."
     ]
 
     shadow.advance(1)
