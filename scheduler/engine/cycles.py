@@ -121,7 +121,7 @@ class Cycles:
         running = sum(not victim.terminating for victim in victims)
         for entry in entries:
             uid, attempts = entry.pod.uid, entry.attempts + 1
-            rejection = verdict.told_to(uid)
+            rejection = self._promises.told(uid, verdict)
             told = entry.rejection if entry.rejection and entry.rejection.reason else None
             repeated = told is not None and told.message == rejection.message
             if rejection.reason:

@@ -13,7 +13,7 @@ from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Slip, Slipped
 from scheduler.framework.cycle import Rejection
 from scheduler.framework.holds import order_of
-from scheduler.framework.plugin import Change
+from scheduler.framework.plugin import HOLDS, Change
 from scheduler.framework.profile import Profile
 from scheduler.framework.rivals import far_reaching, rivals_anywhere, spreads_over, weightless
 from scheduler.framework.victims import OVERSTAY
@@ -22,7 +22,7 @@ from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, WAITING, Pod
 from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.priority_class import PRIORITY_CLASSES
-from scheduler.objects.promise import promise_in
+from scheduler.objects.promise import promise, promise_in
 
 # Evictions that begin this soon after their time are on time.
 _LEEWAY = 5.0
@@ -66,9 +66,9 @@ class Promises:
 
     def forget(self, uid: str) -> None:
         self._ledger.hold(uid, None)
-        if promise := self._promises.pop(uid, None):
+        if made := self._promises.pop(uid, None):
             # It was made to the gang as it was, so one that is being deleted does not slip.
-            for each in self._cluster.members.get(promise.pod.group, ()):
+            for each in self._cluster.members.get(made.pod.group, ()):
                 self._promises.pop(each, None)
 
     def decided(self, entries: Sequence[Entry], rejection: Rejection) -> None:
@@ -82,7 +82,7 @@ class Promises:
         made = [x for entry in entries if (x := self._promises.get(entry.pod.uid))]
         settled = not (obstacle and obstacle.uncertain)
         if made and time > (promised := max(each.time for each in made)):
-            if not settled and promised > now:
+            if not (settled or promised <= now or any(each.cause for each in made)):
                 # A Binding in flight counts from now, but may have landed in time.
                 return
             cause = self._cause(made, entries[0].profile)
@@ -104,6 +104,11 @@ class Promises:
                 self._promises[uid] = _Promise(until, place, ledger.version)
             elif old:
                 self._promises[uid] = old._replace(pod=place)
+
+    def told(self, uid: str, rejection: Rejection) -> Rejection:
+        """With the promise that stands, also while a Binding in flight leaves the time in doubt."""
+        made = self._promises.get(uid) if rejection.obstacle else None
+        return rejection.saying(promise(made.time, made.pod.node_name)) if made else rejection
 
     def _cause(self, made: list[_Promise], profile: Profile) -> Slip:
         if marked := next((each.cause for each in made if each.cause), None):
@@ -133,11 +138,22 @@ class Promises:
         ):
             self._latest[Slip.POLICY] = self._ledger.version
         elif change.node_name:
-            for uid in self._near(change):
-                promise = self._promises.get(uid)
-                if promise and not promise.cause and (cause := self._threat(change, promise.pod)):
-                    self._promises[uid] = promise._replace(cause=cause)
+            near = self._near(change)
+            for uid in near:
+                made = self._promises.get(uid)
+                if made and not made.cause and (cause := self._threat(change, made.pod)):
+                    self._promises[uid] = made._replace(cause=cause)
                     self._ledger.queue.wake(uid)
+            if kind is not HOLDS and not (
+                kind is NODES and old and new and old.labels == new.labels
+            ):
+                self._skew_changed(near)
+
+    def _skew_changed(self, uids: list[str]) -> None:
+        """A holder's spread may now leave room for pods that it kept out."""
+        holders = (self._cluster.holds[uid].pod for uid in uids)
+        for pod in {each.spec: each for each in holders if each.spec.spread}.values():
+            self._ledger.queue.changed(Change(HOLDS, replace(pod, node_name=""), None))
 
     def _near(self, change: Change) -> list[str]:
         """The holders on its node, and those that anti-affinity or spread may bring it to."""

@@ -20,7 +20,7 @@ from scheduler.framework.hopes import Hopes
 from scheduler.framework.outlook import Outlook, Outlooks
 from scheduler.framework.plugin import HOLDS, Change, Check, HoldRule, Misfit, Remedy
 from scheduler.framework.profile import Profile
-from scheduler.framework.rivals import far_reaching, rivals, spoiling
+from scheduler.framework.rivals import far_reaching, rivals, selected_by, spoiling
 from scheduler.objects.node import Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
@@ -225,12 +225,13 @@ class Holds(HoldRule):
             return bool(sooner and (load := self.cluster.loads.get(new.node_name)) and load.holds)
         if kind is not HOLDS or old is None:
             return False
-        if change.node_name or far_reaching(old):
+        if change.node_name:
             return True
         gangs = parked.values(_group).where(
             lambda key: bool((x := self.cluster.gang(key)) and x.placed)
         )
-        return gangs | parked.flags(far_reaching) | parked.values(_told_of).among([old.key])
+        told = parked.values(_told_of).among([old.key])
+        return gangs | told | parked.flags(far_reaching) | selected_by(old, parked)
 
     def hopeful(self, profile: Profile, node: Node, parked: Rows[Pod], among: Mask) -> Mask:
         return self._hopes.on(profile, node, parked, among)

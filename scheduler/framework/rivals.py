@@ -46,6 +46,15 @@ def spreads_over(holder: Pod, other: Pod) -> bool:
     return bool(_keys(_hard_spread(holder.spec), other))
 
 
+def selected_by(pod: Pod, others: Rows[Pod]) -> Mask:
+    """Those that its anti-affinity or spread may count."""
+    found = np.zeros(others.size, np.bool_)
+    for term in _terms(pod):
+        if term.label_selector:
+            found |= columns.selected(others, term.label_selector.requirements)
+    return found
+
+
 def _has_ports(pod: Pod) -> bool:
     return bool(pod.spec.host_ports)
 
@@ -86,6 +95,7 @@ def spoiling(cluster: Cluster, pod: Pod, outlook: Outlook, *, backfill: bool, tr
         with cluster.journal.trial():
             for uid in outlook.evictable:
                 cluster.put_pod(uid, None)
+            cluster.put_nominee(pod.uid, None)
             if row is not None:
                 placed = replace(weightless(pod), node_name=cluster.nodes[row].name)
                 cluster.put_pod(pod.uid, placed)

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.config.errors import ConfigError
-from scheduler.engine.commands import DeleteVictim, Outcome, Result, SetStatus
+from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result, SetStatus
 from scheduler.engine.reports import Slipped
 from tests.builders import (
     HOSTNAME,
@@ -247,6 +247,31 @@ def test_a_hold_moves_to_a_node_that_now_frees_sooner(held):
     held.add(node("n2", cpu=2), batch("late"))
     held.delete("big")
     assert (promise(held), held.node_of("late")) == ((160, "n2"), "n1")
+
+
+def test_the_promise_stands_while_the_watch_is_slow_to_show_backfill_bound(held):
+    held.advance(440)
+    held.create(pod("short", cpu=1, priority_class="brief"))
+    held.interfere = lambda command: setattr(
+        held, "lagging", isinstance(command, Bind) or held.lagging
+    )
+    held.run()
+    held.advance(3)
+    held.engine.queue.wake_all()
+    held.run()
+    assert (promise(held), slips(held)) == ((600, "n1"), [])
+
+
+def test_a_pod_that_a_holders_spread_keeps_out_wakes_when_the_skew_allows():
+    world = half_taken()
+    world.add(node("n2", cpu=1), pod("second", labels=WEB, node="n2", priority=100))
+    world.add(
+        node("n3", cpu=1), urgent(labels=WEB, topologySpreadConstraints=[spread(HOSTNAME, WEB)])
+    )
+    world.add(batch("late", 0, labels=WEB, nodeSelector={HOSTNAME: "n1"}))
+    assert world.node_of("late") is None
+    world.add(pod("third", labels=WEB, nodeSelector={HOSTNAME: "n3"}))
+    assert world.node_of("late") == "n1"
 
 
 def test_a_restart_keeps_the_hold(held):
