@@ -145,7 +145,13 @@ class Bindings:
         for uid in uids:
             self._bindings[uid].version = ledger.version
         places = [pod for uid in uids if (pod := ledger.cluster.pods.get(uid))]
-        return makes_room(ledger.queue.entries[uids[0]].profile, places, places, 0)
+        gone = list(places)
+        if any(pod.spec.spread for pod in places):
+            # Pods that were placed after it may add to the skew, as they could once it is bound.
+            together = set(binding.together)
+            later = (x for x in self._due if x not in together and self._unsent(x))
+            gone += filter(None, map(ledger.cluster.pods.get, later))
+        return makes_room(ledger.queue.entries[uids[0]].profile, places, gone, 0)
 
     def settle(self, command: Bind, result: Result) -> None:
         pod, ledger = command.pod, self._ledger

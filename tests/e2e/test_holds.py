@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from scheduler.objects.meta import rfc3339
 from tests.builders import disruption_budget, node, pod, priority_class
 from tests.rig import eventually, never
@@ -60,6 +62,7 @@ def test_a_promise_outlasts_a_restart_and_is_kept(api, control_plane, tenure, se
     assert (second.metric("tenure_hold_slips_total"), second.metric("tenure_holds")) == (1, 0)
 
 
+@pytest.mark.full
 def test_two_preemptors_race_for_a_strict_budget_of_one(api, kubelets, tenure, see):
     web, names = {"app": "web"}, ("a", "b")
     api.create(priority_class("urgent", 100), *(node(name, cpu=1) for name in names))

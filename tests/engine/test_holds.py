@@ -274,6 +274,30 @@ def test_a_pod_that_a_holders_spread_keeps_out_wakes_when_the_skew_allows():
     assert world.node_of("late") == "n1"
 
 
+def test_pods_placed_after_a_holder_do_not_count_against_its_spread_at_its_binding():
+    world = half_taken()
+    world.add(
+        node("n2", cpu=1), urgent(labels=WEB, topologySpreadConstraints=[spread(HOSTNAME, WEB)])
+    )
+    world.paused = True
+    world.delete("old")
+    world.add(batch("late", 0, labels=WEB, nodeSelector={HOSTNAME: "n1"}))
+    world.paused = False
+    world.run()
+    assert (world.node_of("urgent"), slips(world)) == ("n1", [])
+
+
+def test_a_nominee_counts_once_in_the_spread_of_an_earlier_holder():
+    world = half_taken()
+    world.victims_linger = True
+    world.add(node("n2", cpu=0), pod("plain", node="n1", memory="32Gi"))
+    world.add(urgent(topologySpreadConstraints=[spread(HOSTNAME, WEB)]))
+    world.add(pod("late", memory="1Gi", labels=WEB, priority=100))
+    world.engine.queue.wake_all()
+    world.run()
+    assert (world.evicted, world.nominated("late")) == (["plain"], "n1")
+
+
 def test_a_restart_keeps_the_hold(held):
     held.add(batch("late"))
     held.paused = True
