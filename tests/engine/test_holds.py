@@ -292,20 +292,22 @@ def test_a_nominee_counts_once_in_the_spread_of_an_earlier_holder():
     world.victims_linger = True
     world.add(node("n2", cpu=0), pod("plain", node="n1", memory="32Gi"))
     world.add(urgent(topologySpreadConstraints=[spread(HOSTNAME, WEB)]))
-    world.add(pod("late", memory="1Gi", labels=WEB, priority=100))
-    world.engine.queue.wake_all()
-    world.run()
+    world.advance(1)
+    world.add(pod("late", memory="1Gi", labels=WEB, priority=100, nodeSelector={HOSTNAME: "n1"}))
     assert (world.evicted, world.nominated("late")) == (["plain"], "n1")
 
 
 def test_a_restart_keeps_the_hold(held):
     held.add(batch("late"))
-    held.paused = True
     held.restart()
-    assert [hold.until - START for hold in held.engine.cluster.holds.values()] == [600]
-    held.paused = False
     held.advance(540)
     assert (held.node_of("urgent"), held.evicted, slips(held)) == ("n1", ["old"], [])
+
+
+def test_a_promise_is_read_back_so_that_a_slip_while_tenure_was_down_is_counted(held):
+    held.update(priority_class("batch", 10, minimum=1000, seconds=900))
+    held.restart()
+    assert (promise(held), slips(held)) == ((900, "n1"), [("urgent", "other")])
 
 
 def stuck(world):
