@@ -38,10 +38,14 @@ class Roster(NamedTuple):
 
 class Hold(NamedTuple):
     # It names its node, and a gang's member has the priority at which the gang preempts.
-    # Once it is nominated it asks for nothing here, and the hold guards it from other nodes only.
     pod: Pod
     until: float
     # The members of a gang share theirs.
     order: Order
     # The profile that is to keep the promise.
     profile: Any
+
+    @property
+    def nominated(self) -> bool:
+        """Its nomination has taken over the resources. The hold still guards its zone."""
+        return not self.pod.requests.amounts

@@ -8,6 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler.cluster import columns
+from scheduler.cluster.hold import Order
+from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.booking import BookingCheck
@@ -37,6 +39,18 @@ class Diagnosis:
         return ", ".join(sorted(counts))
 
 
+def _nominated_behind(cluster: Cluster, pod: Pod) -> Iterator[str]:
+    """Once its hold is a nomination, it does not wait for the victims of later equals too."""
+    hold = cluster.holds.get(pod.uid)
+    if hold and hold.nominated:
+        for other in cluster.loads[cluster.row_of(hold.pod)].nominees.values():
+            roster = cluster.roster(other.group)
+            if other.priority == pod.priority and hold.order < (
+                roster.order if roster else Order.of(other)
+            ):
+                yield other.uid
+
+
 class Filtering:
     """Valid while the cluster stays as it is. Making one may raise UnschedulableError."""
 
@@ -62,6 +76,8 @@ class Filtering:
             ahead = rows.occupied() & (rows.ints(columns.priority) >= pod.priority)
             if pod.uid in nominees:
                 ahead[nominees.row(pod.uid)] = False
+            for uid in _nominated_behind(profile.cluster, pod):
+                ahead[nominees.row(uid)] = False
             self._ahead = rows.only(ahead) if ahead.any() else None
 
     def _passes(self, nodes: View) -> Iterator[View]:

@@ -71,7 +71,7 @@ def _holder_group(outlook: Outlook) -> str:
 
 
 def _waits(outlook: Outlook) -> bool:
-    return bool(outlook.hold.pod.requests.amounts)
+    return not outlook.hold.nominated
 
 
 def _group(pod: Pod) -> str:

@@ -47,7 +47,7 @@ def protected(pod: Pod, until: float, rule: Plugin | None) -> str:
 
 def held(hold: Hold) -> str:
     pod = hold.pod
-    end = rfc3339(hold.until) if pod.requests.amounts else "it starts"
+    end = "it starts" if hold.nominated else rfc3339(hold.until)
     return f"Node {pod.node_name} is held for pod {pod.key} until {end}."
 
 

@@ -120,7 +120,7 @@ class _EngineGauges(Collector):
         if self._leading():
             yield from self._queue()
             yield from self._gangs()
-            held = sum(uid not in cluster.nominees for uid in cluster.holds)
+            held = sum(not hold.nominated for hold in cluster.holds.values())
             yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(
                 "tenure_invalid_toleration_policies",

@@ -142,8 +142,7 @@ def _holds(core: Core, pod: Pod) -> list[HeldRoom]:
             if order < own and order not in seen and core.profile_of(each).admits(each):
                 seen.add(order)
                 core.engine.foresee(each.uid)
-    earlier = (hold for hold in cluster.holds.values() if hold.order < own)
-    earlier = (hold for hold in earlier if hold.pod.uid not in cluster.nominees)
+    earlier = (hold for hold in cluster.holds.values() if hold.order < own and not hold.nominated)
     return [
         HeldRoom(x.pod.namespace, x.pod.name, x.pod.node_name, x.pod.priority, rfc3339(x.until))
         for x in sorted(earlier, key=lambda hold: (hold.order, hold.pod.name))

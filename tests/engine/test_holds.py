@@ -297,6 +297,20 @@ def test_a_nominee_counts_once_in_the_spread_of_an_earlier_holder():
     assert (world.evicted, world.nominated("late")) == (["plain"], "n1")
 
 
+def test_a_holder_does_not_wait_for_the_victims_of_a_later_equal():
+    world = half_taken()
+    world.victims_linger = True
+    world.add(batch("young"))
+    world.add(urgent(cpu=1))
+    world.advance(540)
+    world.add(urgent("late", 1))
+    world.advance(29)
+    world.terminate("young")
+    assert (world.nominated("urgent"), world.nominated("late")) == ("n1", "n1")
+    world.delete("old")
+    assert (world.node_of("urgent"), world.node_of("late")) == ("n1", None)
+
+
 def test_a_restart_keeps_the_hold(held):
     held.add(batch("late"))
     held.restart()
