@@ -58,6 +58,10 @@ def _rank(outlook: Outlook) -> object:
     return outlook.hold.profile, outlook.hold.pod.priority
 
 
+def _place(outlook: Outlook) -> int:
+    return outlook.place
+
+
 def _hold(outlook: Outlook) -> Hold:
     return outlook.hold
 
@@ -151,6 +155,8 @@ class Holds(HoldRule):
         objector = np.full(len(self.cluster.nodes.items), _NOBODY)
         if starts_in < math.inf:
             crowded = self._crowded(pod, earlier, evictable_from)
+            # Of several on one node the first is named, whichever rows they happen to have.
+            crowded = crowded.only(crowded.ints(_place).argsort()[::-1])
             objector[crowded.ints(self._row)] = crowded.numbers
             for outlook, everywhere in self._crowded_by_gang(pod, earlier, evictable_from):
                 rows = slice(None) if everywhere else self._row(outlook)

@@ -20,6 +20,8 @@ class Outlook(NamedTuple):
     evictable: frozenset[str]
     # Of each resource that it asks for, what is left beside it and the earlier holders.
     spare: dict[str, int]
+    # Among the holders of its node, from 1.
+    place: int
 
 
 def lower_on(profile: Profile, preemptor: Pod, load: Load) -> Lower:
@@ -100,4 +102,4 @@ class Outlooks:
                 taken.update(pod.requests.amounts)
             offered = (name for name in holder.requests.amounts if name in node.allocatable)
             spare = {name: max(0, node.allocatable[name] - taken[name]) for name in offered}
-            self._table.put(holder.uid, Outlook(hold, gone, spare))
+            self._table.put(holder.uid, Outlook(hold, gone, spare, len(promised)))
