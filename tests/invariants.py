@@ -17,7 +17,7 @@ def validate(engine):
     for name in list(cluster.loads.keys()):
         load = cluster.loads.get(name)
         assert cluster.nodes.row(name) == cluster.loads.row(name)
-        assert cluster.node(name) or load.pods or load.nominees
+        assert cluster.node(name) or load.pods or load.nominees or load.holds
         requested = Counter()
         for uid, pod in load.pods.items():
             assert (cluster.pods.get(uid), pod.node_name) == (pod, name)
@@ -31,6 +31,9 @@ def validate(engine):
         assert entry.retry_at >= engine.clock.deadline
     for nominee in cluster.nominees:
         assert entries[nominee.uid].state not in (State.WAITING, State.ASSUMED)
+    for uid, hold in cluster.holds.items():
+        assert entries[uid].state not in (State.WAITING, State.ASSUMED, State.GATED)
+        assert cluster.loads.get(hold.pod.node_name).holds[uid] is hold
     states = Counter(entry.state for entry in entries.values())
     assert len(engine.queue._active) == states[State.ACTIVE]
     # A shadow parks the pods that it would bind, with no rejection for a change to lift.

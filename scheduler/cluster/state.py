@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from scheduler.cluster.gang import Gang, summarise
+from scheduler.cluster.hold import Hold, Roster
 from scheduler.cluster.journal import Journal
 from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
@@ -21,12 +22,13 @@ ABSENT = Node("")
 class Load:
     """The pods on one node, and the exact sums of what they ask for."""
 
-    __slots__ = ("name", "nominees", "pods", "requested", "scored")
+    __slots__ = ("holds", "name", "nominees", "pods", "requested", "scored")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.pods: dict[str, Pod] = {}
         self.nominees: dict[str, Pod] = {}
+        self.holds: dict[str, Hold] = {}
         self.requested: dict[str, int] = {}
         self.scored: dict[str, int] = {}
 
@@ -41,8 +43,8 @@ def _add(totals: dict[str, int], amounts: dict[str, int], sign: int) -> None:
 class Cluster:
     """Each `put` sets an object or, given None, removes it, and is its own undoing."""
 
-    def __init__(self) -> None:
-        self.journal = Journal()
+    def __init__(self, now: Callable[[], float] = float) -> None:
+        self.journal, self.now = Journal(), now
         # Two tables with the same rows, since loads change with every pod and nodes seldom.
         self.nodes: Table[Node] = Table()
         self.loads: Table[Load] = Table()
@@ -53,11 +55,15 @@ class Cluster:
         self.pods: Table[Pod] = Table()
         # Room that is spoken for: pending pods, each with the node that it waits for.
         self.nominees: Table[Pod] = Table()
+        # Room that is promised for later, and the same pods as rows.
+        self.holds: dict[str, Hold] = {}
+        self.holders: Table[Pod] = Table()
         # The pods of each PodGroup as the watch shows them, pending and finished ones too.
         self.members: dict[str, dict[str, Pod]] = {}
         self._member_by_uid: dict[str, Pod] = {}
         self._gang_starts: dict[str, float] = {}
         self._gangs: dict[str, Gang] = {}
+        self._rosters: dict[str, Roster | None] = {}
         self.store = Store()
         # By a PersistentVolumeClaim's key, the pods that hold room and mount it.
         self.users: dict[str, dict[str, Pod]] = {}
@@ -86,6 +92,11 @@ class Cluster:
             members = self.members.get(key, {}).values()
             self._gangs[key] = summarise(group, members, self.pods.get, start)
         return self._gangs.get(key)
+
+    def roster(self, key: str) -> Roster | None:
+        if key in self.members and key not in self._rosters:
+            self._rosters[key] = Roster.of(self.members[key].values())
+        return self._rosters.get(key)
 
     def rows_of(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
         """The node row of each standing pod that counts."""
@@ -156,11 +167,28 @@ class Cluster:
             del load.nominees[uid]
             self._settle(old.node_name, load)
         if pod:
-            self._load(pod.node_name).nominees[uid] = pod
+            load = self._load(pod.node_name)
+            load.nominees[uid] = pod
+            self._settle(pod.node_name, load)
+
+    def put_hold(self, uid: str, hold: Hold | None) -> None:
+        old = self.holds.pop(uid, None)
+        self.journal.record(self.put_hold, uid, old)
+        self.holders.put(uid, hold.pod if hold else None)
+        if old:
+            load = self._load(old.pod.node_name)
+            del load.holds[uid]
+            self._settle(load.name, load)
+        if hold:
+            load = self._load(hold.pod.node_name)
+            self.holds[uid] = load.holds[uid] = hold
+            self._settle(load.name, load)
 
     def put_member(self, uid: str, pod: Pod | None) -> None:
         old = self._member_by_uid.pop(uid, None)
         self.journal.record(self.put_member, uid, old)
+        for each in filter(None, (old, pod)):
+            self._rosters.pop(each.group, None)
         if pod:
             self._member_by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
             if pod.node_name or pod.terminating:
@@ -187,7 +215,7 @@ class Cluster:
         return load
 
     def _settle(self, name: str, load: Load) -> None:
-        if load.pods or load.nominees or self.nodes.get(name) is not ABSENT:
+        if load.pods or load.nominees or load.holds or self.nodes.get(name) is not ABSENT:
             self.loads.put(name, load)
         else:
             self.nodes.put(name, None)

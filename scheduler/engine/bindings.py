@@ -137,12 +137,21 @@ class Bindings:
 
     def _still_fit(self, uids: tuple[str, ...]) -> bool:
         ledger = self._ledger
-        if self._bindings[uids[0]].version == ledger.version:
+        binding = self._bindings[uids[0]]
+        # Backfill that was in time a second ago may no longer be.
+        late = ledger.cluster.holds and ledger.clock.now > math.ceil(binding.decided_at)
+        if binding.version == ledger.version and not late:
             return True
         for uid in uids:
             self._bindings[uid].version = ledger.version
         places = [pod for uid in uids if (pod := ledger.cluster.pods.get(uid))]
-        return makes_room(ledger.queue.entries[uids[0]].profile, places, places)
+        gone = list(places)
+        if any(pod.spec.spread for pod in places):
+            # Pods that were placed after it may add to the skew, as they could once it is bound.
+            together = set(binding.together)
+            later = (x for x in self._due if x not in together and self._unsent(x))
+            gone += filter(None, map(ledger.cluster.pods.get, later))
+        return makes_room(ledger.queue.entries[uids[0]].profile, places, gone, 0)
 
     def settle(self, command: Bind, result: Result) -> None:
         pod, ledger = command.pod, self._ledger

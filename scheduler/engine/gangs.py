@@ -182,4 +182,5 @@ class Gangs:
         rest = self._ledger.backoff.between_trials(len(entries))
         if rule and not rejection.eviction:
             rest = max(rest, rule.backoff)
-        self._not_before[entries[0].pod.group] = self._ledger.clock.now + rest
+        promised = rejection.obstacle.until if rejection.obstacle and rejection.hold else math.inf
+        self._not_before[entries[0].pod.group] = min(self._ledger.clock.now + rest, promised)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler.cluster.hold import Hold
 from scheduler.cluster.state import Cluster
 from scheduler.engine.clock import Clock
 from scheduler.engine.queue import Queue
 from scheduler.engine.reports import Fault, Report
-from scheduler.framework.plugin import NOMINATIONS, Change
+from scheduler.framework.holds import Holds
+from scheduler.framework.plugin import HOLDS, NOMINATIONS, Args, Change
 from scheduler.framework.profile import Profile, ProfileConfig
 from scheduler.objects.meta import Booking
 from scheduler.objects.pod import PODS, Pod
@@ -34,10 +36,11 @@ class Backoff(NamedTuple):
 
 class Ledger:
     def __init__(self, profiles: Iterable[ProfileConfig], backoff: Backoff, now: float) -> None:
-        self.cluster = Cluster()
-        self.profiles = {each.scheduler_name: Profile(each, self.cluster) for each in profiles}
+        cluster = self.cluster = Cluster(lambda: self.clock.now)
+        holds = Holds(Args(), cluster)
+        self.profiles = {each.scheduler_name: Profile(each, cluster, holds) for each in profiles}
         self.backoff = backoff
-        self.clock = Clock(now, self.cluster.journal)
+        self.clock: Clock = Clock(now, self.cluster.journal)
         self.queue = Queue(self.profiles.values(), self.clock, self.cluster.journal)
         self.reports: deque[Report] = deque()
         # A decision is checked again before it is written, unless this has stood still since.
@@ -89,6 +92,15 @@ class Ledger:
             self.cluster.put_nominee(pod.uid, new)
             self._moved(Change(NOMINATIONS, old, new))
 
+    def hold(self, uid: str, hold: Hold | None) -> None:
+        old = self.cluster.holds.get(uid)
+        if _terms(old) != _terms(hold):
+            self.cluster.put_hold(uid, hold)
+            self._moved(Change(HOLDS, old and old.pod, hold and hold.pod))
+            if old:
+                # It may have kept pods off other nodes too.
+                self.changed(Change(HOLDS, replace(old.pod, node_name=""), None))
+
     def _moved(self, change: Change) -> None:
         kind, old, new = change
         if old and new and old.node_name != new.node_name:
@@ -108,3 +120,7 @@ def _footprint(pod: Pod | None) -> object:
         pod.annotations,
         pod.deleted_at,
     )
+
+
+def _terms(hold: Hold | None) -> object:
+    return hold and (_footprint(hold.pod), hold.until, hold.order)

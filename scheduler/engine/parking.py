@@ -53,7 +53,7 @@ def _veto_version(spot: _Spot) -> int:
 
 
 def _rank(spot: _Spot, part: int) -> float:
-    return spot.entry.rank[part]
+    return spot.entry.rank[part]  # type: ignore[return-value]
 
 
 class Parking:
@@ -96,7 +96,7 @@ class Parking:
         for part in range(4):
             rank = spots.floats(_rank, part)
             spots = spots.only(rank == rank.min())
-        return next(iter(spots)).entry.pod.uid
+        return min(spot.entry.pod.uid for spot in spots)
 
     def _helped(self, profile: Profile, change: Change, spots: Rows[_Spot]) -> Mask | bool:
         pods, node_name = self._pods.all(), change.node_name
@@ -119,4 +119,6 @@ class Parking:
         for each in profile.filters:
             if np.any(here):
                 here = here & each.could_use(node, pods)
+        if profile.cluster.holds and np.any(here):
+            here = profile.holds.hopeful(profile, node, pods, np.asarray(here))
         return here | anywhere

@@ -14,7 +14,6 @@ from scheduler.engine.entry import MOVES, Entry, Rank, State
 from scheduler.engine.parking import Offer, Parking
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
-from scheduler.framework.stages import Stages
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
 
@@ -31,7 +30,7 @@ def _content(pod: Pod) -> object:
 
 
 def _filtered(node: Node | None) -> object:
-    return node and (node.labels, node.taints, node.unschedulable, node.allocatable)
+    return node and node.for_filters
 
 
 class Queue:
@@ -50,8 +49,7 @@ class Queue:
     def offer(self, pod: Pod, profile: Profile) -> None:
         """Add a pending pod, or take in its new version."""
         old = self.entries.get(pod.uid)
-        # Other packages' gates are asked at its turn, where one that raises can fail the attempt.
-        admitted = all(gate.admits(pod) for gate in profile.gates if not isinstance(gate, Stages))
+        admitted = profile.may_admit(pod)
         if old is None:
             state = State.ACTIVE if admitted else State.GATED
             self._put(pod.uid, Entry(pod, profile, state, next(self._arrivals), self._clock.now))

@@ -34,7 +34,9 @@ class ShadowEngine(Engine):
         """`current` says whether it is being told of every change, as it happens."""
         super().__init__(profiles, backoff, now)
         parts = self._statuses, self._bindings, self._launches, self._preemptions
-        self._cycles = self._rehearsals = Rehearsals(self._ledger, *parts, self.gangs)
+        self._cycles = self._rehearsals = Rehearsals(
+            self._ledger, *parts, self.gangs, self._promises
+        )
         self._current = current
         self._backlog: deque[tuple[Kind[Any], str, Any]] = deque()
 
@@ -85,6 +87,7 @@ class ShadowEngine(Engine):
     def _observe_pending(self, pod: Pod, profile: Profile) -> None:
         self.queue.offer(pod, profile)
         self._ledger.nominate(pod, pod.nominated_node_name)
+        self._promises.restore(pod, profile)
 
     def _leave_queue(self, uid: str, bound_to: str) -> None:
         super()._leave_queue(uid, bound_to)

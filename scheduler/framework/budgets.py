@@ -7,7 +7,7 @@ from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import WAITING, Pod
 from scheduler.objects.selectors import selects
 
 
@@ -20,8 +20,15 @@ def _labelled(pod: Pod) -> bool:
     return bool(pod.labels)
 
 
-def over_budget(cluster: Cluster, pods: Rows[Pod], rows: Ints) -> Mask:
-    """`pods` are sorted by `rows`. Each node starts with whole budgets and spends them in order."""
+def _running(pod: Pod) -> bool:
+    return not pod.terminating and pod.scheduled_at != WAITING
+
+
+def over_budget(cluster: Cluster, pods: Rows[Pod], rows: Ints, *, strict: bool) -> Mask:
+    """`pods` are sorted by `rows`. Each node starts with whole budgets and spends them in order.
+
+    They count as in kube-scheduler or, if `strict`, as in the Eviction API.
+    """
     over = np.zeros(pods.size, np.bool_)
     budgets = cluster.objects(DISRUPTION_BUDGETS).values()
     if not budgets:
@@ -29,13 +36,17 @@ def over_budget(cluster: Cluster, pods: Rows[Pod], rows: Ints) -> Mask:
     namespaces = pods.values(columns.namespace)
     most_on_a_node = places(rows).max() + 1
     for budget in budgets:
-        if not budget.selector or budget.disruptions_allowed >= most_on_a_node:
+        if (
+            not (budget.selector or (strict and budget.covers_all))
+            or budget.disruptions_allowed >= most_on_a_node
+        ):
             continue
         near = np.flatnonzero(namespaces.among([budget.namespace]))
         if not near.size:
             continue
         neighbours = pods.only(near)
-        spending = near[columns.selected(neighbours, budget.selector) & neighbours.flags(_labelled)]
+        counts = neighbours.flags(_running if strict else _labelled)
+        spending = near[columns.selected(neighbours, budget.selector) & counts]
         if budget.disrupted_pods:
             counted = [pod.name in budget.disrupted_pods for pod in pods.only(spending)]
             spending = spending[~np.array(counted, np.bool_)]
@@ -49,6 +60,7 @@ def spend(cluster: Cluster, victims: tuple[Pod, ...]) -> None:
         count = sum(
             pod.namespace == budget.namespace and selects(budget.selector, pod.labels)
             for pod in victims
+            if not pod.terminating
         )
         if count:
             left = replace(budget, disruptions_allowed=budget.disruptions_allowed - count)

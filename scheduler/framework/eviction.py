@@ -29,8 +29,13 @@ class Eviction(NamedTuple):
         return self.places[0].node_name
 
 
-def makes_room(profile: Profile, places: Iterable[Pod], gone: Iterable[Pod]) -> bool:
-    """Whether the pods fit, one after the other, with those others taken out of the cluster."""
+def makes_room(
+    profile: Profile, places: Iterable[Pod], gone: Iterable[Pod], starts_in: float | None = None
+) -> bool:
+    """Whether the pods fit, one after the other, with those others taken out of the cluster.
+
+    Holds count only if `starts_in` is given: no choice of victims changes what they allow.
+    """
     cluster, places = profile.cluster, list(places)
     with cluster.journal.trial():
         for other in list(gone):
@@ -41,7 +46,7 @@ def makes_room(profile: Profile, places: Iterable[Pod], gone: Iterable[Pod]) -> 
             if cluster.node(pod.node_name) is None:
                 return False
             try:
-                filtering = Filtering(profile, pod, again=True)
+                filtering = Filtering(profile, pod, again=True, starts_in=starts_in)
             except UnschedulableError:
                 return False
             if not filtering.feasible(View.of(cluster, pod.node_name))[0]:
@@ -85,7 +90,7 @@ def still_holds(
     """Whether the victims that still run are allowed and enough and, for one pod, all needed."""
     cluster, pod = profile.cluster, eviction.places[0]
     there = [found for each in eviction.victims if (found := cluster.pods.get(each.uid))]
-    if not there or not makes_room(profile, eviction.places, there):
+    if not there or not makes_room(profile, eviction.places, there, 0):
         return False
     running = cluster.pods.rows(each.uid for each in there if not each.terminating)
     lower = Lower(profile, pod, running.ints(cluster.row_of), now, passed_over)

@@ -14,13 +14,22 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler.cluster import columns
 from scheduler.cluster.gang import Gang
 from scheduler.cluster.table import Mask
 from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import View
 from scheduler.framework import messages
 from scheduler.framework.budgets import spend
-from scheduler.framework.cycle import CONTINUE_AFTER, Placement, Rejection, best_node, unavailable
+from scheduler.framework.cycle import (
+    AFTER_VICTIMS,
+    CONTINUE_AFTER,
+    Placement,
+    Rejection,
+    best_node,
+    unavailable,
+    who_holds,
+)
 from scheduler.framework.eviction import Eviction, trimmed
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
@@ -40,6 +49,8 @@ class _Arrangement(NamedTuple):
     tight: bool = False
     # The nodes that the members may use.
     allowed: Mask | bool = True
+    # Each member may use only the node that is held for it.
+    pinned: bool = False
 
 
 @dataclass
@@ -52,6 +63,7 @@ class _Trial:
     # Why those that are left do not fit, and whether an eviction could change that.
     counts: str = ""
     reasons: str = ""
+    held: str = ""
     plugins: set[Plugin] = field(default_factory=set)
     heard: set[str] = field(default_factory=set)
     resolvable: bool = True
@@ -101,6 +113,11 @@ class GangCycle:
         # The filters that have something to say about a member.
         self._concerned: set[Plugin] = set()
         self._homes = {pod.uid: pod.node_name for pod in nominees if pod}
+        holds = (self._cluster.holds.get(pod.uid) for pod in members)
+        self._held = {hold.pod.uid: hold.pod.node_name for hold in holds if hold}
+        # When the members of the trial in progress would start, as other pods' holds take it.
+        self._starts_in: float = 0
+        self._over_budget = False
 
     def decide(self) -> Generator[None, None, Placement | Rejection]:
         if not self._cluster.node_count:
@@ -120,12 +137,35 @@ class GangCycle:
                 return rejection
             evicting = None
             if self._profile.preemption and not self._meek and self._anybody_lower():
+                # With its victims on their way, it starts as soon as it would have.
+                self._starts_in = 0 if self._homes else AFTER_VICTIMS
                 evicting = yield from self._arrange(members, evicting=True)
                 if evicting.complete and not evicting.victims:
                     return Placement(tuple(evicting.places))
                 if evicting.complete and not evicting.obstacle:
                     evicting = yield from self._with_fewer_victims(members, evicting)
-            return self._reject(plain, evicting)
+            rejection = self._reject(plain, evicting)
+            if evicting and not rejection.eviction:
+                rejection = yield from self._hold(members, plain, evicting, rejection)
+            return rejection
+
+    def _hold(
+        self, members: list[Pod], plain: _Trial, trial: _Trial, rejection: Rejection
+    ) -> Generator[None, None, Rejection]:
+        if not (self._profile.preemption and self._profile.preemption.args.holds):
+            return rejection
+        if self._profile.holds in self._concerned:
+            # It may get there sooner, but is promised only room beside the earlier holders.
+            self._starts_in = math.inf
+            trial = yield from self._arrange(members, evicting=True)
+        if not (trial.complete and trial.obstacle and trial.obstacle.passing):
+            return rejection
+        plan = Eviction(tuple(trial.places), tuple(trial.victims))
+        holding = self._reject(plain, None).holding(trial.obstacle, plan, self._now)
+        return holding._replace(
+            retry_at=min(holding.retry_at, rejection.retry_at),
+            also_woken_by=rejection.also_woken_by,
+        )
 
     def _anybody_lower(self) -> bool:
         return bool(outranked(self._cluster, self._cluster.pods.all(), self._members[0]).any())
@@ -135,6 +175,8 @@ class GangCycle:
     ) -> Generator[None, None, _Trial]:
         """A gang that goes whole for a later member may leave room for the earlier ones too."""
         cluster = self._cluster
+        if self._profile.preemption and self._profile.preemption.args.strict_budgets:
+            return best
         for key, count in Counter(pod.group for pod in best.victims if pod.group).most_common(3):
             gang = cluster.gang(key)
             if not gang or not 1 < len(gang.placed) <= count < len(best.victims):
@@ -193,12 +235,20 @@ class GangCycle:
     def _arrange(self, members: list[Pod], *, evicting: bool) -> Generator[None, None, _Trial]:
         """The first arrangement that works now, or else the one that comes nearest."""
         tried: list[_Trial] = []
+        pinned: list[_Trial] = []
+        if evicting and self._held:
+            # Greedy choices need not come out the same again, and the promise rests on these.
+            promised = [pod for pod in members if pod.uid in self._held or pod.uid in self._homes]
+            with self._cluster.journal.trial():
+                pinned.append((yield from self._try(_Arrangement(promised, pinned=True), True)))
+            if pinned[0].complete and not pinned[0].obstacle:
+                return pinned[0]
         for arrangement in self._arrangements(members, tried):
             with self._cluster.journal.trial():
                 tried.append((yield from self._try(arrangement, evicting)))
             if tried[-1].complete and not tried[-1].obstacle:
                 return tried[-1]
-        return max(tried, key=lambda each: each.nearness)
+        return max([x for x in pinned if x.complete] + tried, key=lambda each: each.nearness)
 
     def _try(self, arrangement: _Arrangement, evicting: bool) -> Generator[None, None, _Trial]:
         trial, wanted = _Trial(left=arrangement.members), self._gang.lacking
@@ -229,20 +279,26 @@ class GangCycle:
     def _place(self, pod: Pod, arrangement: _Arrangement, trial: _Trial, evicting: bool) -> bool:
         cluster, nodes = self._cluster, View(self._cluster)
         try:
-            filtering = Filtering(self._profile, pod)
+            filtering = Filtering(self._profile, pod, starts_in=self._starts_in)
         except UnschedulableError:
             return False
         self._concerned.update(filtering.checks)
-        feasible = filtering.feasible(nodes) & arrangement.allowed
+        allowed = arrangement.allowed
+        if arrangement.pinned:
+            allowed = nodes.values(columns.name).among(
+                [self._held.get(pod.uid) or self._homes[pod.uid]]
+            )
+        feasible = filtering.feasible(nodes) & allowed
         home = self._homes.get(pod.uid, "")
         at_home = cluster.node(home) is not None and feasible[cluster.nodes.row(home)]
         eviction = None
         if evicting and not at_home and (home or not feasible.any()):
-            candidates = nodes.only(filtering.diagnose(nodes).resolvable & arrangement.allowed)
+            candidates = nodes.only(filtering.diagnose(nodes).resolvable & allowed)
             search = Search(self._profile, pod, filtering, candidates, self._now, self._passed_over)
             eviction = search.resumed(self._now, home)
             if not eviction and not feasible.any():
                 eviction = self._earliest(search, trial)
+                self._over_budget |= search.over_budget
         if eviction:
             node_name = eviction.node_name
             trial.victims += eviction.victims
@@ -269,7 +325,7 @@ class GangCycle:
         if (obstacle := search.obstacle(at)) is None:
             return None
         trial.obstacle = obstacle
-        return search.eviction(obstacle.until)
+        return obstacle.eviction
 
     def _fullest(self, pod: Pod, nodes: View) -> str:
         fits = [
@@ -281,12 +337,16 @@ class GangCycle:
     def _diagnose(self, trial: _Trial) -> None:
         for pod in {_shape(pod): pod for pod in reversed(trial.left)}.values():
             try:
-                diagnosis = Filtering(self._profile, pod).diagnose(View(self._cluster))
+                filtering = Filtering(self._profile, pod, starts_in=self._starts_in)
             except UnschedulableError as error:
                 trial.counts = trial.reasons = str(error)
                 trial.plugins.add(error.plugin)
                 trial.resolvable = False
                 continue
+            nodes = View(self._cluster)
+            diagnosis = filtering.diagnose(nodes)
+            if (reached := diagnosis.reached.get(self._profile.holds)) is not None:
+                trial.held = who_holds(self._profile, filtering, nodes.only(reached))
             trial.plugins.update(diagnosis.reached)
             trial.heard.update(diagnosis.reasons)
             trial.unfinished |= diagnosis.unfinished
@@ -338,7 +398,9 @@ class GangCycle:
             *(evicting.plugins if evicting else ()),
         ]
         rejection = Rejection(
-            unavailable(profile, plain.counts, shortfall),
+            unavailable(
+                profile, plain.counts, shortfall, plain.held or (evicting.held if evicting else "")
+            ),
             frozenset(plain.plugins),
             frozenset(others),
             tried_preemption=profile.preemption is not None,
@@ -351,7 +413,8 @@ class GangCycle:
         if not evicting.complete:
             # Greedy choices may do better once other pods are evictable.
             until = evicting.obstacle.until if evicting.obstacle else math.inf
-            return rejection.saying(messages.NO_VICTIMS)._replace(retry_at=until)
+            words = messages.OVER_BUDGET if self._over_budget else messages.NO_VICTIMS
+            return rejection.saying(words)._replace(retry_at=until)
         if evicting.obstacle:
             return rejection.held_up(evicting.obstacle, self._now)
         eviction = Eviction(tuple(evicting.places), tuple(evicting.victims))

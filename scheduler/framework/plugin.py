@@ -2,13 +2,14 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Fields, Kind, Reference
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
@@ -93,11 +94,12 @@ class Change(NamedTuple):
         either = self.old or self.new
         if self.kind is NODES:
             return str(either.name)
-        return either.node_name if self.kind in (PODS, NOMINATIONS) else ""
+        return either.node_name if self.kind in (PODS, NOMINATIONS, HOLDS) else ""
 
 
-# Stands for a pod's nomination in a Change, since its room is held but it is not there.
+# These stand for a pod's nomination or hold in a Change: it has room, but is not there.
 NOMINATIONS: Kind[Pod] = Kind("Nomination", "", "", Fields, lambda raw: NotImplemented)
+HOLDS: Kind[Pod] = Kind("Hold", "", "", Fields, lambda raw: NotImplemented)
 
 
 class Notice(NamedTuple):
@@ -161,6 +163,25 @@ class Filter(Plugin):
         """The check for this pod, or None if it has none. May raise UnschedulableError."""
 
 
+class HoldRule(Plugin):
+    """The last word in every profile, since a hold binds the pods of all."""
+
+    @abstractmethod
+    def check(self, pod: Pod, starts_in: float) -> Check | None:
+        """For a pod that would start in so many seconds.
+
+        Infinity is for one that seeks a hold itself, and so has to fit beside `ahead_of`.
+        """
+
+    @abstractmethod
+    def ahead_of(self, pod: Pod) -> Rows[Pod]:
+        """The holders that bind it."""
+
+    @abstractmethod
+    def hopeful(self, profile: Any, node: Node, parked: Rows[Pod], among: Mask) -> Mask:
+        """As `could_use`, for some pods of one profile."""
+
+
 class Scorer(Plugin):
     @abstractmethod
     def score(self, pod: Pod, nodes: View) -> Ints | int | None:
@@ -170,6 +191,9 @@ class Scorer(Plugin):
 class PreemptionArgs(Args, frozen=True):
     min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
+    holds: bool = True
+    victim_order: Literal["StartTime", "LeastWorkLost"] = "StartTime"
+    strict_budgets: bool = False
 
     def __post_init__(self) -> None:
         if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
@@ -187,6 +211,9 @@ class Preemption(EvictionRule):
 
     args_type = PreemptionArgs
     args: PreemptionArgs
+
+    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
+        return change.kind is DISRUPTION_BUDGETS and self.args.strict_budgets
 
 
 class GangRule(Plugin):

@@ -14,6 +14,8 @@ class DisruptionBudget(Struct, frozen=True, gc=False):
     disruptions_allowed: int
     # Pods whose eviction the budget has counted already.
     disrupted_pods: frozenset[str]
+    # Its selector is there but empty. To the Eviction API it covers its whole namespace.
+    covers_all: bool = False
 
 
 class _BudgetSpec(Fields, frozen=True):
@@ -41,6 +43,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, DisruptionBudget]:
         () if any(map(fault, selector)) else selector,
         fields.status.disruptions_allowed,
         frozenset(fields.status.disrupted_pods),
+        covers_all=fields.spec.selector is not None and not selector,
     )
 
 

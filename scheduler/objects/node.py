@@ -26,6 +26,10 @@ class Node(Struct, frozen=True, gc=False):
     annotations: dict[str, str] | None = None
 
     @property
+    def for_filters(self) -> object:
+        return self.labels, self.taints, self.unschedulable, self.allocatable
+
+    @property
     def reference(self) -> Reference:
         # The name stands for the UID, as it does in a kubelet's Events.
         return Reference("v1", "Node", self.name, self.name)

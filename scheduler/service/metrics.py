@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from scheduler.engine.engine import Engine
 from scheduler.engine.entry import State
+from scheduler.engine.reports import Slip
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 
 _QUEUES = {
@@ -63,6 +64,15 @@ class Metrics:
         self.preemption_victims = histogram(
             "scheduler_preemption_victims", "Victims chosen in one preemption.", 1, 7
         )
+        self.lost_cpu = counter(
+            "tenure_preemption_lost_cpu_seconds_total", "Victims' CPUs times their unsaved time."
+        )
+        self.lost_gpu = counter(
+            "tenure_preemption_lost_gpu_seconds_total", "Victims' GPUs times their unsaved time."
+        )
+        self.slips = counter(
+            "tenure_hold_slips_total", "Promised start times that moved later.", "cause"
+        )
         self.permit_wait = histogram(
             "scheduler_permit_wait_duration_seconds", "Time waited at Permit.", 0.001, 15, "result"
         )
@@ -88,6 +98,8 @@ class Metrics:
         build = Gauge("tenure_build_info", "Always 1.", ["version", "python"], registry=registry)
         build.labels(version("tenure-scheduler"), platform.python_version()).set(1)
         # A series that starts at zero lets rate() see its first increase.
+        for cause in Slip:
+            self.slips.labels(cause)
         for profile in engine.profiles:
             for result in ("scheduled", "unschedulable", "error"):
                 self.attempts.labels(profile, result)
@@ -108,6 +120,8 @@ class _EngineGauges(Collector):
         if self._leading():
             yield from self._queue()
             yield from self._gangs()
+            held = sum(not hold.nominated for hold in cluster.holds.values())
+            yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(
                 "tenure_invalid_toleration_policies",
                 "PriorityClasses whose toleration policy is invalid or protects against nobody.",
@@ -144,7 +158,7 @@ class _EngineGauges(Collector):
             {
                 (plugin.name, name): 0
                 for name, profile in self._engine.profiles.items()
-                for plugin in profile.filters
+                for plugin in (*profile.filters, profile.holds)
             }
         )
         blocked = dict.fromkeys(self._engine.profiles, 0)

@@ -6,8 +6,19 @@ from typing import Any
 
 import structlog
 
-from scheduler.engine.reports import Failed, Fault, Preempted, Rejected, Report, Scheduled, Waited
+from scheduler.engine.reports import (
+    Failed,
+    Fault,
+    Preempted,
+    Rejected,
+    Report,
+    Scheduled,
+    Slipped,
+    Waited,
+)
 from scheduler.framework.plugin import Notice, PluginError
+from scheduler.framework.work import gpus
+from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.service.metrics import Metrics
 
@@ -49,6 +60,11 @@ class Reporter:
                 self._metrics.permit_wait.labels(result).observe(seconds)
             case Preempted():
                 self._preempted(report)
+            case Slipped(pod, promised, cause):
+                self._metrics.slips.labels(cause).inc()
+                log.warning(
+                    "start slipped", pod=pod.key, promised=rfc3339(promised), cause=str(cause)
+                )
             case Notice(regarding, reason, message):
                 log.warning(reason, kind=regarding.kind, name=regarding.name, message=message)
                 self._record(
@@ -101,6 +117,8 @@ class Reporter:
         cause = f"by pod {preemptor.key} (priority {preemptor.priority})"
         if victim.group and victim.group == preemptor.group:
             cause = "with the rest of its gang"
+        self._metrics.lost_cpu.inc(report.lost * victim.requests.amounts.get("cpu", 0) / 1000)
+        self._metrics.lost_gpu.inc(report.lost * gpus(victim))
         log.info("preempted pod", pod=victim.key, node=victim.node_name, preemptor=preemptor.key)
         self._record(
             victim.reference,

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter
 from datetime import datetime
 
@@ -18,6 +19,17 @@ PORT = [{"containerPort": 80, "hostPort": 80}]
 
 def moment(text):
     return datetime.fromisoformat(text).timestamp()
+
+
+def order(manifest):
+    meta = manifest["metadata"]
+    return -manifest["spec"]["priority"], meta["creationTimestamp"], meta["uid"]
+
+
+def promised(manifest):
+    """The time and the node in its status."""
+    told = re.search(r"It starts by (\S+) on (\w+),", str(manifest.get("status")))
+    return told and (moment(told[1]), told[2])
 
 
 class History:
@@ -151,6 +163,16 @@ class History:
                     and each["spec"]["priority"] >= priority
                     and self.world.nominated(each["metadata"]["name"]) == target["metadata"]["name"]
                 ]
+                holders = [
+                    each
+                    for each in waiting
+                    if order(each) < order(subject)
+                    and (promised(each) or [0, 0])[1] == target["metadata"]["name"]
+                ]
+                if holders:
+                    # The histories of holds judge who may use a held node.
+                    hopes += [nominated] * (nominated == target["metadata"]["name"])
+                    continue
                 assert not self.fits(subject, target, self.on(target) + ahead), "a pod is asleep"
                 staying = [each for each in self.on(target) if not self.evictable(each, priority)]
                 if self.fits(subject, target, staying + ahead):

@@ -55,7 +55,7 @@ subjects:
   - {verbs: [update], apiGroups: [resource.k8s.io], resources: [resourceclaims/status]}
   # No request goes there. From Kubernetes 1.36, writing a claim's allocation is checked against it.
   - {verbs: [patch, update], apiGroups: [resource.k8s.io], resources: [resourceclaims/binding]}
-  - {verbs: [create], apiGroups: [""], resources: [pods/binding]}
+  - {verbs: [create], apiGroups: [""], resources: [pods/binding, pods/eviction]}
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}
   - {verbs: [create, patch], apiGroups: [events.k8s.io], resources: [events]}
