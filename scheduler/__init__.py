@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-__all__ = ["InputError", "Outcome", "Simulation", "Verdict"]
+__all__ = ["InputError", "Outcome", "Replay", "Simulation", "Verdict", "replay"]
 
 if TYPE_CHECKING:
-    from scheduler.simulation.library import InputError, Outcome, Simulation
+    from scheduler.simulation.library import InputError, Outcome, Simulation, replay
+    from scheduler.simulation.record import Replay
     from scheduler.simulation.verdicts import Verdict
 else:
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from scheduler.cli.options import ConfigFile, Context, Kubeconfig, Now, Output, clock, ending_on
+from scheduler.cli.options import Context, Kubeconfig, Now, Output, clock, ending_on
 from scheduler.cli.terminal import complain, progress, show, show_json
 
 PENDING = 3
@@ -28,13 +28,23 @@ def simulate(
     scale_down: Annotated[
         bool, Option("--scale-down", help="Find nodes that can be emptied together.")
     ] = False,
+    replay: Annotated[
+        bool, Option("--replay", help="Run the pods through time, as their annotations say.")
+    ] = False,
+    variant: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Also replay with these objects on top. May be repeated."),
+    ] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write a web page.")] = None,
     fail_on_pending: Annotated[
         bool, Option("--fail-on-pending", help=f"Exit with {PENDING} if a pod stays Pending.")
     ] = False,
     output: Output = "text",
     now: Now = None,
-    config: ConfigFile = None,
+    config: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A KubeSchedulerConfiguration. --replay compares several."),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -43,7 +53,16 @@ def simulate(
         raise typer.BadParameter("give a file, a folder, - for standard input, or --live")
     if (kubeconfig or context) and not live:
         raise typer.BadParameter("--kubeconfig and --context need --live")
-    time = clock(now)
+    time, configs = clock(now), config or []
+    if replay:
+        if live or drain or scale_up or scale_down:
+            raise typer.BadParameter("--replay takes no --live, --drain or --scale-*")
+        from scheduler.cli.replay import compare
+
+        runs = compare(files or (), configs, variant or (), time if now else None, output, report)
+        raise typer.Exit(PENDING if fail_on_pending and any(run.pending for run in runs) else 0)
+    if variant or len(configs) > 1:
+        raise typer.BadParameter("--variant and a second --config need --replay")
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
     from scheduler.framework.plugin import PluginError
@@ -52,13 +71,13 @@ def simulate(
     from scheduler.simulation.simulate import Simulator
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
-        loaded, standing, warnings = load_config(config), list[Item](), list[str]()
+        loaded, standing, warnings = load_config(*configs), list[Item](), list[str]()
         namespace = "default"
         if live:
             from scheduler.cli.cluster import survey
 
             tell("listing the cluster")
-            found = survey(kubeconfig, context, want_config=config is None)
+            found = survey(kubeconfig, context, want_config=not configs)
             standing, warnings, namespace = found.items, found.warnings, found.namespace
             loaded = found.config or loaded
         simulator = Simulator(loaded, time, tell)

@@ -51,6 +51,11 @@ def _texts(item: Item, *paths: tuple[str, str]) -> Iterator[str]:
 _NAMES = ("metadata", "namespace"), ("metadata", "name")
 
 
+def title(item: Item) -> str:
+    key = "/".join(filter(None, _texts(item, *_NAMES)))
+    return f"{item.kind} {key[:300]}".strip() if key else ""
+
+
 def made_up_uid(kind: str, key: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{kind}/{key}"))
 
@@ -122,7 +127,7 @@ class Reader:
 
     def _manifest(self, item: Item, kind: Kind[Any]) -> Manifest:
         def warn(path: str, cause: str) -> None:
-            self._warnings.append(line(item.origin, self.title(item), path, cause))
+            self._warnings.append(line(item.origin, title(item), path, cause))
 
         try:
             given = msgspec.json.decode(item.raw)
@@ -166,10 +171,6 @@ class Reader:
         elif kind.name == "PodDisruptionBudget":
             _check_budget(manifest, given, item.stored)
         return manifest
-
-    def title(self, item: Item) -> str:
-        key = "/".join(filter(None, _texts(item, *_NAMES)))
-        return f"{item.kind} {key[:300]}".strip() if key else ""
 
     def salvage(self, item: Item, error: str) -> Pod | None:
         """A cautious stand-in for a pod that was refused."""

@@ -109,12 +109,28 @@ class Workload:
             each.get("type") in _JOB_ENDS and each.get("status") == "True"
             for each in status.get("conditions", ())
         )
-        done = max(status.get("succeeded", 0), sum(pod.phase == "Succeeded" for pod in self.pods))
+        done = self._succeeded
         if ended or spec.get("suspend") or (done and "completions" not in spec):
             return 0
         wanted: int = spec.get("parallelism", 1)
         wanted = min(wanted, spec.get("completions", wanted + done) - done)
         return max(0, wanted - len(self.living))
+
+    @property
+    def _succeeded(self) -> int:
+        recorded: int = self.manifest.get("status", {}).get("succeeded", 0)
+        return max(recorded, sum(pod.phase == "Succeeded" for pod in self.pods))
+
+    @property
+    def later(self) -> int:
+        """How many more pods a Job would make, each when another has succeeded."""
+        left: int = self._spec.get("completions", 0) - self._succeeded
+        return max(0, left - len(self.living) - self.lacking)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """Those of its pods."""
+        return dict(self._spec["template"].get("metadata", {}).get("annotations", {}))
 
     def missing(self, taken: Callable[[str], bool]) -> Iterator[Manifest]:
         """`taken` says whether a pod has this `namespace/name`."""

@@ -16,7 +16,7 @@ from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Rows
 from scheduler.config.errors import ConfigError, line
 from scheduler.manifests.admission import Admission
-from scheduler.manifests.reading import Reader, decoded, made_up_uid
+from scheduler.manifests.reading import Reader, decoded, made_up_uid, title
 from scheduler.manifests.shapes import KINDS, WATCHED, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.workloads import Workload, claim_pods
@@ -109,7 +109,7 @@ class Intake:
         return key
 
     def _refuse(self, item: Item, error: ConfigError, reader: Reader, batch: Batch) -> None:
-        message = line(item.origin, reader.title(item), *error.args)
+        message = line(item.origin, title(item), *error.args)
         batch.errors.append(message)
         if stand_in := reader.salvage(item, message):
             if stand_in.node_name:

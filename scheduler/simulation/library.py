@@ -1,4 +1,4 @@
-"""`scheduler.Simulation`. docs/library.md is the guide."""
+"""`scheduler.Simulation` and `scheduler.replay`. docs/library.md is the guide."""
 
 import os
 import time
@@ -20,6 +20,9 @@ from scheduler.objects.pod import Pod
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.core import Core
 from scheduler.simulation.intake import Intake
+from scheduler.simulation.record import Replay
+from scheduler.simulation.replay import Replayer
+from scheduler.simulation.script import Script
 from scheduler.simulation.verdicts import Verdict, verdicts
 
 _Path = str | os.PathLike[str]
@@ -55,6 +58,31 @@ def _config(given: _Config) -> Config:
         raise InputError(str(error)) from None
 
 
+def _refusal(errors: list[str]) -> InputError:
+    more = len(errors) - _MOST_ERRORS_SHOWN
+    return InputError("\n".join(errors[:_MOST_ERRORS_SHOWN] + [f"and {more:,} more"] * (more > 0)))
+
+
+def _check_time(now: float | None) -> None:
+    if now is not None and not 0 <= now < _LAST_TIME:
+        raise ValueError(f"now must be a time in Unix seconds, not {now!r}")
+
+
+def replay(*inputs: object, config: _Config = None, now: float | None = None) -> Replay:
+    """Run pods through time, as their annotations say. docs/replay.md is the guide.
+
+    Each input is an object or the path of a file or folder. Paths are read first, and an object
+    replaces an earlier one of its name. Raises InputError.
+    """
+    _check_time(now)
+    paths = from_paths(Path(x) for x in inputs if isinstance(x, str | os.PathLike))
+    objects = from_objects(x for x in inputs if not isinstance(x, str | os.PathLike))
+    script = Script(list(paths), list(objects), _config(config), None if now is None else int(now))
+    if script.errors:
+        raise _refusal(script.errors)
+    return Replayer(script).run("base", lambda status: None)
+
+
 def _has_terms(pod: Pod) -> bool:
     return pod.spec.affinity.concerns_pods
 
@@ -81,8 +109,7 @@ class Simulation:
     ) -> None:
         if isinstance(objects, str | bytes | os.PathLike):
             raise TypeError("objects are manifests; Simulation.from_files reads a path")
-        if now is not None and not 0 <= now < _LAST_TIME:
-            raise ValueError(f"now must be a time in Unix seconds, not {now!r}")
+        _check_time(now)
         self._core = Core(_config(config), int(time.time()) if now is None else now)
         self._core.on_report = self._hear
         self._intake, self._skip_invalid = Intake(self._core), skip_invalid
@@ -126,9 +153,7 @@ class Simulation:
     def _add(self, items: Iterable[Item], *, skip_invalid: bool = False) -> None:
         batch = self._intake.read(items)
         if batch.errors and not (skip_invalid or self._skip_invalid):
-            more = len(batch.errors) - _MOST_ERRORS_SHOWN
-            lines = batch.errors[:_MOST_ERRORS_SHOWN] + [f"and {more:,} more"] * (more > 0)
-            raise InputError("\n".join(lines))
+            raise _refusal(batch.errors)
         self.warnings += batch.errors + batch.warnings
         self._intake.apply(batch)
         self._core.hear_reports()

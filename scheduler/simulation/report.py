@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import NamedTuple
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scheduler.objects.quantity import format_amount
 from scheduler.simulation.findings import Findings, NodeLoad
@@ -56,8 +55,9 @@ class _Bar(NamedTuple):
         return f"{_change(before, after)} of {allocatable}"
 
 
-def page(findings: Findings) -> str:
+def render(template: str, **values: object) -> str:
     environment = Environment(
+        loader=PackageLoader("scheduler", "simulation"),
         autoescape=True,
         finalize=_legible,
         undefined=StrictUndefined,
@@ -65,17 +65,19 @@ def page(findings: Findings) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return environment.get_template(template).render(values, longest=_LONGEST, counted=counted)
+
+
+def page(findings: Findings) -> str:
+    return render(
+        "report.html.jinja",
         findings=findings,
         headline=headline(findings),
         sections=sections(findings),
         resources=_resources(findings),
         named=len(findings.nodes) <= _MOST_NAMED,
-        longest=_LONGEST,
         bar_of=_bar,
         groups_of=_groups,
-        counted=counted,
     )
 
 
