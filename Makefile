@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: help demo sandbox test test-full image deploy lint format bench parity soak lock clean
+.PHONY: help demo sandbox test test-full image deploy lint format bench evidence parity soak lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -53,6 +53,10 @@ format: $(READY) ## Format the code
 
 bench: $(READY) ## Measure tenure against kube-scheduler (ARGS=--help for options)
 	$(BIN)/python -m tests.bench $(ARGS)
+
+evidence: $(READY) ## Replay a GPU trace for docs/evidence.md (TRACE=its folder)
+	$(if $(TRACE),,$(error Give the trace's folder as TRACE=...; see docs/evidence.md))
+	$(BIN)/python -m tests.bench.trace_replay "$(TRACE)" $(ARGS)
 
 parity: $(READY) ## Compare 20,000 decisions with kube-scheduler's (ARGS=--help for options)
 	@$(BIN)/python -m tests.parity $(ARGS)

@@ -38,7 +38,7 @@ class Recorder(Plugin):
 
 
 def test_the_public_names():
-    assert scheduler.__all__ == ["InputError", "Outcome", "Simulation", "Verdict"]
+    assert " ".join(scheduler.__all__) == "InputError Outcome Replay Simulation Verdict replay"
     assert " ".join(name for name in dir(Simulation()) if name[0] != "_") == (
         "add advance check check_all commit fork from_cluster from_files node_of nodes "
         "nodes_with_affinity now pods_on remove_node remove_pod revert schedule warnings"

@@ -1,0 +1,192 @@
+"""The trace's replays as Markdown tables and as a plot."""
+
+import math
+from collections import defaultdict
+from statistics import fmean
+from typing import NamedTuple
+
+from scheduler.simulation.record import percentile
+from scheduler.simulation.timing import span
+
+DEFAULT, PLAIN, HOLDS, LEAST = "DefaultPreemption", "toleration", "holds", "holds, least work lost"
+COLOURS = {DEFAULT: "#a3aebd", PLAIN: "#e69f00", HOLDS: "#56b4e9", LEAST: "#14467f"}
+CREDIT = "Alibaba Cluster Trace Program, cluster-trace-gpu-v2023 (Weng et al., USENIX ATC 2023)"
+
+
+class Case(NamedTuple):
+    load: float
+    variant: str
+    seed: int
+    seconds: int
+
+
+class Figures(NamedTuple):
+    case: Case
+    # Of each pod, under "large", "small" or "low".
+    waits: dict[str, list[float]]
+    evictions: int
+    lost: float
+    in_use: float
+    useful: float
+    early: int
+    promised: int
+    late: list[str | None]
+
+
+def _by(results, *fields):
+    groups = defaultdict(list)
+    for each in results:
+        groups[tuple(getattr(each.case, field) for field in fields)].append(each)
+    return groups
+
+
+def _mean(runs, field):
+    return fmean(getattr(run, field) for run in runs)
+
+
+def _waits(runs, who):
+    return sorted(wait for run in runs for wait in run.waits[who]) or [0]
+
+
+def _change(new, old):
+    return f"{new / old - 1:+.0%}" if old else "-"
+
+
+def _table(title, columns, rows):
+    lines = ("| " + " | ".join(map(str, row)) + " |" for row in (columns, *rows))
+    return "\n".join([f"### {title}\n", next(lines), "|---" * len(columns) + "|", *lines, ""])
+
+
+_COLUMNS = (
+    *("evictions", "GPU-hours lost", "GPUs in use", "in useful work"),
+    *("large high pods wait", "small high pods wait", "low pods wait"),
+)
+
+
+def _cells(runs):
+    lost = [run.lost for run in runs]
+    waits = (_waits(runs, who) for who in ("large", "small", "low"))
+    return (
+        f"{_mean(runs, 'evictions'):.0f}",
+        f"{fmean(lost):.1f} ({min(lost):.1f} to {max(lost):.1f})",
+        *(f"{_mean(runs, field):.1%}" for field in ("in_use", "useful")),
+        *(f"{span(fmean(each))} / {span(percentile(each, 95))}" for each in waits),
+    )
+
+
+def _targets(results):
+    for (variant,), runs in _by(results, "variant").items():
+        late = [cause for run in runs for cause in run.late]
+        sums = (sum(getattr(run, x) for run in runs) for x in ("evictions", "early", "promised"))
+        yield variant, len(runs), *sums, len(late), late.count("other"), late.count(None)
+
+
+def _losses(grid):
+    for load, runs in [*((x, runs) for (x,), runs in _by(grid, "load").items()), ("all", grid)]:
+        lost = {x: [run.lost for run in part] for (x,), part in _by(runs, "variant").items()}
+        each = ", ".join(map(_change, lost[LEAST], lost[HOLDS]))
+        changes = (_change(sum(lost[LEAST]), sum(lost[other])) for other in (HOLDS, DEFAULT))
+        yield load, *changes, each * (load != "all")
+
+
+def _help_of_holds(grid):
+    for (load, seed), runs in _by(grid, "load", "seed").items():
+        pair = [run for run in runs if run.case.variant in (PLAIN, HOLDS)]
+        means = [[fmean(_waits([run], who)) for run in pair] for who in ("large", "small", "low")]
+        yield (
+            *(load, seed, len(pair[0].waits["large"])),
+            *(" → ".join(map(span, each)) for each in means),
+            " → ".join(f"{run.lost:.1f}" for run in pair),
+            f"{100 * (pair[1].useful - pair[0].useful):+.1f}",
+            "yes" if means[0][1] < means[0][0] else "**no**",
+        )
+
+
+def tables(results, seconds):
+    grid = [each for each in results if each.case.seconds == seconds]
+    loads = {each.case.load for each in results if each.case.seconds != seconds}
+    swept = _by([x for x in results if x.case.load in loads and x.case.variant == HOLDS], "seconds")
+    pods, seeds = sum(map(len, results[0].waits.values())), len(_by(results, "seed"))
+    parts = [
+        f"Pods in a run: {pods:,}. Seeds: {seeds}. Waits are the mean / the 95th percentile.\n"
+        f"Data: {CREDIT}.\n\n![Work lost, waits and useful work, by load](evidence.svg)\n",
+        _table(
+            f"With a toleration of {seconds} seconds",
+            ("load", "variant", *_COLUMNS),
+            [(*key, *_cells(runs)) for key, runs in _by(grid, "load", "variant").items()],
+        ),
+        _table(
+            "The targets",
+            (
+                *("variant", "runs", "evictions", "inside a toleration", "pods promised a start"),
+                *("started later", "for the cause `other`", "without a counted cause"),
+            ),
+            _targets(results),
+        ),
+        _table(
+            "GPU-hours lost with least work lost",
+            (
+                "load",
+                "against holds",
+                f"against {DEFAULT}",
+                "by seed, against holds",
+            ),
+            _losses(grid),
+        ),
+        _table(
+            "Where holds help: mean waits without → with",
+            (
+                *("load", "seed", "large pods", "large high", "small high", "low"),
+                *("GPU-hours lost", "useful work, points", "large pods gain"),
+            ),
+            _help_of_holds(grid),
+        ),
+    ]
+    for load in loads:
+        rows = [(*key, *_cells(runs)) for key, runs in sorted(swept.items())]
+        parts.append(_table(f"`toleration-seconds` at load {load}", ("seconds", *_COLUMNS), rows))
+    return "\n".join(parts)
+
+
+_PANELS = {
+    "GPU-hours lost": lambda runs: _mean(runs, "lost"),
+    "GPUs in useful work, %": lambda runs: 100 * _mean(runs, "useful"),
+    "Mean wait of large high pods, minutes": lambda runs: fmean(_waits(runs, "large")) / 60,
+    "Mean wait of small high pods, minutes": lambda runs: fmean(_waits(runs, "small")) / 60,
+}
+
+
+def _text(x, y, words, more=""):
+    return f'<text x="{x:.0f}" y="{y:.0f}" {more}>{words}</text>'
+
+
+def _panel(title, groups, left, top):
+    values = {key: _PANELS[title](runs) for key, runs in groups.items()}
+    loads, most = sorted({load for load, _ in values}), max(values.values()) or math.inf
+    base, step, middle = top + 135, 350 / len(loads), 'text-anchor="middle"'
+    yield _text(left, top, title, 'font-weight="600"')
+    yield f'<path d="M{left} {base}h350" stroke="#5b6675"/>'
+    for i, load in enumerate(loads):
+        centre = left + step * (i + 0.5)
+        yield _text(centre, base + 16, f"load {load}", middle)
+        for j, (variant, colour) in enumerate(COLOURS.items()):
+            value, x = values[load, variant], centre + 25 * (j - 2)
+            height = 110 * value / most
+            yield f'<path d="M{x:.0f} {base}v{-height:.1f}h23V{base}z" fill="{colour}"/>'
+            label = f"{value:.{int(value < 10)}f}"
+            yield _text(x + 11, base - height - 4, label, f'{middle} font-size="11"')
+
+
+def plot(grid):
+    parts = [
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 780 440" width="780" '
+        'font-family="sans-serif" font-size="13" fill="#1b222c">',
+        '<path d="M0 0h780v440H0z" fill="#fff"/>',
+    ]
+    for x, (variant, colour) in zip((20, 190, 310, 410), COLOURS.items(), strict=True):
+        parts += [f'<path d="M{x} 14h14v14h-14z" fill="{colour}"/>', _text(x + 20, 26, variant)]
+    groups = _by(grid, "load", "variant")
+    for i, title in enumerate(_PANELS):
+        parts += _panel(title, groups, 20 + 390 * (i % 2), 62 + 185 * (i // 2))
+    parts.append(_text(20, 428, f"Data: {CREDIT}", 'font-size="11" fill="#5b6675"'))
+    return "\n".join([*parts, "</svg>\n"])
