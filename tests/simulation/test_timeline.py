@@ -1,6 +1,7 @@
 """The page of `tenure simulate --replay --report`: as a string, and as Chromium renders it."""
 
 import re
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -28,7 +29,8 @@ def crowd():
     return shown(*(ran(f"ml/p{i}", i, i + 31, on=f"n{i % 8}") for i in range(8000)))
 
 
-def test_the_command_draws_who_was_evicted_for_whom(tmp_path):
+def test_the_command_draws_who_was_evicted_for_whom(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
     invoke("simulate", "--replay", "examples/replay/work.yaml", "--report", tmp_path / "page.html")
     tooltips = re.findall(
         r'class="pod evicted"[^>]* title="([^"]*)"', (tmp_path / "page.html").read_text()
