@@ -30,7 +30,8 @@ def validate(engine):
         assert entry.retry_at > engine.clock.now
         assert entry.retry_at >= engine.clock.deadline
     for nominee in cluster.nominees:
-        assert entries[nominee.uid].state not in (State.WAITING, State.ASSUMED)
+        assert nominee.uid not in cluster.pods
+        assert nominee.uid in entries or nominee.uid in engine._rivals
     for uid, hold in cluster.holds.items():
         assert entries[uid].state not in (State.WAITING, State.ASSUMED, State.GATED)
         assert cluster.loads.get(hold.pod.node_name).holds[uid] is hold

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scheduler.engine.commands import Bind, Outcome, Result
@@ -11,6 +11,7 @@ from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Failed, Scheduled
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.eviction import makes_room, on_node
+from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
 
 # For this long a Binding that got no answer is taken to be possibly still on its way.
@@ -39,6 +40,8 @@ class Bindings:
         self._due: OrderedDict[str, None] = OrderedDict()
         # Told once of each pod, and whether it was bound.
         self.on_end: Callable[[str, bool], None] = lambda uid, bound: None
+        # Whether no other scheduler may be about to take the room of these pods.
+        self.clear: Callable[[Profile, Sequence[Pod]], bool] = lambda profile, places: True
 
     def start(self, places: tuple[Pod, ...], decided_at: float | None = None) -> None:
         """`decided_at` is given if that was in an earlier step."""
@@ -145,7 +148,10 @@ class Bindings:
         for uid in uids:
             self._bindings[uid].version = ledger.version
         places = [pod for uid in uids if (pod := ledger.cluster.pods.get(uid))]
-        return makes_room(ledger.queue.entries[uids[0]].profile, places, places, 0)
+        profile = ledger.queue.entries[uids[0]].profile
+        # A gang that is partly bound gains nothing by turning back.
+        free = self._unsent(uids[0]) and uids == binding.together
+        return makes_room(profile, places, places, 0) and (not free or self.clear(profile, places))
 
     def settle(self, command: Bind, result: Result) -> None:
         pod, ledger = command.pod, self._ledger

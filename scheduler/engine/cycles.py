@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Generator
+from functools import partial
 
 from msgspec.structs import replace
 
 from scheduler.engine.bindings import Bindings
 from scheduler.engine.entry import Entry, State
 from scheduler.engine.gangs import Gangs, Muster
+from scheduler.engine.giving_way import GivingWay
 from scheduler.engine.launches import Launches
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.promises import Promises
+from scheduler.engine.refills import Refills
 from scheduler.engine.reports import Rejected
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.cycle import Placement, Rejection, decide
@@ -33,10 +36,13 @@ class Cycles:
         self._ledger, self._statuses, self._bindings = ledger, statuses, bindings
         self._launches, self._preemptions, self._gangs = launches, preemptions, gangs
         self._promises = promises
+        self.giving_way, self.refills = GivingWay(ledger), Refills(ledger)
+        bindings.clear = launches.preparations.clear = self.giving_way.clear
 
     def run(self, entry: Entry) -> Generator[None, None, None]:
         """A pod's turn. It pauses only inside a gang's trial."""
         ledger, entries = self._ledger, [entry]
+        plan: Placement | Rejection | float
         try:
             if self._gate([entry]):
                 return
@@ -55,13 +61,22 @@ class Cycles:
             plan = yield from self.plan(muster, ledger.clock.now)
             if muster.gang and isinstance(plan, Rejection):
                 self._gangs.failed(entries, plan)
+            if isinstance(plan, Rejection):
+                plan = self.refills.restrain(entries, plan)
+            elif isinstance(plan, Placement):
+                replan = partial(self.plan, muster, ledger.clock.now, meek=True)
+                plan = yield from self.giving_way.amend(entries, plan, replan)
         except Exception as error:
             # One pod that trips a fault must not stop the rest.
             message = str(error) if isinstance(error, PluginError) else f"Internal error: {error!r}"
             for each in entries:
                 self._statuses.back_off(each.pod, message, error if each is entry else None)
             return
-        if isinstance(plan, Rejection):
+        if isinstance(plan, float):
+            # It is not told, since Unschedulable would have an autoscaler add a node.
+            for each in entries:
+                ledger.queue.move(each.pod.uid, State.BACKOFF, plan)
+        elif isinstance(plan, Rejection):
             self._reject(entries, plan)
         else:
             self._launch(muster, plan)
@@ -83,13 +98,15 @@ class Cycles:
             timeout = muster.gang.group.timeout or profile.coscheduling.timeout
         self._launches.start(profile, places, timeout, nominated=nominated)
 
-    def plan(self, muster: Muster, now: float) -> Generator[None, None, Placement | Rejection]:
+    def plan(
+        self, muster: Muster, now: float, *, meek: bool = False
+    ) -> Generator[None, None, Placement | Rejection]:
         """What would become of pods that share a turn. It changes nothing."""
         if muster.rejection:
             return muster.rejection
         profile, pods = muster.entries[0].profile, [each.pod for each in muster.entries]
         passed_over = self._preemptions.passed_over
-        barred = any(each.barred_by for each in muster.entries)
+        barred = meek or any(each.barred_by for each in muster.entries)
         if muster.gang is None:
             return decide(profile, pods[0], now, passed_over, barred=barred)
         cycle = GangCycle(profile, muster.gang, pods, now, passed_over, barred=barred)

@@ -15,6 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.cluster.gang import Gang
+from scheduler.cluster.table import Table
 from scheduler.engine.bindings import Bindings
 from scheduler.engine.commands import (
     Bind,
@@ -25,6 +26,7 @@ from scheduler.engine.commands import (
     SetGroupStatus,
     SetStatus,
 )
+from scheduler.engine.conflicts import Conflicts
 from scheduler.engine.cycles import Cycles
 from scheduler.engine.entry import State
 from scheduler.engine.gangs import Gangs
@@ -39,10 +41,12 @@ from scheduler.framework.booking import Patch
 from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
+from scheduler.framework.rivals import Rival
 from scheduler.framework.stages import Stages
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 
 
 class Engine:
@@ -69,6 +73,7 @@ class Engine:
             self.gangs,
             self._promises,
         )
+        self._conflicts = Conflicts(ledger)
         self._cycle: Generator[None, None, None] | None = None
         self._put_off: deque[tuple[Kind[Any] | None, Callable[[], None]]] = deque()
         self._leading = True
@@ -81,13 +86,17 @@ class Engine:
                 if isinstance(plugin, Stages):
                     plugin.attach(Host(profile, ledger, self._launches, self.inbox))
 
+    @property
+    def _rivals(self) -> Table[Rival]:
+        return self._cycles.giving_way.rivals.table
+
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
         # Only where a cycle makes the answer wrong: a kind that is not installed is asked often.
         if kind is PODS or any(each is kind for each, _ in self._put_off):
             self.interrupt()
         if kind is PODS:
             members = (uid for group in self.cluster.members.values() for uid in group)
-            return {*self.cluster.pods.keys(), *self.queue.entries, *members}
+            return {*self.cluster.pods.keys(), *self.queue.entries, *members, *self._rivals.keys()}
         return list(self.cluster.node_names() if kind is NODES else self.cluster.objects(kind))
 
     def stand_by(self) -> None:
@@ -109,6 +118,8 @@ class Engine:
         # Writes that were in flight when it last stood down have ended since.
         self.stand_by()
         self._leading = True
+        # The last leader has told of these.
+        self._conflicts.suspects.clear()
         self.gangs.reset()
         for kind in self.kinds:
             nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
@@ -179,6 +190,8 @@ class Engine:
         change = Change(kind, old, value)
         self._ledger.changed(change)
         self.preparations.changed(key, change)
+        if kind is RESOURCE_CLAIMS and not self.stand_in:
+            self._conflicts.claim_changed(change.old, change.new)
         if self._leading:
             self._notify(change)
 
@@ -188,6 +201,8 @@ class Engine:
 
     def _observe_pod(self, uid: str, pod: Pod | None) -> None:
         self.gangs.observe(uid, pod)
+        if not self.stand_in:
+            self._observe_others(uid, pod)
         if pod and pod.finished:
             # It holds no room, though it may have been bound unseen.
             self._leave_queue(uid, pod.node_name)
@@ -200,6 +215,21 @@ class Engine:
         else:
             self._leave_queue(uid, "")
             self._ledger.place(uid, None)
+
+    def _observe_others(self, uid: str, pod: Pod | None) -> None:
+        """What a pod shows of other schedulers."""
+        giving_way = self._cycles.giving_way
+        if pod and pod.node_name and not pod.finished:
+            giving_way.bound(uid)
+            if self._leading:
+                self._ledger.checked(self._conflicts.bound, pod)
+        idle = not pod or pod.node_name or pod.terminating or pod.finished
+        rival = (
+            None if idle or not pod or pod.spec.scheduling_gates or self.profile_of(pod) else pod
+        )
+        if known := rival or ((old := self._rivals.get(uid)) and old.pod):
+            giving_way.observe(uid, rival)
+            self._ledger.nominate(known, rival.nominated_node_name if rival else "")
 
     def profile_of(self, pod: Pod) -> Profile | None:
         return self.profiles.get(pod.spec.scheduler_name, self.stand_in)
@@ -230,13 +260,21 @@ class Engine:
             self._preemptions.forget(uid)
             self._statuses.forget(uid)
             self._promises.forget(uid)
+            self._cycles.giving_way.forget(uid)
+            self._cycles.refills.forget(uid)
             self._ledger.nominate(entry.pod, "")
             self.queue.remove(uid)
 
     @property
     def busy(self) -> bool:
         """Whether `step` has anything to do."""
-        return bool(self._cycle or self.inbox.requests or self.gangs.stale or self.queue.busy)
+        return bool(
+            self._cycle
+            or self.inbox.requests
+            or self._conflicts.suspects
+            or self.gangs.stale
+            or self.queue.busy
+        )
 
     @property
     def in_cycle(self) -> bool:
@@ -254,6 +292,8 @@ class Engine:
     def _begin(self) -> None:
         if self.inbox.requests:
             self.inbox.serve()
+        elif self._conflicts.suspects:
+            self._conflicts.review()
         elif self.gangs.stale:
             if doomed := self.gangs.review():
                 self._finish(doomed)

@@ -63,7 +63,7 @@ class Launches:
         self.waiting: dict[str, tuple[Profile, WaitingPod]] = {}
         bindings.on_end = self._ended
         self.preparations = Preparations(ledger)
-        self.preparations.on_end = self._prepared
+        self.preparations.on_end, self.preparations.on_contention = self._prepared, self.recall
 
     def start(
         self, profile: Profile, places: tuple[Pod, ...], timeout: float, *, nominated: bool

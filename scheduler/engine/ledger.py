@@ -64,7 +64,9 @@ class Ledger:
         if self.cluster.nominees and (load := self.cluster.loads.get(change.node_name)):
             for uid in load.nominees:
                 # A nominee's room may have come or gone. Its own nomination is no news to it.
-                if kind is not NOMINATIONS or uid != (old or new).uid:
+                if uid in self.queue.entries and (
+                    kind is not NOMINATIONS or uid != (old or new).uid
+                ):
                     self.queue.wake(uid)
 
     def place(self, uid: str, pod: Pod | None) -> None:

@@ -6,7 +6,7 @@ one is seen, what it gives out stays booked, even if its pod has gone.
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,6 +58,9 @@ class Preparations:
         self._sent: dict[str, _Sent] = {}
         # Told once of each pod that is not forgotten.
         self.on_end: Callable[[str, Exception | None], None] = lambda uid, error: None
+        # Whether no other scheduler may be about to take the same, and what to do if one may.
+        self.clear: Callable[[Profile, Sequence[Pod]], bool] = lambda profile, places: True
+        self.on_contention: Callable[[str], object] = lambda uid: None
 
     @property
     def pods(self) -> list[Pod]:
@@ -136,11 +139,15 @@ class Preparations:
             except Exception as error:
                 self._end(uid, error)
                 continue
+            job = self.jobs[uid]
+            if patch and patch.books and not self.clear(job.profile, [job.pod]):
+                self.on_contention(uid)
+                continue
             if patch:
                 # It may have more to send.
                 self._due[uid] = None
                 return self._send(patch, uid)
-            if not self.jobs[uid].awaited:
+            if not job.awaited:
                 self._end(uid, None)
         store = self._ledger.cluster.store
         while self._returns:

@@ -141,8 +141,8 @@ class Promises:
             return Slip.RESIZED
         if old and not (old.scheduled_at == WAITING and new.scheduled_at != WAITING):
             return None
-        if kind is PODS and math.isfinite(new.scheduled_at):
-            # Ours were assumed before they were bound.
+        if new.uid not in self._ledger.queue.entries:
+            # Ours are still in the queue when they arrive.
             return Slip.OTHER_SCHEDULER
         own = order_of(self._cluster, self._ledger.queue.entries[uid].pod)
         earlier = kind in (PODS, NOMINATIONS, HOLDS) and order_of(self._cluster, new) < own

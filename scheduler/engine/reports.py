@@ -7,6 +7,7 @@ from msgspec import Struct
 from scheduler.framework.cycle import Rejection
 from scheduler.framework.judgement import Judgement
 from scheduler.framework.plugin import Notice
+from scheduler.objects.meta import Reference
 from scheduler.objects.pod import Pod
 
 
@@ -64,6 +65,34 @@ class Slipped(Struct, frozen=True):
     cause: Slip
 
 
+class Contention(StrEnum):
+    WENT_ELSEWHERE = auto()
+    WAITED = auto()
+    # It went ahead, though the room may still have been contended.
+    TIMED_OUT = auto()
+
+
+class GaveWay(Struct, frozen=True):
+    """Once for a whole gang."""
+
+    pod: Pod
+    result: Contention
+
+
+class Harm(StrEnum):
+    """Each is the reason of its Event."""
+
+    NODE_OVERCOMMITTED = "NodeOvercommitted"
+    DEVICE_ALLOCATED_TWICE = "DeviceAllocatedTwice"
+    PROTECTED_POD_EVICTED = "ProtectedPodEvicted"
+
+
+class Conflict(Struct, frozen=True):
+    harm: Harm
+    regarding: Reference
+    message: str
+
+
 class Waited(Struct, frozen=True):
     """A pod's wait at Permit has ended."""
 
@@ -100,6 +129,8 @@ Report = (
     | Failed
     | Preempted
     | Slipped
+    | GaveWay
+    | Conflict
     | Waited
     | Notice
     | Fault

@@ -38,6 +38,9 @@ class ShadowEngine(Engine):
             self._ledger, *parts, self.gangs, self._promises
         )
         self._current = current
+        for profile in self.profiles.values():
+            # It takes no room, so there is nothing to give way with.
+            profile.courtesy = None
         self._backlog: deque[tuple[Kind[Any], str, Any]] = deque()
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:

@@ -53,6 +53,8 @@ class Filtering:
         self.checks: dict[Plugin, Check] = {x: check for x in filters if (check := x.filter(pod))}
         if held:
             self.checks[profile.holds] = held
+        if profile.caution and profile.courtesy and starts_in is not None:
+            self.checks[profile.courtesy] = profile.caution(pod)
         self._pod, self._cluster = pod, profile.cluster
         self._nominated = pod.nominated_node_name
         self._ahead: Rows[Pod] | None = None

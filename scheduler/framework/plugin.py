@@ -220,6 +220,15 @@ class GangRule(Plugin):
         """After a gang did not fit."""
 
 
+class Courtesy(Plugin):
+    """Turns giving way to other schedulers on."""
+
+    @property
+    @abstractmethod
+    def patience(self) -> float:
+        """For how many seconds a scheduler that does nothing is waited for."""
+
+
 def normalized(raw: Ints) -> Ints:
     most = int(raw.max())
     return raw * MAX_SCORE // most if most else raw

@@ -1,6 +1,6 @@
 """A profile: a scheduler name, and the plugins that decide for it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -9,6 +9,8 @@ from scheduler.cluster.state import Cluster
 from scheduler.framework.booking import Booker
 from scheduler.framework.plugin import (
     Args,
+    Check,
+    Courtesy,
     EvictionRule,
     Filter,
     GangRule,
@@ -63,6 +65,9 @@ class Profile:
         self.eviction_rules = [each for each in at("postFilter") if isinstance(each, EvictionRule)]
         self.preemption = next((x for x in at("postFilter") if isinstance(x, Preemption)), None)
         self.coscheduling = next((x for x in at("permit") if isinstance(x, GangRule)), None)
+        self.courtesy = next((x for x in at("reserve") if isinstance(x, Courtesy)), None)
+        # While it is set, its check keeps pods off the nodes that are contended.
+        self.caution: Callable[[Pod], Check] | None = None
         # Those that have a say in who can be a victim.
         self.victim_rules = [*self.eviction_rules, *filter(None, [self.coscheduling])]
         self.stages = {

@@ -32,6 +32,7 @@ from scheduler.objects.volumes import Demand
 WAITING = -math.inf
 # One object for all pods.
 _NEVER = -math.inf
+_PREEMPTED = "True", "PreemptionByScheduler"
 CHECKPOINT = "tenure/checkpoint-time"
 
 
@@ -96,8 +97,9 @@ class Pod(Struct, frozen=True, gc=False):
     checkpointed_at: float = _NEVER
     # When its grace period ends, once it is terminating.
     deleted_at: float = math.inf
-    # It has the condition that a scheduler gives its victims.
+    # It has the condition that a scheduler gives its victims, which names that scheduler.
     preempted: bool = False
+    preempted_by: str = ""
     # The rest is kept only until the pod is bound.
     resource_version: str = ""
     generation: int = 0
@@ -186,6 +188,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     pending = not spec.node_name
     scheduled = status.condition("PodScheduled")
     disruption = status.condition("DisruptionTarget")
+    preempted = disruption is not None and (disruption.status, disruption.reason) == _PREEMPTED
     created_at = seconds(meta.creation_timestamp) or 0.0
     started_at = seconds(status.start_time)
     bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
@@ -208,8 +211,8 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         started_at=started_at or math.inf,
         checkpointed_at=_checkpoint(meta.annotations.get(CHECKPOINT)),
         deleted_at=seconds(meta.deletion_timestamp) or math.inf,
-        preempted=disruption is not None
-        and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+        preempted=preempted,
+        preempted_by=disruption.message.partition(":")[0][:253] if disruption and preempted else "",
         resource_version=meta.resource_version if pending else "",
         generation=meta.generation if pending else 0,
         nominated_node_name=status.nominated_node_name if pending else "",

@@ -5,6 +5,7 @@ from scheduler.plugins.coscheduling import Coscheduling
 from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.dynamic_resources.plugin import DynamicResources
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
+from scheduler.plugins.give_way import GiveWay
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
@@ -45,6 +46,7 @@ DEFAULTS: dict[type[Plugin], int] = {
     ImageLocality: 1,
     NodePreferAvoidPods: 10000,
     Coscheduling: 0,
+    GiveWay: 0,
     DefaultBinder: 0,
 }
 

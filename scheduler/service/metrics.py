@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from scheduler.engine.engine import Engine
 from scheduler.engine.entry import State
-from scheduler.engine.reports import Slip
+from scheduler.engine.reports import Contention, Harm, Slip
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 
 _QUEUES = {
@@ -73,6 +73,14 @@ class Metrics:
         self.slips = counter(
             "tenure_hold_slips_total", "Promised start times that moved later.", "cause"
         )
+        self.gave_way = counter(
+            "tenure_gave_way_total",
+            "Placements that another scheduler's pod delayed or moved.",
+            "result",
+        )
+        self.conflicts = counter(
+            "tenure_conflicts_total", "Harm that came of sharing the cluster.", "reason"
+        )
         self.permit_wait = histogram(
             "scheduler_permit_wait_duration_seconds", "Time waited at Permit.", 0.001, 15, "result"
         )
@@ -98,6 +106,10 @@ class Metrics:
         build = Gauge("tenure_build_info", "Always 1.", ["version", "python"], registry=registry)
         build.labels(version("tenure-scheduler"), platform.python_version()).set(1)
         # A series that starts at zero lets rate() see its first increase.
+        for contention in Contention:
+            self.gave_way.labels(contention)
+        for harm in Harm:
+            self.conflicts.labels(harm)
         for cause in Slip:
             self.slips.labels(cause)
         for profile in engine.profiles:

@@ -7,8 +7,10 @@ from typing import Any
 import structlog
 
 from scheduler.engine.reports import (
+    Conflict,
     Failed,
     Fault,
+    GaveWay,
     Preempted,
     Rejected,
     Report,
@@ -65,6 +67,12 @@ class Reporter:
                 log.warning(
                     "start slipped", pod=pod.key, promised=rfc3339(promised), cause=str(cause)
                 )
+            case GaveWay(pod, result):
+                self._metrics.gave_way.labels(result).inc()
+                log.debug("gave way", pod=pod.key, result=str(result))
+            case Conflict(harm, regarding, message):
+                self._metrics.conflicts.labels(harm).inc()
+                self.tell(Notice(regarding, str(harm), message), took)
             case Notice(regarding, reason, message):
                 log.warning(reason, kind=regarding.kind, name=regarding.name, message=message)
                 self._record(

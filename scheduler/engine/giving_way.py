@@ -1,0 +1,190 @@
+"""Keeps out of the way of other schedulers' pods, for as long as their scheduler is moving."""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from scheduler.cluster.view import View
+from scheduler.engine.entry import Entry
+from scheduler.engine.ledger import Ledger
+from scheduler.engine.reports import Contention, GaveWay
+from scheduler.framework.cycle import Placement, Rejection
+from scheduler.framework.eviction import makes_room
+from scheduler.framework.plugin import Check, Misfit
+from scheduler.framework.profile import Profile
+from scheduler.framework.rivals import Rival, Rivals
+from scheduler.objects.pod import Pod
+
+_Planning = Generator[None, None, Placement | Rejection]
+
+# However busy the others are, a pod waits for no more than so many times the patience.
+_AT_MOST = 8
+# Waiting pods look again together, so that they keep their order, and the less often the more.
+_TICK = 0.05
+_PER_TICK = 20
+
+
+@dataclass(slots=True)
+class _Wait:
+    """For one scheduler's pods up to a serial number."""
+
+    serial: int
+    patience: float
+    deadline: float
+    last_asked: float
+    moved: bool = False
+
+
+class GivingWay:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.rivals = Rivals(ledger.cluster)
+        ledger.listeners.append(self.rivals.changed)
+        self._serials = count()
+        self._waits: dict[str, _Wait] = {}
+        # By UID: since when each of our pods has waited, and those that go whatever may come.
+        self._since: dict[str, float] = {}
+        self._resolute: set[str] = set()
+        self._next_tick = -math.inf
+        # Who has stood in the way of the pods that are being judged.
+        self._threats: list[Rival] = []
+
+    def observe(self, uid: str, pod: Pod | None) -> None:
+        """A pending pod of another scheduler."""
+        old = self.rivals.table.get(uid)
+        if not (old or pod):
+            return
+        if old and pod and old.pod.scheduled_condition != pod.scheduled_condition:
+            self._moved(old)
+        if old and pod and _asked(old.pod) == _asked(pod):
+            self.rivals.table.put(uid, old._replace(pod=pod))
+        else:
+            self.rivals.table.put(uid, Rival(pod, next(self._serials)) if pod else None)
+            self._ledger.version += pod is not None
+
+    def bound(self, uid: str) -> None:
+        if rival := self.rivals.table.get(uid):
+            self._moved(rival)
+
+    def _moved(self, rival: Rival) -> None:
+        name = rival.pod.spec.scheduler_name
+        self.rivals.stalled -= {name}
+        if wait := self._waits.get(name):
+            wait.moved = True
+            # Later pods do not count, or a busy scheduler could keep us waiting for a stuck one.
+            if rival.serial < wait.serial:
+                wait.deadline = self._ledger.clock.now + wait.patience
+
+    def forget(self, uid: str) -> None:
+        self._since.pop(uid, None)
+        self._resolute.discard(uid)
+
+    @contextmanager
+    def _cautious(self, profile: Profile) -> Iterator[None]:
+        """Meanwhile contended nodes pass no pod."""
+        profile.caution, self._threats = partial(self._caution, profile), []
+        try:
+            yield
+        finally:
+            profile.caution = None
+
+    def _caution(self, profile: Profile, pod: Pod) -> Check:
+        threats = list(self.rivals.threats(profile, pod))
+
+        def check(nodes: View) -> Iterator[Misfit]:
+            contended = np.zeros(nodes.size, np.bool_)
+            for alike, where in threats:
+                contended |= where[nodes.index]
+                self._threats += alike if nodes.size == 1 and where[nodes.index][0] else ()
+            yield Misfit("node(s) were contended", contended, unresolvable=True)
+
+        return check
+
+    def clear(self, profile: Profile, places: Sequence[Pod]) -> bool:
+        """Whether no other scheduler's pod may be on its way to the same room."""
+        if not (self.rivals.table and profile.courtesy) or places[0].uid in self._resolute:
+            return True
+        assumed = [pod for pod in places if pod.uid in self._ledger.cluster.pods]
+        if not self.rivals.awake().size or (
+            len(places) == 1 and self.rivals.harmless(places[0], assumed=bool(assumed))
+        ):
+            return True
+        with self._cautious(profile):
+            # That they no longer fit at all is not this check's business.
+            return makes_room(profile, places, assumed, 0) or not self._threats
+
+    def amend(
+        self, entries: list[Entry], plan: Placement, replan: Callable[[], _Planning]
+    ) -> Generator[None, None, Placement | float]:
+        """The same plan, one with other nodes, or when to look again. `replan` evicts nobody."""
+        ledger, profile, first = self._ledger, entries[0].profile, entries[0].pod
+        cluster, now, uids = ledger.cluster, ledger.clock.now, [x.pod.uid for x in entries]
+        self._resolute.difference_update(uids)
+        if not (self.rivals.table or self._since) or profile.courtesy is None:
+            return plan
+        since = min(self._since.get(uid, now) for uid in uids)
+        result = Contention.WAITED if since < now else None
+        homes = (cluster.nominees.get(x.uid) or cluster.holders.get(x.uid) for x in plan.places)
+        if any(
+            home and home.node_name == x.node_name
+            for home, x in zip(homes, plan.places, strict=True)
+        ):
+            # It has made that room, or been promised it.
+            self._resolute.update(uids)
+        elif now >= since + _AT_MOST * profile.courtesy.patience:
+            self._resolute.update(uids)
+            result = Contention.TIMED_OUT
+        while not self.clear(profile, plan.places):
+            threats = self._threats
+            with self._cautious(profile):
+                other = yield from replan()
+            if isinstance(other, Placement):
+                plan, result = other, result or Contention.WENT_ELSEWHERE
+                break
+            if self._worth_waiting(profile, threats):
+                self._since |= dict.fromkeys(uids, since)
+                return self._tick(profile.courtesy.patience)
+            result = Contention.TIMED_OUT
+        for uid in uids:
+            self._since.pop(uid, None)
+        if result:
+            ledger.reports.append(GaveWay(first, result))
+        return plan
+
+    def _worth_waiting(self, profile: Profile, threats: list[Rival]) -> bool:
+        """If not, some of them are no longer reckoned with."""
+        assert profile.courtesy is not None
+        now, worth = self._ledger.clock.now, True
+        for name in dict.fromkeys(each.pod.spec.scheduler_name for each in threats):
+            wait = self._waits.get(name)
+            if wait is None or now > wait.last_asked + wait.patience:
+                # Of two that wait for each other, the one with the earlier name goes first.
+                patience = profile.courtesy.patience / (2 if profile.name < name else 1)
+                wait = self._waits[name] = _Wait(next(self._serials), patience, now + patience, now)
+            wait.last_asked = now
+            if now < wait.deadline:
+                continue
+            worth = False
+            del self._waits[name]
+            if not wait.moved:
+                self.rivals.stalled |= {name}
+                continue
+            for each in threats:
+                if each.pod.spec.scheduler_name == name and each.serial < wait.serial:
+                    self.rivals.table.put(each.pod.uid, each._replace(written_off=True))
+        return worth
+
+    def _tick(self, patience: float) -> float:
+        now = self._ledger.clock.now
+        if self._next_tick <= now:
+            self._next_tick = now + min(_TICK * (1 + len(self._since) / _PER_TICK), patience / 4)
+        return self._next_tick
+
+
+def _asked(pod: Pod) -> object:
+    return pod.spec, pod.requests, pod.labels, pod.resource_claims

@@ -1,0 +1,200 @@
+"""Other schedulers' pending pods, and the nodes on which one may be about to take the same room.
+
+What another scheduler has decided cannot be seen until it is bound. So any pod of its that fits a
+node is supposed to be on its way there.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Mask, Rows, Table
+from scheduler.cluster.view import View
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.plugin import Change, UnschedulableError
+from scheduler.framework.profile import Profile
+from scheduler.objects.node import NODES
+from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.resource_claims import RESOURCE_CLAIMS
+from scheduler.objects.selectors import selects
+
+# How many different pods are put through the filters at a time. The rest may go anywhere.
+_MOST_JUDGED = 64
+
+
+class Rival(NamedTuple):
+    pod: Pod
+    # In the order in which they were first seen.
+    serial: int
+    # The count of changes at which it was found to fit nowhere, and whether freed room could help.
+    misfit_at: int = -1
+    hopeless: bool = False
+    # It has been waited for in vain.
+    written_off: bool = False
+
+
+def _misfit_at(rival: Rival) -> int:
+    return rival.misfit_at
+
+
+def _hopeless(rival: Rival) -> bool:
+    return rival.hopeless
+
+
+def _written_off(rival: Rival) -> bool:
+    return rival.written_off
+
+
+def _scheduler(rival: Rival) -> str:
+    return rival.pod.spec.scheduler_name
+
+
+def _has_claims(rival: Rival) -> bool:
+    return bool(rival.pod.volumes or rival.pod.resource_claims)
+
+
+def _request(rival: Rival, resource: str) -> int:
+    return columns.request(rival.pod, resource)
+
+
+def _shape(rival: Rival) -> object:
+    pod = rival.pod
+    selective = pod.spec.spread or pod.spec.affinity.concerns_pods
+    labels = (pod.namespace, *pod.labels.items()) if selective else ()
+    return pod.spec, tuple(pod.requests.amounts.items()), labels, pod.volumes, pod.resource_claims
+
+
+def _exclusive(pod: Pod) -> bool:
+    """Whether it can clash with a pod for which there is room."""
+    anti = pod.spec.affinity.pod_anti_affinity.required
+    return bool(pod.resource_claims or pod.spec.host_ports or anti)
+
+
+def _shuns(rival: Rival) -> bool:
+    return bool(rival.pod.spec.affinity.pod_anti_affinity.required)
+
+
+class Rivals:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.table: Table[Rival] = Table()
+        # The schedulers that have not moved since they were last waited for.
+        self.stalled: frozenset[str] = frozenset()
+        # The count of changes that could let a pod fit, and its value at the last of each kind.
+        self._changes = self._room_at = self._nodes_at = self._claims_at = 0
+        self._awake: tuple[object, Rows[Rival]] = None, self.table.all()
+
+    def changed(self, change: Change) -> None:
+        kind, old, new = change
+        if kind is PODS and old and not (new and old.requests == new.requests):
+            self._room_at = self._changes = self._changes + 1
+        elif kind is NODES and not (old and new and old.for_filters == new.for_filters):
+            self._nodes_at = self._changes = self._changes + 1
+        elif kind.plural and kind not in (PODS, NODES):
+            self._claims_at = self._changes = self._changes + 1
+
+    def awake(self) -> Rows[Rival]:
+        """Those that might fit somewhere, and are still reckoned with."""
+        state = self.table.version, self._changes, self.stalled
+        if self._awake[0] != state:
+            every = self.table.all()
+            since = every.ints(_misfit_at)
+            stirred = (since < self._nodes_at) | ((since < self._room_at) & ~every.flags(_hopeless))
+            stirred |= (since < self._claims_at) & every.flags(_has_claims)
+            dropped = every.flags(_written_off) | every.values(_scheduler).among(self.stalled)
+            self._awake = state, every.only(every.occupied() & stirred & ~dropped)
+        return self._awake[1]
+
+    def harmless(self, pod: Pod, *, assumed: bool) -> bool:
+        """A quick look at a pod on its node. If false, `threats` has to say."""
+        awake, cluster = self.awake(), self._cluster
+        node, load = cluster.node(pod.node_name), cluster.loads.get(pod.node_name)
+        if not (awake.size and node and load):
+            return True
+        fitting, left = np.ones(awake.size, np.bool_), {}
+        for name, own in pod.requests.amounts.items():
+            left[name] = columns.allocatable(node, name) - load.requested.get(name, 0)
+            left[name] -= 0 if assumed else own
+            fitting &= awake.ints(_request, name) <= max(0, left[name] + own)
+        awake = awake.only(fitting)
+        if awake.size and (_exclusive(pod) or awake.flags(_shuns).any()):
+            return False
+        return all(
+            awake.ints(_request, name).sum(dtype=np.float64) <= max(0, room)
+            for name, room in left.items()
+        )
+
+    def threats(self, profile: Profile, pod: Pod) -> Iterator[tuple[list[Rival], Mask]]:
+        """Rivals that are alike, with the nodes on which the pod might not fit after all rivals."""
+        nodes = View(self._cluster)
+        offered = [x for x in pod.requests.amounts if nodes.allocatable(x).any()]
+        groups = list(self._contenders(profile))
+        free = {name: nodes.allocatable(name) - nodes.requested(name) for name in offered}
+        left = {name: (free[name] - pod.requests.amounts[name]).astype(np.float64) for name in free}
+        for alike, fitting in groups:
+            asked = {name: x for name, x in alike[0].pod.requests.amounts.items() if name in free}
+            most = np.min(
+                [free[name] // x for name, x in asked.items()], axis=0, initial=len(alike)
+            )
+            for name, amount in asked.items():
+                left[name] -= fitting * most.clip(0) * float(amount)
+        for alike, fitting in groups:
+            other = alike[0].pod
+            short = [left[name] < 0 for name in left if name in other.requests.amounts]
+            yield alike, fitting & (np.logical_or.reduce(short) | self._clash(pod, other))
+
+    def _contenders(self, profile: Profile) -> Iterator[tuple[list[Rival], Mask]]:
+        """Those that fit nowhere are put to rest."""
+        shapes: defaultdict[object, list[Rival]] = defaultdict(list)
+        for rival in self.awake():
+            shapes[_shape(rival)].append(rival)
+        nodes, unjudged = View(self._cluster), []
+        for count, alike in enumerate(shapes.values()):
+            if count >= _MOST_JUDGED:
+                unjudged.append(alike)
+                continue
+            fitting, hopeless = self._judge(profile, alike[0].pod, nodes)
+            if fitting.any():
+                yield alike, fitting
+                continue
+            for rival in alike:
+                resting = rival._replace(misfit_at=self._changes, hopeless=hopeless)
+                self.table.put(rival.pod.uid, resting)
+        if rest := [rival for alike in unjudged for rival in alike]:
+            # As if each asked for as much as the largest.
+            rest.sort(key=lambda rival: -_request(rival, "cpu"))
+            yield rest, nodes.occupied()
+
+    def _judge(self, profile: Profile, pod: Pod, nodes: View) -> tuple[Mask, bool]:
+        try:
+            filtering = Filtering(profile, pod, again=True, starts_in=None)
+        except UnschedulableError as error:
+            # Its scheduler may know more, or its claim may be about to be made.
+            unknown = pod.spec.unsupported or (error.fleeting and not pod.scheduled_condition)
+            return nodes.occupied() & bool(unknown), True
+        fitting = filtering.feasible(nodes)
+        return fitting, not (fitting.any() or filtering.diagnose(nodes).resolvable.any())
+
+    def _clash(self, pod: Pod, other: Pod) -> bool:
+        """Whether the two may not be able to share a node that has room for both."""
+        ports = {(each.host_port, each.protocol) for each in pod.spec.host_ports}
+        return (
+            any((each.host_port, each.protocol) in ports for each in other.spec.host_ports)
+            or (self._needs_devices(pod) and self._needs_devices(other))
+            or _shunning(pod, other)
+            or _shunning(other, pod)
+        )
+
+    def _needs_devices(self, pod: Pod) -> bool:
+        claims = self._cluster.objects(RESOURCE_CLAIMS)
+        found = (claims.get(f"{pod.namespace}/{each.name}") for each in pod.resource_claims)
+        return not all(claim and claim.allocation for claim in found)
+
+
+def _shunning(pod: Pod, other: Pod) -> bool:
+    selectors = (term.label_selector for term in pod.spec.affinity.pod_anti_affinity.required)
+    return any(each and selects(each.requirements, other.labels) for each in selectors)
