@@ -61,6 +61,9 @@ class Cycles:
             plan = yield from self.plan(muster, ledger.clock.now)
             if muster.gang and isinstance(plan, Rejection):
                 self._gangs.failed(entries, plan)
+            elif muster.rejection:
+                pods = [each.pod for each in entries]
+                plan = muster.rejection.giving_back(entry.profile, pods, (), ledger.clock.now)
             if isinstance(plan, Rejection):
                 plan = self.refills.restrain(entries, plan)
             elif isinstance(plan, Placement):

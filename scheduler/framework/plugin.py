@@ -15,6 +15,7 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 
 MAX_SCORE = 100
+UNSUPPORTED = "tenure does not support"
 
 
 class Args(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -65,6 +66,11 @@ class UnschedulableError(Exception):
         self.plugin = plugin
         # For a new pod it is in the normal course of things, such as a claim yet to be made.
         self.fleeting = fleeting
+
+    @property
+    def unsupported(self) -> bool:
+        """Another scheduler may well place it."""
+        return str(self).startswith(UNSUPPORTED)
 
 
 class PluginError(Exception):

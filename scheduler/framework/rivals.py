@@ -174,7 +174,7 @@ class Rivals:
             filtering = Filtering(profile, pod, again=True, starts_in=None)
         except UnschedulableError as error:
             # Its scheduler may know more, or its claim may be about to be made.
-            unknown = pod.spec.unsupported or (error.fleeting and not pod.scheduled_condition)
+            unknown = error.unsupported or (error.fleeting and not pod.scheduled_condition)
             return nodes.occupied() & bool(unknown), True
         fitting = filtering.feasible(nodes)
         return fitting, not (fitting.any() or filtering.diagnose(nodes).resolvable.any())

@@ -62,6 +62,7 @@ class Grower:
         there = [*objects(CSI_NODES).values(), *objects(RESOURCE_SLICES).values()]
         self._drivers = _drivers(template.node, template.objects) or _drivers(template.node, there)
         self._added = self._placed = 0
+        self.warnings: set[str] = set()
         # By UID, the pods that join the queue once that one is placed.
         self._followers: dict[str, list[Pod]] = {}
         known = intake.kept["DaemonSet"]
@@ -178,9 +179,12 @@ class Grower:
         ]
         running = []
         for pod in daemons:
-            if verdicts(core.profile_of(pod), pod, name)[0]:
+            if verdict := verdicts(core.profile_of(pod), pod, name)[0]:
                 core.put_pod(replace(pod, node_name=name, scheduled_at=core.clock.now))
                 running.append(_daemon_set(pod))
+            else:
+                why = ", ".join(verdict.reasons)
+                self.warnings.add(f"DaemonSet {_daemon_set(pod)} does not fit a new node: {why}")
         return name, sorted(running)
 
 

@@ -118,10 +118,8 @@ def main(
     """Count the harm that two schedulers do on the same nodes."""
     disabled = [] if give_way else [{"name": "GiveWay"}]
     config = {"profiles": [{"plugins": {"multiPoint": {"disabled": disabled}}}]}
-    print(
-        "| case | runs | with harm | nodes overcommitted | devices given twice | unused | tenure's pods |"
-    )
-    print("|---" * 7 + "|")
+    harm = "with harm | nodes overcommitted | devices given twice"
+    print(f"| case | runs | {harm} | unused | tenure's pods |\n{'|---' * 7}|")
     with ControlPlane() as plane, KubeScheduler(plane), Tenure(plane, config) as tenure:
         tenure.wait_until_ready()
         plane.api.create_many(nodes())
