@@ -15,10 +15,10 @@ from rich.progress import Progress
 from tests.bench import gang, library
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run
-from tests.bench.workloads import WORKLOADS
+from tests.bench.workloads import BESIDE, WORKLOADS
 from tests.rig.binaries import VERSION
 
-NAMES = [*WORKLOADS, "gang", "library"]
+NAMES = [*WORKLOADS, "gang", "beside", "library"]
 
 console = Console(highlight=False)
 
@@ -27,6 +27,9 @@ def contenders(workload, only, scale, profile):
     """What is compared: by name, a function that measures once."""
     if workload == "library":
         return {"tenure": partial(library.run, scale)}
+    if workload == "beside":
+        alone = partial(run, BESIDE, "tenure", scale, None)
+        return {"giving way": alone, "not giving way": partial(alone, disabled=["GiveWay"])}
     if workload == "gang":
         return {name: partial(gang.run, name, scale) for name in gang.BACKLOGS}
     return {

@@ -27,7 +27,7 @@ class Figures:
     peak_mib: float
 
 
-def run(workload, scheduler_name, scale, profile, report):
+def run(workload, scheduler_name, scale, profile, report, disabled=()):
     """Measure once. `report` is told the stage, how much of it is done, and out of what."""
     report("starting", 0, None)
     with ControlPlane(controllers=workload.controllers) as plane:
@@ -45,6 +45,9 @@ def run(workload, scheduler_name, scale, profile, report):
             "leaderElection": {"leaderElect": False},
             "profiles": [{"schedulerName": "tenure"}],
         }
+        if disabled:
+            names = [{"name": name} for name in disabled]
+            config["profiles"][0]["plugins"] = {"multiPoint": {"disabled": names}}
 
         launched = time.monotonic()
         with (

@@ -125,3 +125,15 @@ WORKLOADS = {
         Batch(2000, lambda number: small_pod(number, resourceClaims=claims(f"claim-{number}"))),
     ),
 }
+
+
+def misfit(number):
+    """Another scheduler's pod that fits nowhere: too large, or for nodes that do not exist."""
+    asks = (
+        {"cpu": 5 + number % 50} if number % 2 else {"nodeSelector": {"pool": f"p{number % 100}"}}
+    )
+    return pod(f"misfit-{number}", scheduler="default-scheduler", **asks)
+
+
+# tenure against itself, with and without giving way.
+BESIDE = Workload([NODES, Batch(5000, misfit)], Batch(5000, small_pod))

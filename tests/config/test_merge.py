@@ -118,7 +118,8 @@ def our_lists(profile):
                 profile.weights[plugin] if point == "score" else 0,
             )
             for plugin in plugins
-            if plugin.__name__ not in ("Unsupported", "NodePreferAvoidPods", "Coscheduling")
+            if plugin.__name__
+            not in ("Unsupported", "NodePreferAvoidPods", "Coscheduling", "GiveWay")
         ]
         for point, plugins in profile.points.items()
     }
