@@ -15,6 +15,14 @@ logLevel: info
 # schedulerName may then be default-scheduler. See docs/shadow.md.
 shadow: false
 
+# Keeps every profile to the nodes labelled tenure/pool=NAME. Taint them
+# tenure/pool=NAME:NoSchedule to keep other schedulers out. See docs/pools.md.
+pool: ""
+# Sends the pods of namespaces labelled tenure/scheduler=SCHEDULER_NAME to tenure, with the pool's
+# toleration. It needs the MutatingAdmissionPolicy API.
+routing:
+  enabled: false
+
 # One leads, and the others stand by.
 replicaCount: 2
 # docs/install.md says how memory grows. There is no CPU limit, since tenure uses one core at most.

@@ -11,7 +11,7 @@ from scheduler.cli.options import (
     printable,
 )
 
-_COLOURS = {"ok": "green", "problem": "red", "unknown": "yellow"}
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "unknown": "yellow"}
 
 
 def doctor(
@@ -23,13 +23,14 @@ def doctor(
     """Check a cluster, and say how to mend what is wrong.
 
     It checks each installed tenure or, with --config or --scheduler-name, that one run with your
-    credentials. It exits with 1 unless every check is ok.
+    credentials. It exits with 1 if a check finds a problem or cannot be made.
     """
     import asyncio
 
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
-    from scheduler.doctor.checks import Doctor, Verdict
+    from scheduler.doctor.checks import Doctor
+    from scheduler.doctor.findings import Verdict
     from scheduler.kube.client import Client
     from scheduler.kube.credentials import CredentialsError, find_credentials
 
@@ -43,7 +44,7 @@ def doctor(
                 raise CredentialsError(f"cannot use {credentials.server}: {reply.message}")
             findings = Doctor(client, loaded if config or scheduler_name else None).examine()
             async for verdict, text, mend in findings:
-                healthy &= verdict is Verdict.OK
+                healthy &= verdict in (Verdict.OK, Verdict.WARNING)
                 label = typer.style(f"{verdict.value:8}", fg=_COLOURS[verdict.value])
                 typer.echo(f"{label} {printable(text)}")
                 if mend:

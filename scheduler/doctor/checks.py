@@ -2,16 +2,15 @@
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
 from datetime import datetime
 from difflib import get_close_matches
-from enum import Enum
-from typing import NamedTuple
 
 import msgspec
 
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
+from scheduler.doctor import sharing
+from scheduler.doctor.findings import Finding, Findings, Verdict
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
 from scheduler.kube.client import ApiError, Client
@@ -26,22 +25,6 @@ from scheduler.plugins.default_preemption import DefaultPreemption
 _UNHEARD = 30
 
 
-class Verdict(Enum):
-    OK = "ok"
-    PROBLEM = "problem"
-    # The check could not be made.
-    UNKNOWN = "unknown"
-
-
-class Finding(NamedTuple):
-    verdict: Verdict
-    text: str
-    mend: str = ""
-
-
-Findings = AsyncIterator[Finding]
-
-
 class Doctor:
     def __init__(self, client: Client, config: Config | None) -> None:
         """With a config, that is checked in place of whatever is installed."""
@@ -54,9 +37,19 @@ class Doctor:
             async for finding in _attempt("installations", self._find_installations()):
                 yield finding
         checks = []
+        ours: set[str] = set()
         for each in self._installations:
             checks += [("permissions", self._permissions(each)), ("who leads", self._leader(each))]
-        checks += [("policies", self._policies()), ("pending pods", self._unserved_pods())]
+            if not each.shadow:
+                ours |= {profile.scheduler_name for profile in each.config.profiles}
+                checks.append(("the pool", sharing.pools(self._client, each)))
+            if each.routing:
+                checks.append(("routing", sharing.routing(self._client, each)))
+        checks += [
+            ("policies", self._policies()),
+            ("other schedulers", sharing.reach(self._client, ours)),
+            ("pending pods", self._unserved_pods()),
+        ]
         for what, check in checks:
             async for finding in _attempt(what, check):
                 yield finding
@@ -88,7 +81,7 @@ class Doctor:
                     yield Finding(Verdict.UNKNOWN, f"{name} mounts no config.yaml.", mend)
 
     async def _permissions(self, installed: Installation) -> Findings:
-        config, account, shadow = installed
+        config, account, shadow, _ = installed
         kinds = kinds_read(config.profiles)
         wanted = to_watch(kinds) if shadow else needed(kinds, config.leader_election.lease)
         who = f"Service account {'/'.join(account)}" if account else "Your user"

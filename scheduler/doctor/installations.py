@@ -19,6 +19,7 @@ class Installation(NamedTuple):
     # The namespace and name of its service account. Without one it runs as the caller.
     account: tuple[str, str] | None = None
     shadow: bool = False
+    routing: bool = False
 
 
 class _Volume(Fields, frozen=True):
@@ -68,5 +69,6 @@ async def installation(client: Client, deployment: Deployment) -> Installation |
         if text := reply.decoded(_ConfigMap).data.get(_KEY):
             config = parse_config(text.encode(), f"ConfigMap {namespace}/{name}")
             shadow = any("--shadow" in each.command + each.args for each in pod.containers)
-            return Installation(config, (namespace, pod.service_account_name), shadow)
+            routing = deployment.metadata.annotations.get("tenure/routing") == "true"
+            return Installation(config, (namespace, pod.service_account_name), shadow, routing)
     return None

@@ -76,6 +76,27 @@ TenurePluginErrors:
   firing:
     - [tenure_plugin_errors_total, {plugin: Approval, method: permit}, 1+1x60]
   labels: [{severity: warning, plugin: Approval}]
+TenureNodeOvercommitted:
+  quiet:
+    - [tenure_conflicts_total, {reason: NodeOvercommitted}, 0x20 1x39]
+    - [tenure_conflicts_total, {reason: ProtectedPodEvicted}, 0+1x60]
+  firing:
+    - [tenure_conflicts_total, {reason: NodeOvercommitted}, 0x40 1x19]
+  labels: [{severity: warning}]
+TenureDeviceAllocatedTwice:
+  quiet:
+    - [tenure_conflicts_total, {reason: DeviceAllocatedTwice}, 0x20 1x39]
+    - [tenure_conflicts_total, {reason: NodeOvercommitted}, 0+1x60]
+  firing:
+    - [tenure_conflicts_total, {reason: DeviceAllocatedTwice}, 0x40 1x19]
+  labels: [{severity: warning}]
+TenureProtectedPodEvicted:
+  quiet:
+    - [tenure_conflicts_total, {reason: ProtectedPodEvicted}, 0x20 1x39]
+    - [tenure_conflicts_total, {reason: DeviceAllocatedTwice}, 0+1x60]
+  firing:
+    - [tenure_conflicts_total, {reason: ProtectedPodEvicted}, 0x40 1x19]
+  labels: [{severity: warning}]
 TenurePodPendingLong:
   quiet:
     - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 0+60x60]

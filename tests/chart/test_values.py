@@ -56,7 +56,8 @@ def test_it_grants_exactly_what_its_config_needs(values, names, lease):
 
 def test_a_shadow_may_only_watch_and_changes_nothing_else_in_the_cluster():
     options = ("admissionPolicy", "examplePriorityClasses", "podGroupCRD", "prometheusRule")
-    chart = render(shadow=True, **{option: {"enabled": True} for option in options})
+    enabled = {option: {"enabled": True} for option in (*options, "routing")}
+    chart = render(shadow=True, pool="batch", **enabled)
     deployment = chart["Deployment"][0]["spec"]
     alerts = {each["alert"] for each in chart["PrometheusRule"][0]["spec"]["groups"][0]["rules"]}
 
@@ -84,6 +85,7 @@ def test_numbers_in_the_config_stay_whole():
     ("values", "complaint"),
     [
         ({"image": {}}, "set image.repository: no image is published"),
+        ({"pool": "big GPUs"}, "pool"),
         ({"replicas": 3}, "replicas"),
         ({"schedulerName": "Big GPUs"}, "schedulerName"),
         ({"schedulerName": "default-scheduler"}, "places tenure's own pods"),

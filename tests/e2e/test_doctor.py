@@ -1,6 +1,7 @@
 import pytest
 
-from tests.builders import pod, priority_class
+from tests.builders import REQUIRED, node, pod, priority_class, taint
+from tests.rig import eventually
 from tests.rig.chart import CHART, helm
 
 CONFIG = """apiVersion: kubescheduler.config.k8s.io/v1
@@ -112,6 +113,69 @@ def test_a_check_that_the_user_may_not_make_is_unknown_and_the_rest_go_on(contro
 
     assert code == 1
     assert [line.split(":")[0] for line in lines if line.startswith("unknown")] == [
-        f"unknown  Cannot check {what}" for what in ("installations", "policies", "pending pods")
+        f"unknown  Cannot check {what}"
+        for what in ("installations", "policies", "other schedulers", "pending pods")
     ]
     assert 'cannot list resource "pods"' in lines[-1]
+
+
+def test_a_pool_needs_nodes_and_each_of_them_the_taint(api, control_plane, doctor):
+    unconfined = {"plugins": {"filter": {"disabled": [{"name": "NodeAffinity"}]}}}
+    config = {"profiles": [{}, {"schedulerName": "loose"} | unconfined]}
+    values = {"image": {"repository": "tenure"}, "pool": "gpu", "replicaCount": 0, "config": config}
+    helm("install", "tenure", CHART, plane=control_plane, values=values)
+    api.create(node("outside"))
+    lines = doctor()[1]
+    assert "warning  The pool gpu has no nodes." in lines
+    assert "problem  The profile loose does not keep to its pool." in lines
+
+    api.create(node("n1", labels={"tenure/pool": "gpu"}, taints=[taint("tenure/pool", "gpu")]))
+    api.create(node("n2", labels={"tenure/pool": "gpu"}, taints=[taint("tenure/pool", "old")]))
+    lines = doctor()[1]
+    found = lines.index("problem  The pool gpu is open to other schedulers. Untainted: n2.")
+
+    control_plane.kubectl(*lines[found + 1].split()[1:])
+    assert "ok       Every node of the pool gpu is tainted (2)." in doctor()[1]
+
+
+def test_it_warns_of_just_the_pods_that_could_break_a_promise(api, control_plane, tenure, doctor):
+    def rival(name, priority_class="high", **fields):
+        fields = {"scheduler": "default-scheduler", "tolerations": [{"key": "own"}]} | fields
+        return pod(name, node="other", priority_class=priority_class, **fields)
+
+    elsewhere = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["other"]}]}
+    daemon = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "controller": True}
+    template = {"metadata": {"labels": {"a": "b"}}, "spec": pod("d")["spec"]}
+    spec = {"selector": {"matchLabels": {"a": "b"}}, "template": template}
+    made = api.create(daemon | {"metadata": {"name": "d"}, "spec": spec})
+    api.create(
+        priority_class("training", 10, minimum=1000, seconds=600),
+        priority_class("brief", 10, minimum=1000, seconds=1),
+        priority_class("high", 100),
+        priority_class("polite", 100, preemptionPolicy="Never"),
+        priority_class("entitled", 1000),
+        node("n1", taints=[taint("own")]),
+        node("other", labels={"kind": "other"}),
+        pod("protected", node="n1", priority_class="training"),
+        pod("expired", node="other", priority_class="brief"),
+        rival("repelled", tolerations=[]),
+        rival("selective", nodeSelector={"kind": "other"}),
+        rival("affine", affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [elsewhere]}}}),
+        rival("equal", "training"),
+        rival("polite", "polite"),
+        rival("entitled", "entitled"),
+        rival("ours", scheduler="tenure"),
+        rival("mirror", annotations={"kubernetes.io/config.mirror": "x"}),
+        rival("daemon", metadata={"ownerReferences": [daemon | {"uid": made["metadata"]["uid"]}]}),
+    )
+    tenure(kubeconfig=control_plane.kubeconfig)
+    safe = "ok       No pod of another scheduler threatens a protected pod."
+    eventually(lambda: safe in doctor()[1])
+
+    api.create(rival("web"))
+    code, lines = doctor()
+    assert code == 0
+    assert (
+        "warning  default-scheduler can evict protected pods on n1, for pods like default/web."
+        in lines
+    )

@@ -28,6 +28,31 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}"
 {{- end }}
 
+{{/* Changes a profile so that it keeps to a pool, given as (list profile pool). */}}
+{{- define "tenure.confine" -}}
+{{- $profile := first . }}
+{{- $entry := dict }}
+{{- range $profile.pluginConfig }}{{ if eq .name "NodeAffinity" }}{{ $entry = . }}{{ end }}{{ end }}
+{{- if not $entry }}
+  {{- $_ := set $entry "name" "NodeAffinity" }}
+  {{- $_ := set $profile "pluginConfig" (append ($profile.pluginConfig | default list) $entry) }}
+{{- end }}
+{{- $required := $entry }}
+{{- range list "args" "addedAffinity" "requiredDuringSchedulingIgnoredDuringExecution" }}
+  {{- $_ := set $required . (get $required . | default dict) }}
+  {{- $required = get $required . }}
+{{- end }}
+{{- $inPool := dict "key" "tenure/pool" "operator" "In" "values" (rest .) }}
+{{- /* Terms are alternatives, so each needs it. An empty one matches no node, and must stay so. */}}
+{{- range $required.nodeSelectorTerms }}
+  {{- if or .matchExpressions .matchFields }}
+    {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $inPool) }}
+  {{- end }}
+{{- else }}
+  {{- $_ := set $required "nodeSelectorTerms" (list (dict "matchExpressions" (list $inPool))) }}
+{{- end }}
+{{- end }}
+
 {{/* The user's configuration, with every name that RBAC depends on filled in. */}}
 {{- define "tenure.config" -}}
 {{- $config := deepCopy (.Values.config | default dict) }}
@@ -37,6 +62,7 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
   {{- if and (eq .schedulerName "default-scheduler") (not $.Values.shadow) }}
     {{- fail "default-scheduler places tenure's own pods, so tenure cannot serve that name; choose another schedulerName, or set shadow" }}
   {{- end }}
+  {{- if $.Values.pool }}{{ include "tenure.confine" (list . $.Values.pool) }}{{ end }}
 {{- end }}
 {{- $election := $config.leaderElection | default dict }}
 {{- if eq (toString $election.leaderElect) "false" }}
@@ -60,4 +86,11 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
 
 {{- define "tenure.schedulerName" -}}
 {{ (first (include "tenure.config" . | fromYaml).profiles).schedulerName }}
+{{- end }}
+
+{{/* The scheduler names to which pods are routed, with commas between. Empty if routing is off. */}}
+{{- define "tenure.routes" -}}
+{{- if and (.Values.routing).enabled (not .Values.shadow) }}
+{{- range $i, $_ := (include "tenure.config" . | fromYaml).profiles }}{{ if $i }},{{ end }}{{ .schedulerName }}{{ end }}
+{{- end }}
 {{- end }}

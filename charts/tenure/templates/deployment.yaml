@@ -6,6 +6,11 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "tenure.labels" . | nindent 4 }}
+  {{- if include "tenure.routes" . }}
+  annotations:
+    # Has `tenure doctor` prove it.
+    tenure/routing: "true"
+  {{- end }}
 spec:
   {{- /* Shadows elect no leader, so a second would count everything again. */}}
   replicas: {{ if .Values.shadow }}{{ min 1 .Values.replicaCount }}{{ else }}{{ .Values.replicaCount }}{{ end }}

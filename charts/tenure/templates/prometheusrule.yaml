@@ -84,6 +84,24 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Calls of a plugin keep failing.
+        - alert: TenureNodeOvercommitted
+          expr: |
+            sum by (namespace, service) (increase(tenure_conflicts_total{ {{- $ours }}, reason="NodeOvercommitted"}[30m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The pods bound to a node ask for more than it has.
+        - alert: TenureDeviceAllocatedTwice
+          expr: |
+            sum by (namespace, service) (increase(tenure_conflicts_total{ {{- $ours }}, reason="DeviceAllocatedTwice"}[30m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A device is allocated to two claims.
+        - alert: TenureProtectedPodEvicted
+          expr: |
+            sum by (namespace, service) (increase(tenure_conflicts_total{ {{- $ours }}, reason="ProtectedPodEvicted"}[30m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Another scheduler evicted a protected pod.
         - alert: TenurePodPendingLong
           expr: |
             max by (namespace, service, profile) (tenure_oldest_pending_pod_age_seconds{ {{- $ours -}} }) > 6 * 3600
