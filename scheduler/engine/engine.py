@@ -38,10 +38,10 @@ from scheduler.engine.promises import Promises
 from scheduler.engine.reports import Fault
 from scheduler.engine.statuses import Statuses
 from scheduler.framework.booking import Patch
+from scheduler.framework.contention import Rival
 from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
-from scheduler.framework.rivals import Rival
 from scheduler.framework.stages import Stages
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES

@@ -13,11 +13,11 @@ from scheduler.cluster.view import View
 from scheduler.engine.entry import Entry
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Contention, GaveWay
+from scheduler.framework.contention import Rival, Rivals
 from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.eviction import makes_room
 from scheduler.framework.plugin import Check, Misfit
 from scheduler.framework.profile import Profile
-from scheduler.framework.rivals import Rival, Rivals
 from scheduler.objects.pod import Pod
 
 _Planning = Generator[None, None, Placement | Rejection]
