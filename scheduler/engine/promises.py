@@ -178,8 +178,8 @@ class Promises:
             return Slip.RESIZED
         if old and kind is PODS and not old.scheduled_at == WAITING != new.scheduled_at:
             return None
-        if kind is PODS and math.isfinite(new.scheduled_at):
-            # Ours were assumed before they were bound.
+        if new.uid not in self._ledger.queue.entries:
+            # Ours are still in the queue when they arrive.
             return Slip.OTHER_SCHEDULER
         # The last member to be placed has completed its gang, but came in the gang's order.
         roster = self._cluster.roster(new.group)

@@ -25,13 +25,13 @@ def _resources(pod: Pod) -> tuple[str, ...]:
 
 
 def work_lost(cluster: Cluster, pods: Rows[Pod], at: float) -> Floats:
-    """Seconds times the shares of the cluster's resources, so what is scarce weighs most."""
+    """Seconds times the pod's largest share of any of the cluster's resources."""
     shares, nodes = np.zeros(pods.size), cluster.nodes.all()
     asked = pods.values(_resources)
     there = set(np.unique(asked.codes).tolist())
     for name in sorted({x for names, code in asked.ids.items() if code in there for x in names}):
         if total := nodes.ints(columns.allocatable, name).sum(dtype=np.float64):
-            shares += pods.ints(columns.request, name) / total
+            shares = np.maximum(shares, pods.ints(columns.request, name) / total)
     lost: Floats = shares * (at - pods.floats(unsaved_since)).clip(0)
     return lost
 
