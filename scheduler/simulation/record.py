@@ -74,11 +74,10 @@ def percentile(ordered: Sequence[float], percent: int) -> float:
 
 
 def waited(attempts: Sequence[Attempt], end: float) -> dict[str, float]:
-    """By pod. Those that stood on a node before the start have not waited to get there."""
+    """By pod."""
     total: defaultdict[str, float] = defaultdict(int)
     for each in attempts:
-        if each.queued >= 0:
-            total[each.pod] += (end if each.started is None else each.started) - each.queued
+        total[each.pod] += (end if each.started is None else each.started) - each.queued
     return total
 
 

@@ -200,6 +200,8 @@ class Replayer:
         core, attempts, end = self._core, self._attempts, self._last
         nodes = dict(sorted((x.name, dict(x.allocatable)) for x in core.cluster.nodes if x.name))
         promises = [promise for each in attempts for promise in each.promises]
+        # Their attempts come first, and they have not waited to get there.
+        stood = sum(bool(role.pod.node_name) for role in self._script.roles)
         return Replay(
             name=name,
             start=rfc3339(self._start),
@@ -209,7 +211,7 @@ class Replayer:
             lost_cpu_hours=round(self._lost_cpu / 3600, 4),
             lost_gpu_hours=round(self._lost_gpu / 3600, 4),
             utilisation=utilisation(attempts, nodes, end),
-            waits=list(waits(attempts, end)),
+            waits=list(waits(attempts[stood:], end)),
             promises=len(promises),
             slips=dict(sorted(Counter(each.slip for each in promises if each.slip).items())),
             pending={pod.key: core.message(pod) for pod in core.pending()},

@@ -107,6 +107,12 @@ def test_a_standing_pod_has_run_since_it_was_scheduled():
     assert [each.pods for each in run.waits] == [1]
 
 
+def test_a_pod_that_stands_from_the_very_start_has_no_wait():
+    standing = pod("old", cpu=4, node="n1", annotations=times(duration=100))
+    run = replay(node("n1"), standing, high(priority=0))
+    assert [(each.pods, each.median) for each in run.waits] == [(1, 100)]
+
+
 def test_a_budget_follows_its_pods():
     budget = disruption_budget("b", {"app": "a"}, allowed=0, minAvailable=1)
     pods = (pod(f"a{x}", cpu=2, labels={"app": "a"}, annotations=times(arrival=x)) for x in (0, 50))
