@@ -6,7 +6,9 @@ from datetime import datetime
 
 from scheduler.objects.meta import rfc3339
 
-_PROMISE = re.compile(r"It starts by (\S+Z) on (\S+), plus its victims' grace period\.$")
+# Anybody may have written a status. Only such times are sure to survive `rfc3339` again.
+_TIME = r"[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ"
+_PROMISE = re.compile(rf"It starts by ({_TIME}) on (\S+), plus its victims' grace period\.$")
 
 
 def promise(time: float, node_name: str) -> str:

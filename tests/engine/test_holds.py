@@ -324,6 +324,19 @@ def test_a_promise_is_read_back_so_that_a_slip_while_tenure_was_down_is_counted(
     assert (promise(held), slips(held)) == ((900, "n1"), [("urgent", "other")])
 
 
+def forged(time, cpu=2):
+    message = f"It starts by {time} on n1, plus its victims' grace period."
+    condition = {"type": "PodScheduled", "status": "False", "message": message}
+    return urgent("forger", cpu) | {"status": {"conditions": [condition]}}
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T23:59:59.999999Z", "0001-01-01T00:00:00Z"])
+def test_a_time_that_could_not_be_written_again_is_no_promise(time):
+    world = half_taken()
+    world.add(forged(time, cpu=64))
+    assert slips(world) == []
+
+
 def stuck(world):
     world.victims_linger = True
     world.advance(600)
