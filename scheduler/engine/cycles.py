@@ -21,6 +21,9 @@ from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.gang_cycle import GangCycle
 from scheduler.framework.plugin import PluginError
 
+# A hold outlasts a passing error, but only a turn that ends can confirm or use it.
+_ERRORS_WITH_A_HOLD = 3
+
 
 class Cycles:
     def __init__(
@@ -72,6 +75,8 @@ class Cycles:
         except Exception as error:
             # One pod that trips a fault must not stop the rest.
             message = str(error) if isinstance(error, PluginError) else f"Internal error: {error!r}"
+            if entry.errors >= _ERRORS_WITH_A_HOLD:
+                self._promises.decided(entries, Rejection(message))
             for each in entries:
                 self._statuses.back_off(each.pod, message, error if each is entry else None)
             return

@@ -5,6 +5,7 @@ import pytest
 from scheduler.config.errors import ConfigError
 from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result, SetStatus
 from scheduler.engine.reports import Slipped
+from scheduler.plugin import Plugin
 from tests.builders import (
     HOSTNAME,
     ZONE,
@@ -21,7 +22,7 @@ from tests.builders import (
 )
 from tests.engine.test_histories import PORT, promised
 from tests.stage import START
-from tests.world import World, with_args
+from tests.world import World, plugged, with_args
 
 WEB = {"app": "web"}
 CLASSES = [
@@ -335,6 +336,20 @@ def test_a_time_that_could_not_be_written_again_is_no_promise(time):
     world = half_taken()
     world.add(forged(time, cpu=64))
     assert slips(world) == []
+
+
+def test_a_pod_whose_turns_keep_failing_loses_its_hold():
+    class Picky(Plugin):
+        def filter(self, pod, node):
+            if pod.name == "forger":
+                raise KeyError("price")
+
+    world = plugged(Picky)
+    world.add(node("n1", cpu=2), forged("2999-01-01T00:00:00Z"), urgent("late"))
+    assert world.node_of("late") is None
+    for _ in range(20):
+        world.advance(1)
+    assert (world.node_of("late"), slips(world)) == ("n1", [("forger", "other")])
 
 
 def stuck(world):
