@@ -61,6 +61,12 @@ def may_be_constrained(requests):
     return all("count" in each for each in options)
 
 
+def alternatives(options):
+    """For "two alternatives that ask for All": all after the first are left out."""
+    first = next((each for each in options if "count" not in each), None)
+    return [each for each in options if "count" in each or each is first]
+
+
 def shares_a_device(claim, pair):
     """For "a device that two claims have"."""
 

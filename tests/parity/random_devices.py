@@ -81,7 +81,8 @@ def _wanted(dice, **fields):
 def random_claim(dice, name, namespace):
     def request():
         if dice.chance(0.3):
-            return [_wanted(dice, name=f"s{each}") for each in range(dice.randint(1, 3))]
+            options = [_wanted(dice, name=f"s{each}") for each in range(dice.randint(1, 3))]
+            return listed.alternatives(options)
         return _wanted(dice, adminAccess=dice.chance(0.12) or None)
 
     requests = [request() for _ in range(dice.choice([1, 1, 1, 2, 2, 3]))]

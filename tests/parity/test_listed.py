@@ -240,3 +240,12 @@ def test_the_config_of_a_claim_is_repeated_for_each_request_that_it_names(pair):
     with_devices(pair, [resource_slice("s", 2)], wanted(), wanted(), config=[config])
     written = pair.store.get("ResourceClaim", "c")["status"]["allocation"]
     assert len(written["devices"]["config"]) == 2
+
+
+def test_an_alternative_for_all_is_passed_over_after_another(pair):
+    result = {"request": "r0", "driver": "gpu.example.com", "pool": "s", "device": "bare"}
+    add(pair, resource_claim("u", status={"allocation": {"devices": {"results": [result]}}}))
+    rooted = wanted("All", '"root" in device.attributes["example.com"]', name="s1")
+    slices = [resource_slice("s", [device("bare"), ROOTED], node="n1")]
+    theirs, ours = with_devices(pair, slices, [wanted("All", name="s0"), rooted])
+    assert (theirs.node, ours.node) == ("", "n1")
