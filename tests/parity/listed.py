@@ -62,9 +62,8 @@ def may_be_constrained(requests):
 
 
 def alternatives(options):
-    """For "two alternatives that ask for All": all after the first are left out."""
-    first = next((each for each in options if "count" not in each), None)
-    return [each for each in options if "count" in each or each is first]
+    """For "an alternative for All that is not the first"."""
+    return options[:1] + [each for each in options[1:] if "count" in each]
 
 
 def shares_a_device(claim, pair):

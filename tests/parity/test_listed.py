@@ -249,3 +249,9 @@ def test_an_alternative_for_all_is_passed_over_after_another(pair):
     slices = [resource_slice("s", [device("bare"), ROOTED], node="n1")]
     theirs, ours = with_devices(pair, slices, [wanted("All", name="s0"), rooted])
     assert (theirs.node, ours.node) == ("", "n1")
+
+
+def test_the_first_alternative_takes_the_devices_that_a_later_one_for_all_matches(pair):
+    asked = [wanted(1, "false", name="s0"), wanted("All", name="s1")]
+    theirs, ours = with_devices(pair, [resource_slice("s", 2, node="n1")], asked, wanted())
+    assert (theirs.node, ours.node) == ("n1", "")
