@@ -61,6 +61,11 @@ def may_be_constrained(requests):
     return all("count" in each for each in options)
 
 
+def alternatives(options):
+    """For "an alternative for All that is not the first"."""
+    return options[:1] + [each for each in options[1:] if "count" in each]
+
+
 def shares_a_device(claim, pair):
     """For "a device that two claims have"."""
 
