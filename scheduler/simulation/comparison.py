@@ -42,7 +42,7 @@ def sections(runs: Sequence[Replay]) -> list[Section]:
 
 
 def _outcome(runs: Sequence[Replay]) -> Iterator[tuple[str, ...]]:
-    yield "ends after", *(span(run.seconds) for run in runs)
+    yield "ends after", *(span(run.duration) for run in runs)
     yield "pods finished", *(f"{run.finished:,}" for run in runs)
     yield "left Pending", *(f"{len(run.pending):,}" for run in runs)
     yield "evictions", *(f"{run.evictions:,}" for run in runs)
@@ -50,7 +50,7 @@ def _outcome(runs: Sequence[Replay]) -> Iterator[tuple[str, ...]]:
     yield "GPU hours lost", *(f"{run.lost_gpu_hours:,.1f}" for run in runs)
     for name in dict.fromkeys(name for run in runs for name in run.utilisation):
         yield f"{name} in use", *(f"{run.utilisation.get(name, 0):.1%}" for run in runs)
-    yield "promises made", *(f"{run.promises:,}" for run in runs)
+    yield "promises made", *(f"{run.promised:,}" for run in runs)
     yield "slips", *(f"{sum(run.slips.values()):,}" for run in runs)
     for cause in sorted({cause for run in runs for cause in run.slips}):
         yield f"slips: {cause}", *(f"{run.slips.get(cause, 0):,}" for run in runs)

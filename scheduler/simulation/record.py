@@ -51,14 +51,14 @@ class Replay(_Part):
 
     name: str
     start: str
-    seconds: float
+    duration: float
     finished: int
     evictions: int
     lost_cpu_hours: float
     lost_gpu_hours: float
     utilisation: dict[str, float]
     waits: list[Waits]
-    promises: int
+    promised: int
     slips: dict[str, int]
     # Why each pod that was left pending waits.
     pending: dict[str, str]

@@ -42,7 +42,7 @@ class _Mark(NamedTuple):
 def page(runs: Sequence[Replay], warnings: list[str]) -> str:
     # What still runs at the end needs some room to be seen.
     unended = any(x.node and x.ended is None for run in runs for x in run.attempts)
-    end = max(1, *(run.seconds for run in runs)) * (1.05 if unended else 1)
+    end = max(1, *(run.duration for run in runs)) * (1.05 if unended else 1)
     priorities = sorted({each.priority for run in runs for each in run.attempts})
     return render(
         "timeline.html.jinja",

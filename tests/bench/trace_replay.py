@@ -42,7 +42,7 @@ def measure(folder, pods, case):
     run = replay(*objects, config=header | {"profiles": [PROFILES[case.variant]]})
     assert run.finished == sum(each["kind"] == "Pod" for each in objects), (case, run.pending)
     waits, by_name = {"large": [], "small": [], "low": []}, {x.pod: x for x in run.attempts}
-    for name, seconds in waited(run.attempts, run.seconds).items():
+    for name, seconds in waited(run.attempts, run.duration).items():
         size = "large" if by_name[name].requests.get(GPU, 0) >= LARGE else "small"
         waits["low" if by_name[name].priority == LOW else size].append(seconds)
     kept = [each for each in run.attempts if not each.preemptor]

@@ -44,7 +44,9 @@ class Entangled(History):
             self.seen.update(plugin.name for plugin in plan.plugins)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 40, 10))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(each, marks=pytest.mark.full) for each in (10, 20, 30))]
+)
 def test_no_pod_sleeps_through_a_change_of_its_verdict(first_seed):
     rejections = {"PodTopologySpread": 0, "InterPodAffinity": 0}
     for seed in range(first_seed, first_seed + 10):

@@ -70,7 +70,9 @@ class Ganged(History):
                 assert not plan.eviction or entries[0].rejection.eviction, f"{key} could preempt"
 
 
-@pytest.mark.parametrize("first_seed", range(0, 30, 10))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(each, marks=pytest.mark.full) for each in (10, 20))]
+)
 def test_gangs_start_whole_go_whole_and_do_not_sleep(first_seed):
     seen = Counter()
     for seed in range(first_seed, first_seed + 10):

@@ -198,7 +198,9 @@ class History:
             }
 
 
-@pytest.mark.parametrize("first_seed", range(0, 60, 15))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(each, marks=pytest.mark.full) for each in (15, 30, 45))]
+)
 @pytest.mark.parametrize("faults", [False, True], ids=["calm", "with faults"])
 def test_no_overcommitment_no_protected_victim_and_no_pod_left_asleep(first_seed, faults):
     seen = Counter()

@@ -45,11 +45,11 @@ def test_a_victim_comes_back_and_starts_from_zero():
     run = replay(node("n1", gpu=2), BATCH, training, high(arrival=100, duration="5m"))
 
     assert story(run) == [("low", 0, 0, 600), ("high", 100, 600, 900), ("low", 600, 900, 4500)]
-    assert (run.seconds, run.finished, run.evictions) == (4500, 2, 1)
+    assert (run.duration, run.finished, run.evictions) == (4500, 2, 1)
     assert (run.lost_cpu_hours, run.lost_gpu_hours) == (0.5, 0.3333)
     assert run.utilisation == {"cpu": 0.7667, "memory": 0, "nvidia.com/gpu": 0.9333}
     assert [(x.priority, x.pods, x.longest) for x in run.waits] == [(100, 1, 500), (10, 1, 300)]
-    assert (run.promises, run.slips, run.attempts[1].promises[0].by) == (1, {}, 600)
+    assert (run.promised, run.slips, run.attempts[1].promises[0].by) == (1, {}, 600)
 
 
 def test_a_victim_resumes_from_its_checkpoint_each_time():
@@ -123,13 +123,13 @@ def test_a_budget_follows_its_pods():
 def test_a_slip_is_recorded_with_its_cause():
     urgent = high(arrival=10, duration=1), high("higher", priority=200, arrival=20, duration=50)
     run = replay(node("n1"), BATCH, low(), *urgent)
-    assert (run.promises, run.slips) == (2, {"earlier_pod": 1})
+    assert (run.promised, run.slips) == (2, {"earlier_pod": 1})
     assert [(x.at, x.by, x.slip) for x in run.attempts[1].promises] == [(10, 600, "earlier_pod")]
 
 
 def test_it_ends_though_pods_never_finish_or_never_run():
     run = replay(node("n1"), BATCH, low(checkpoint_interval=1), high(), high("vast", 9, arrival=7))
-    assert (run.seconds, sorted(run.pending)) == (7, ["default/low", "default/vast"])
+    assert (run.duration, sorted(run.pending)) == (7, ["default/low", "default/vast"])
     assert run.warnings == []
 
 
@@ -190,7 +190,7 @@ def test_each_config_runs_with_each_variant(tmp_path):
 
     assert (result.exit_code, result.stderr) == (0, "")
     assert [
-        (x["name"], x["seconds"], x["promises"]) for x in json.loads(result.stdout)["runs"]
+        (x["name"], x["duration"], x["promised"]) for x in json.loads(result.stdout)["runs"]
     ] == [
         ("on", 600, 1),
         ("on + brief", 60, 1),
