@@ -120,6 +120,7 @@ class Cycles:
         gated = [each.pod.uid for each in entries if not each.profile.admits(each.pod)]
         for uid in gated:
             self._promises.forget(uid)
+            self.giving_way.forget(uid)
             self._ledger.queue.wake(uid)
             self._ledger.queue.move(uid, State.GATED)
         return bool(gated)
@@ -133,6 +134,7 @@ class Cycles:
         nominated = {pod.uid: pod.node_name for pod in rejection.nominees}
         for entry in entries:
             ledger.nominate(entry.pod, nominated.get(entry.pod.uid, ""))
+            self.giving_way.forget(entry.pod.uid)
         self._promises.decided(entries, rejection)
         victims = eviction.victims if eviction else ()
         # Such a victim has nothing to lose. The cycle is then run again.

@@ -110,6 +110,7 @@ class Engine:
         for uid, entry in list(self.queue.entries.items()):
             self._statuses.forget(uid)
             if entry.state not in (State.ASSUMED, State.GATED):
+                self._cycles.giving_way.forget(uid)
                 self.queue.move(uid, State.ACTIVE, rejection=None)
                 self._ledger.nominate(entry.pod, entry.pod.nominated_node_name)
                 self._promises.restore(entry.pod, entry.profile)

@@ -251,3 +251,20 @@ def test_a_protected_pod_that_another_scheduler_evicts_is_reported(world, after,
         f"The scheduler {OTHER} evicted this pod, which was protected until 2030-01-01T00:01:00Z."
     )
     assert conflicts(world) == [("ProtectedPodEvicted", "job", message)] * reported
+
+
+def test_a_pod_that_lost_its_room_long_ago_gives_way_again(world):
+    world.add(node("n1", cpu=1), theirs("a", cpu=1), theirs("b", cpu=1), pod("ours", cpu=1))
+    bind(world, "a", "n1")
+    world.advance(60)
+    world.delete("a")
+    assert world.node_of("ours") is None
+
+
+def test_time_on_standby_is_not_time_spent_waiting(world):
+    world.add(node("n1", cpu=1), theirs("other", cpu=1), pod("ours", cpu=1))
+    world.engine.stand_by()
+    world.engine.advance(world.engine.clock.now + 60)
+    world.engine.lead()
+    world.run()
+    assert world.node_of("ours") is None
