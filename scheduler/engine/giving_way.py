@@ -57,8 +57,6 @@ class GivingWay:
     def observe(self, uid: str, pod: Pod | None) -> None:
         """A pending pod of another scheduler."""
         old = self.rivals.table.get(uid)
-        if not (old or pod):
-            return
         if old and pod and old.pod.scheduled_condition != pod.scheduled_condition:
             self._moved(old)
         if old and pod and _asked(old.pod) == _asked(pod):
@@ -72,7 +70,7 @@ class GivingWay:
             self._moved(rival)
 
     def _moved(self, rival: Rival) -> None:
-        name = rival.pod.spec.scheduler_name
+        name = rival.scheduler
         self.rivals.stalled -= {name}
         if wait := self._waits.get(name):
             wait.moved = True
@@ -81,6 +79,7 @@ class GivingWay:
                 wait.deadline = self._ledger.clock.now + wait.patience
 
     def forget(self, uid: str) -> None:
+        """Its wait is over. The next one starts from nothing."""
         self._since.pop(uid, None)
         self._resolute.discard(uid)
 
@@ -160,7 +159,7 @@ class GivingWay:
         """If not, some of them are no longer reckoned with."""
         assert profile.courtesy is not None
         now, worth = self._ledger.clock.now, True
-        for name in dict.fromkeys(each.pod.spec.scheduler_name for each in threats):
+        for name in dict.fromkeys(each.scheduler for each in threats):
             wait = self._waits.get(name)
             if wait is None or now > wait.last_asked + wait.patience:
                 # Of two that wait for each other, the one with the earlier name goes first.
@@ -171,12 +170,13 @@ class GivingWay:
                 continue
             worth = False
             del self._waits[name]
-            if not wait.moved:
-                self.rivals.stalled |= {name}
-                continue
-            for each in threats:
-                if each.pod.spec.scheduler_name == name and each.serial < wait.serial:
+            # Pods that came later have not had their time, and get a wait of their own.
+            overdue = [x for x in threats if x.scheduler == name and x.serial < wait.serial]
+            if wait.moved:
+                for each in overdue:
                     self.rivals.table.put(each.pod.uid, each._replace(written_off=True))
+            elif overdue:
+                self.rivals.stalled |= {name}
         return worth
 
     def _tick(self, patience: float) -> float:

@@ -36,6 +36,10 @@ class Rival(NamedTuple):
     # It has been waited for in vain.
     written_off: bool = False
 
+    @property
+    def scheduler(self) -> str:
+        return self.pod.spec.scheduler_name
+
 
 def _misfit_at(rival: Rival) -> int:
     return rival.misfit_at
@@ -50,7 +54,7 @@ def _written_off(rival: Rival) -> bool:
 
 
 def _scheduler(rival: Rival) -> str:
-    return rival.pod.spec.scheduler_name
+    return rival.scheduler
 
 
 def _has_claims(rival: Rival) -> bool:

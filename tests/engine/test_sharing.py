@@ -268,3 +268,12 @@ def test_time_on_standby_is_not_time_spent_waiting(world):
     world.engine.lead()
     world.run()
     assert world.node_of("ours") is None
+
+
+def test_a_wait_for_a_pod_that_was_deleted_does_not_shorten_the_next(world):
+    world.add(node("n1", cpu=2), theirs("a", cpu=2), pod("first", cpu=1))
+    world.delete("a")
+    world.advance(3.9)
+    world.add(theirs("b", cpu=1), pod("second", cpu=1))
+    world.advance(3)
+    assert (world.node_of("first"), world.node_of("second")) == ("n1", None)
