@@ -224,13 +224,17 @@ class Engine:
             giving_way.bound(uid)
             if self._leading:
                 self._ledger.checked(self._conflicts.bound, pod)
-        idle = not pod or pod.node_name or pod.terminating or pod.finished
-        rival = (
-            None if idle or not pod or pod.spec.scheduling_gates or self.profile_of(pod) else pod
-        )
-        if known := rival or ((old := self._rivals.get(uid)) and old.pod):
-            giving_way.observe(uid, rival)
-            self._ledger.nominate(known, rival.nominated_node_name if rival else "")
+        if pod and self._is_rival(pod):
+            giving_way.observe(uid, pod)
+            self._ledger.nominate(pod, pod.nominated_node_name)
+        elif former := self._rivals.get(uid):
+            giving_way.observe(uid, None)
+            self._ledger.nominate(former.pod, "")
+
+    def _is_rival(self, pod: Pod) -> bool:
+        """Whether another scheduler may be about to place it."""
+        out = pod.node_name or pod.terminating or pod.finished or pod.spec.scheduling_gates
+        return not (out or self.profile_of(pod))
 
     def profile_of(self, pod: Pod) -> Profile | None:
         return self.profiles.get(pod.spec.scheduler_name, self.stand_in)
