@@ -143,7 +143,10 @@ class GivingWay:
             with self._cautious(profile):
                 other = yield from replan()
             if isinstance(other, Placement):
-                plan, result = other, result or Contention.WENT_ELSEWHERE
+                # The nodes are the same if the rivals, once judged, turned out to fit nowhere.
+                if _nodes(other) != _nodes(plan):
+                    result = result or Contention.WENT_ELSEWHERE
+                plan = other
                 break
             if self._worth_waiting(profile, threats):
                 self._since |= dict.fromkeys(uids, since)
@@ -184,6 +187,10 @@ class GivingWay:
         if self._next_tick <= now:
             self._next_tick = now + min(_TICK * (1 + len(self._since) / _PER_TICK), patience / 4)
         return self._next_tick
+
+
+def _nodes(plan: Placement) -> list[str]:
+    return [pod.node_name for pod in plan.places]
 
 
 def _asked(pod: Pod) -> object:

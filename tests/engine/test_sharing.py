@@ -277,3 +277,9 @@ def test_a_wait_for_a_pod_that_was_deleted_does_not_shorten_the_next(world):
     world.add(theirs("b", cpu=1), pod("second", cpu=1))
     world.advance(3)
     assert (world.node_of("first"), world.node_of("second")) == ("n1", None)
+
+
+def test_many_kinds_of_pods_that_cannot_come_are_not_counted_as_given_way_to(world):
+    others = (theirs(f"t{i}", cpu=1, nodeSelector={"a": str(i)}) for i in range(100))
+    world.add(node("n1", cpu=2), *others, pod("ours", cpu=1))
+    assert (world.node_of("ours"), results(world)) == ("n1", {})
