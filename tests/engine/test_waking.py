@@ -6,6 +6,7 @@ from tests.builders import container, node, pod, sidecar, taint
 def test_only_its_own_pods_are_scheduled_but_all_are_counted(world):
     world.add(node("n1", cpu=2), pod("standing", cpu=1, node="n1", scheduler="other"))
     world.add(pod("theirs", cpu=1, scheduler="other"), pod("a", cpu=1), pod("b", cpu=1))
+    world.advance(5)  # Ours give way first.
 
     assert [world.node_of(name) for name in ("theirs", "a", "b")] == [None, "n1", None]
 

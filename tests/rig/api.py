@@ -22,8 +22,11 @@ Unreachable = urllib3.exceptions.HTTPError
 
 class ApiError(Exception):
     def __init__(self, code, message):
-        super().__init__(f"{code}: {message}")
+        super().__init__(code, message)  # As given, so that it can cross between processes.
         self.code = code
+
+    def __str__(self):
+        return "{}: {}".format(*self.args)
 
 
 def concurrently(function, items):
