@@ -2,59 +2,72 @@
 
 import json
 import os
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang, library
+from tests.bench import gang, growth, library, noise, size, trickle
 from tests.bench.report import ROWS, table
-from tests.bench.run import SCHEDULERS, run
-from tests.bench.workloads import BESIDE, WORKLOADS
+from tests.bench.run import SCHEDULERS, run, saved
+from tests.bench.workloads import BESIDE, WORKLOADS, traced
 from tests.rig.binaries import VERSION
-
-NAMES = [*WORKLOADS, "gang", "beside", "library"]
 
 console = Console(highlight=False)
 
 
-def contenders(workload, only, scale, profile):
-    """What is compared: by name, a function that measures once."""
-    if workload == "library":
-        return {"tenure": partial(library.run, scale)}
-    if workload == "beside":
-        alone = partial(run, BESIDE, "tenure", scale, None)
-        return {"giving way": alone, "not giving way": partial(alone, disabled=["GiveWay"])}
-    if workload == "gang":
-        return {name: partial(gang.run, name, scale) for name in gang.BACKLOGS}
-    return {
-        name: partial(run, WORKLOADS[workload], name, scale, profile if name == "tenure" else None)
-        for name in ([only] if only else SCHEDULERS)
-    }
+@contextmanager
+def backlog(workload, profile, scale, report):
+    """Like each of the others, it gives by contender a function that measures once."""
+    with saved([*workload.cluster, workload.backlog], scale, report, workload.controllers) as etcd:
+        yield {
+            name: partial(run, workload, etcd, scale, name, profile=profile.get(name))
+            for name in SCHEDULERS
+            if name != "limit" or workload.only_binds
+        }
 
 
-def measure(workload, contenders, runs):
-    figures = {name: [] for name in contenders}
+@contextmanager
+def beside(scale, report):
+    with backlog(BESIDE, {}, scale, report) as all_of_them:
+        tenure = all_of_them["tenure"]
+        yield {"giving way": tenure, "not giving way": partial(tenure, disabled=["GiveWay"])}
+
+
+OTHERS = {
+    "size": size.contenders,
+    "trickle": trickle.contenders,
+    "noise": noise.contenders,
+    "growth": growth.contenders,
+    "beside": beside,
+    "gang": gang.contenders,
+    "library": library.contenders,
+}
+NAMES = [*WORKLOADS, "trace", *OTHERS]
+
+
+def measure(workload, contenders, runs, only):
     # Drawing takes CPU from what is measured, so draw seldom.
     with Progress(console=console, transient=True, refresh_per_second=1) as progress:
-        for number, name in product(range(1, runs + 1), contenders):
-            title = f"{workload}, run {number} of {runs}, {name}"
-            task = progress.add_task(title)
+        task = progress.add_task(workload)
 
-            def report(stage, done, total, task=task, title=title):
-                progress.update(task, description=f"{title}: {stage}", completed=done, total=total)
+        def report(title, stage, done=0, total=None):
+            progress.update(task, description=f"{title}: {stage}", completed=done, total=total or 1)
 
-            result = asdict(contenders[name](report))
-            figures[name].append(result)
-            progress.remove_task(task)
-            field, value = next(iter(result.items()))
-            label, form = ROWS[field]
-            console.print(f"{title}: {label} {value:{form}}", style="dim")
+        with contenders(partial(report, workload)) as functions:
+            figures = {name: [] for name in functions if name in only} or {x: [] for x in functions}
+            for number, name in product(range(1, runs + 1), figures):
+                title = f"{workload}, run {number} of {runs}, {name}"
+                figures[name].append(asdict(functions[name](partial(report, title))))
+                field, value = next(iter(figures[name][-1].items()))
+                label, form = ROWS[field]
+                console.print(f"{title}: {label} {value:{form}}", style="dim")
     return figures
 
 
@@ -65,7 +78,10 @@ def main(
     runs: Annotated[int, typer.Option(min=1, help="Runs of each scheduler.")] = 3,
     scale: Annotated[float, typer.Option(min=0.01, help="A factor on all counts.")] = 1,
     only: Annotated[
-        Literal["tenure", "kube-scheduler"] | None, typer.Option(help="Leave the other out.")
+        list[str] | None, typer.Option(help=f"Leave the others out: {', '.join(SCHEDULERS)}.")
+    ] = None,
+    trace: Annotated[
+        Path | None, typer.Option(help="The GPU trace's folder; see docs/evidence.md.")
     ] = None,
     profile: Annotated[
         Path | None,
@@ -73,20 +89,21 @@ def main(
     ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Save every figure.")] = None,
 ):
-    """Measure tenure against kube-scheduler, each run on a fresh control plane.
-
-    `gang` and `library` measure tenure against itself, and ignore --only and --profile.
-    """
+    """Measure tenure, each run on a fresh control plane. docs/performance.md has the method."""
     if unknown := set(workloads or ()) - set(NAMES):
         raise typer.BadParameter(f"no workload {min(unknown)}; there are: {', '.join(NAMES)}")
+    if "trace" in (workloads or ()) and not trace:
+        raise typer.BadParameter("the workload trace needs --trace")
+    backlogs = WORKLOADS | ({"trace": traced(trace)} if trace else {})
+    known = {x: partial(backlog, backlogs[x], {"tenure": profile}) for x in backlogs} | OTHERS
     results, cores = {}, len(os.sched_getaffinity(0))
-    for name in workloads or NAMES:
-        results[name] = measure(name, contenders(name, only, scale, profile), runs)
+    for name in workloads or known:
+        results[name] = measure(name, partial(known[name], scale), runs, only or ())
         console.print("", table(name if scale == 1 else f"{name} at scale {scale}", results[name]))
         if json_file:
             document = {"kubernetes": VERSION, "cores": cores, "scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
-    if results.keys() == {"library"}:
+    if results.keys() <= {"library", "growth"}:
         return
     console.print(
         f"Kubernetes {VERSION}. Each scheduler shared {cores} cores with the API server and etcd; "

@@ -11,19 +11,19 @@ TIME, REPLICAS = "2025-01-01T00:00:00Z", 50
 _STAGES = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
 
 
-def _uid(name):
+def uid(name):
     return str(uuid5(NAMESPACE_URL, name))
 
 
 def _stored(name):
-    return {"uid": _uid(name), "creationTimestamp": TIME, "resourceVersion": str(len(name) * 9973)}
+    return {"uid": uid(name), "creationTimestamp": TIME, "resourceVersion": str(len(name) * 9973)}
 
 
 def _conditions(types, **fields):
     return [{"type": x, "status": "True", "lastTransitionTime": TIME, **fields} for x in types]
 
 
-def _node(number):
+def node(number):
     images = [
         {"names": [f"registry.example.com/app-{(number + i) % 500}:1"], "sizeBytes": 10**8 + i}
         for i in range(20)
@@ -32,18 +32,18 @@ def _node(number):
         "addresses": [{"type": "InternalIP", "address": f"10.0.{number // 250}.{number % 250}"}],
         "conditions": _conditions(["Ready"], reason="KubeletReady", lastHeartbeatTime=TIME),
         "images": images,
-        "nodeInfo": {"kubeletVersion": "v1.34.3", "machineID": _uid(str(number))},
+        "nodeInfo": {"kubeletVersion": "v1.34.3", "machineID": uid(str(number))},
     }
     labels = {ZONE: f"zone-{number % 3}", "kubernetes.io/os": "linux"}
-    node = builders.node(f"node-{number}", cpu=32, memory="128Gi", labels=labels, status=status)
-    node["metadata"] |= _stored(f"node-{number}")
-    return node
+    made = builders.node(f"node-{number}", cpu=32, memory="128Gi", labels=labels, status=status)
+    made["metadata"] |= _stored(f"node-{number}")
+    return made
 
 
-def _pod(number, node_name):
+def pod(number, node_name):
     app_number = number // REPLICAS
     app = f"app-{app_number}"
-    name, digest = f"{app}-{_uid(app)[:8]}-{number:05x}", _uid(app)[:8]
+    name, digest = f"{app}-{uid(app)[:8]}-{number:05x}", uid(app)[:8]
     # The suffix makes each pod's spec differ from its siblings', as on a real cluster.
     token = f"kube-api-access-{number:05x}"
     mounts = [
@@ -66,10 +66,10 @@ def _pod(number, node_name):
         {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
     ]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{app}-{digest}"}
-    owner |= {"uid": _uid(app), "controller": True, "blockOwnerDeletion": True}
+    owner |= {"uid": uid(app), "controller": True, "blockOwnerDeletion": True}
     tolerance = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
     apart = {"affinity": affinity(far=[term(HOSTNAME, {"app": app}, weight=100)])}
-    pod = builders.pod(
+    made = builders.pod(
         name,
         namespace=f"team-{app_number % 50}",
         node=node_name,
@@ -93,10 +93,10 @@ def _pod(number, node_name):
         ],
         **(apart if app_number % 5 == 0 else {}),
     )
-    running = {"name": "main", "image": main["image"], "containerID": f"containerd://{_uid(name)}"}
+    running = {"name": "main", "image": main["image"], "containerID": f"containerd://{uid(name)}"}
     running |= {"ready": True, "restartCount": 0, "state": {"running": {"startedAt": TIME}}}
     running |= {"resources": main["resources"], "allocatedResources": main["resources"]["requests"]}
-    pod["status"] = {
+    made["status"] = {
         "phase": "Running",
         "conditions": _conditions(_STAGES, lastProbeTime=None),
         "containerStatuses": [running | {"volumeMounts": mounts}],
@@ -104,7 +104,7 @@ def _pod(number, node_name):
         "qosClass": "Burstable",
         "startTime": TIME,
     }
-    return pod
+    return made
 
 
 def pending(name):
@@ -116,7 +116,7 @@ def write(path, nodes, pods_per_node):
     with path.open("w") as file:
         file.write('{\n    "apiVersion": "v1",\n    "items": [')
         for i in range(nodes * (1 + pods_per_node)):
-            item = _node(i) if i < nodes else _pod(i - nodes, f"node-{i % nodes}")
+            item = node(i) if i < nodes else pod(i - nodes, f"node-{i % nodes}")
             text = indent(json.dumps(item, indent=4, sort_keys=True), " " * 8)
             file.write(f"{',' * bool(i)}\n{text}")
         file.write('\n    ],\n    "kind": "List",\n    "metadata": {"resourceVersion": ""}\n}\n')

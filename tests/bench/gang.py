@@ -1,12 +1,11 @@
 """One run of `gang`: the same pods under tenure, as one gang or singly, with leader election on."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
-from itertools import pairwise
 
-from tests.bench.run import wait
+from tests.bench.run import longest_lease_gap, wait
 from tests.bench.tally import Tally
 from tests.bench.workloads import NODES, Batch, small_pod
 from tests.builders import pod_group
@@ -26,12 +25,16 @@ class Figures:
     longest_lease_gap: float
 
 
-def run(backlog_name, scale, report):
-    report("starting", 0, None)
+def contenders(scale, report):
+    return nullcontext({name: partial(_run, name, scale) for name in BACKLOGS})
+
+
+def _run(backlog_name, scale, report):
+    report("starting")
     with ControlPlane() as plane:
         api, pods = plane.api, BACKLOGS[backlog_name].manifests(scale)
         api.create(pod_group_crd())
-        report("creating Nodes and Pods", 0, None)
+        report("creating Nodes and Pods")
         api.create_many([*NODES.manifests(scale), *pods, pod_group("g", len(pods))])
         bindings, before = Tally(api, "Pod", "spec.nodeName!="), api.version("Lease")
 
@@ -39,16 +42,5 @@ def run(backlog_name, scale, report):
         with Tenure(plane) as scheduler:
             wait(scheduler, bindings, len(pods), lambda done: report("binding", done, len(pods)))
             deciding = scheduler.metric("scheduler_scheduling_algorithm_duration_seconds_sum")
-            # Replays the renewals so far, and waits for the one that ends the last gap.
-            leases = api.watch(
-                "Lease", before, 3, "kube-system", fieldSelector="metadata.name=tenure"
-            )
-            renewals = [datetime.fromisoformat(lease["spec"]["renewTime"]) for _, lease in leases]
-
-    return Figures(
-        seconds_deciding=deciding,
-        seconds_until_all_bound=bindings.times[-1] - launched,
-        longest_lease_gap=max(
-            later - sooner for sooner, later in pairwise(renewals)
-        ).total_seconds(),
-    )
+            gap = longest_lease_gap(api, before)
+    return Figures(deciding, bindings.times[-1] - launched, gap)

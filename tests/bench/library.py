@@ -8,7 +8,9 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -29,20 +31,29 @@ class Figures:
     peak_mib: float
 
 
-def run(scale, report):
+@contextmanager
+def contenders(scale, report):
     with TemporaryDirectory() as folder:
         whole, tenth = Path(folder, "whole.json"), Path(folder, "tenth.json")
-        report("writing the dumps", 0, None)
+        report("writing the dumps")
         for path, nodes in ((whole, NODES), (tenth, NODES / 10)):
             dump.write(path, round(nodes * scale), PODS_PER_NODE)
+        yield {"tenure": partial(_run, whole, tenth)}
 
-        def measured(side, path):
-            report(f"{side} on {path.name}", 0, None)
-            command = [sys.executable, "-m", __name__, side, path]
-            return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
 
-        small, load = measured("load", tenth), measured("load", whole)
-        plain, place, fork = (measured(side, whole) for side in ("json", "place", "fork"))
+def afresh(module, *args):
+    """What a module prints as JSON, run as a program."""
+    command = [sys.executable, "-m", module, *map(str, args)]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+
+
+def _run(whole, tenth, report):
+    def measured(side, path):
+        report(f"{side} on {path.name}")
+        return afresh(__name__, side, path)
+
+    small, load = measured("load", tenth), measured("load", whole)
+    plain, place, fork = (measured(side, whole) for side in ("json", "place", "fork"))
     return Figures(
         fork_over_placement=fork["seconds"] / place["seconds"],
         placement_ms=place["seconds"] * 1000,
@@ -54,7 +65,7 @@ def run(scale, report):
     )
 
 
-def _peak_mib():
+def peak_mib():
     # Unlike ru_maxrss, this does not start from the parent's.
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
@@ -73,7 +84,7 @@ def _placement_seconds(simulation, number, forking):
 def _measure(side, path):
     from scheduler import Simulation
 
-    base, start = _peak_mib(), time.perf_counter()
+    base, start = peak_mib(), time.perf_counter()
     if side == "json":
         with path.open("rb") as file:
             loaded = json.load(file)
@@ -82,7 +93,7 @@ def _measure(side, path):
     seconds = time.perf_counter() - start
     if side in ("place", "fork"):
         seconds = median(_placement_seconds(loaded, n, side == "fork") for n in range(PLACEMENTS))
-    return {"seconds": seconds, "base": base, "peak": _peak_mib()}
+    return {"seconds": seconds, "base": base, "peak": peak_mib()}
 
 
 if __name__ == "__main__":

@@ -14,6 +14,11 @@ ROWS = {
     "seconds_deciding": ("deciding, s", ".2f"),
     "seconds_until_all_bound": ("start until all are bound, s", ".1f"),
     "longest_lease_gap": ("longest gap between Lease renewals, s", ".2f"),
+    "median_ms": ("creation to Binding, median, ms", ".1f"),
+    "p99_ms": ("creation to Binding, 99th percentile, ms", ".1f"),
+    "seconds_to_take_over": ("Lease won back until the next Binding, s", ".1f"),
+    "decision_ms": ("a decision, ms", ".2f"),
+    "added_mib": ("memory of the cluster, MiB", ".0f"),
     "fork_over_placement": ("fork, placement and revert over a placement", ".2f"),
     "placement_ms": ("a placement, ms", ".2f"),
     "loading_over_json": ("loading over json.load", ".2f"),
@@ -24,24 +29,24 @@ ROWS = {
 
 
 def table(title, runs):
-    """`runs` holds each contender's figures, run by run. A ratio is the first over the second."""
+    """`runs` holds each contender's figures, run by run. Ratios are the first over each other."""
     result = Table("", title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
-    compared = len(runs) == 2
-    for heading in [*runs, "ratio"] if compared else runs:
+    first, *others = runs
+    for heading in [*runs, *(f"over {name}" for name in others)]:
         result.add_column(heading, justify="right")
-    for field in next(iter(runs.values()))[0]:
+    for field in runs[first][0]:
         label, form = ROWS[field]
-        columns = [[run[field] for run in figures] for figures in runs.values()]
-        cells = [_median_and_range(column, form) for column in columns]
-        if compared:
-            # Each run against its neighbour in time, which met the machine in the same mood.
-            ratios = [ours / theirs for ours, theirs in zip(*columns, strict=True)]
-            cells.append(_median_and_range(ratios, ".2f"))
-        result.add_row(label, *cells)
+        ours, *theirs = ([run[field] for run in each if field in run] for each in runs.values())
+        # Each run against its neighbour in time, which met the machine in the same mood.
+        ratios = ([a / b for a, b in zip(ours, each, strict=False)] for each in theirs)
+        cells = [_median_and_range(column, form) for column in (ours, *theirs)]
+        result.add_row(label, *cells, *(_median_and_range(each, ".2f") for each in ratios))
     return result
 
 
 def _median_and_range(values, form):
+    if not values:
+        return ""
     middle = f"[bold]{median(values):{form}}[/]"
     if len(values) == 1:
         return middle

@@ -7,13 +7,22 @@ import sys
 import time
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 from tests.bench.tally import Tally
 from tests.rig import ControlPlane, KubeScheduler, Tenure, eventually
-from tests.rig.process import Process
+from tests.rig.process import Process, scratch
+from tests.rig.schedulers import Scheduler
 
-SCHEDULERS = {"tenure": Tenure, "kube-scheduler": KubeScheduler}
+
+def _binder(plane, config):
+    command = [sys.executable, Path(__file__).with_name("binder.py")]
+    return Scheduler([*command, plane.url, plane.ca_file, plane.token], plane.folder / "binder.log")
+
+
+SCHEDULERS = {"tenure": Tenure, "kube-scheduler": KubeScheduler, "limit": _binder}
 SHARE = 0.98  # A few stragglers in backoff say nothing about throughput.
 STALL_SECONDS = 180
 
@@ -27,46 +36,71 @@ class Figures:
     peak_mib: float
 
 
-def run(workload, scheduler_name, scale, profile, report, disabled=()):
+@contextmanager
+def saved(batches, scale, report, controllers=(), then=lambda plane: None):
+    """A folder from which any number of control planes can start with these objects."""
+    with scratch() as folder:
+        with ControlPlane(controllers=controllers) as plane:
+            for batch in batches:
+                manifests = batch.manifests(scale)
+                report(f"creating {manifests[0]['kind']}s")
+                plane.api.create_many(manifests)
+            # The PV controller must have seen every volume before a scheduler may use it.
+            eventually(lambda: _all_available(plane.api), STALL_SECONDS)
+            then(plane)
+            plane.save(folder)
+        yield folder
+
+
+def start(name, plane, *, disabled=(), elect=False):
+    plugins = {"multiPoint": {"disabled": [{"name": each} for each in disabled]}}
+    config = {
+        "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 5000, "burst": 5000},
+        "leaderElection": {"leaderElect": elect},
+        "profiles": [{"schedulerName": "tenure", "plugins": plugins}],
+    }
+    return SCHEDULERS[name](plane, config)
+
+
+def run(workload, folder, scale, name, report, *, profile=None, disabled=()):
     """Measure once. `report` is told the stage, how much of it is done, and out of what."""
-    report("starting", 0, None)
-    with ControlPlane(controllers=workload.controllers) as plane:
-        for batch in [*workload.cluster, workload.backlog]:
-            manifests = batch.manifests(scale)
-            report(f"creating {manifests[0]['kind']}s", 0, None)
-            plane.api.create_many(manifests)
-        # The PV controller must have seen every volume before a scheduler may use it.
-        eventually(lambda: _all_available(plane.api), STALL_SECONDS)
-        goal = math.ceil(SHARE * len(manifests))
+    report("starting")
+    goal = math.ceil(SHARE * workload.backlog.size(scale))
+    with ControlPlane(controllers=workload.controllers, saved=folder) as plane:
         bindings = Tally(plane.api, "Pod", "spec.nodeName!=")
         events = Tally(plane.api, "Event", "reason=Scheduled")
-        config = {
-            "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 5000, "burst": 5000},
-            "leaderElection": {"leaderElect": False},
-            "profiles": [{"schedulerName": "tenure"}],
-        }
-        if disabled:
-            names = [{"name": name} for name in disabled]
-            config["profiles"][0]["plugins"] = {"multiPoint": {"disabled": names}}
-
+        report("waiting for the control plane to rest")
+        rest(plane.apiserver)
         launched = time.monotonic()
         with (
-            SCHEDULERS[scheduler_name](plane, config) as scheduler,
+            start(name, plane, disabled=disabled) as scheduler,
             _profiled(scheduler, profile) if profile else nullcontext(),
         ):
             wait(scheduler, bindings, goal, lambda done: report("binding", done, goal))
             wait(scheduler, events, goal, lambda done: report("writing Events", done, goal))
-            cpu_seconds, peak_mib = _usage(scheduler.pid)
+            cpu_seconds, peak_mib = usage(scheduler.pid)
 
     first, bound = bindings.times[0], bindings.times[goal - 1]
-    start = launched if workload.timed_from_start else first
+    # Preemption comes before the first Binding, and must be timed too.
+    begun = launched if workload.preempts else first
     return Figures(
-        pods_per_second=goal / (bound - start),
-        pods_per_second_with_events=goal / (max(bound, events.times[goal - 1]) - start),
+        pods_per_second=goal / (bound - begun),
+        pods_per_second_with_events=goal / (max(bound, events.times[goal - 1]) - begun),
         seconds_to_first_binding=first - launched,
         cpu_ms_per_pod=1000 * cpu_seconds / goal,
         peak_mib=peak_mib,
     )
+
+
+def rest(process):
+    """Wait until it uses under a fifth of a core."""
+
+    def resting():
+        before = usage(process.pid)[0]
+        time.sleep(0.5)
+        return usage(process.pid)[0] - before < 0.1
+
+    process.wait_until(resting, STALL_SECONDS * 3)
 
 
 def wait(scheduler, tally, goal, report):
@@ -76,11 +110,18 @@ def wait(scheduler, tally, goal, report):
         time.sleep(0.02)
 
 
+def longest_lease_gap(api, version):
+    """Replays the renewals since that version, and waits for the one that ends the last gap."""
+    leases = api.watch("Lease", version, 3, "kube-system", fieldSelector="metadata.name=tenure")
+    times = [datetime.fromisoformat(lease["spec"]["renewTime"]) for _, lease in leases]
+    return max(later - sooner for sooner, later in pairwise(times)).total_seconds()
+
+
 def _all_available(api):
     return all(each["status"]["phase"] == "Available" for each in api.list("PersistentVolume"))
 
 
-def _usage(pid):
+def usage(pid):
     """The user and system seconds of a process so far, and its peak resident MiB."""
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     ticks = int(after_name[11]) + int(after_name[12])

@@ -12,10 +12,10 @@ METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s
 
 
 class Tally:
-    """`times` holds the moment at which each object came to match a field selector."""
+    """`times` holds when objects came to match a field selector, and `names` who."""
 
     def __init__(self, api, kind, selector):
-        self.times = []
+        self.times, self.names = [], []
         arguments = api, kind, selector, api.version(kind)
         threading.Thread(target=self._count, args=arguments, daemon=True).start()
 
@@ -26,4 +26,5 @@ class Tally:
                 for change, found in api.watch(kind, version, 30, **options):
                     version = found["metadata"]["resourceVersion"]
                     if change == "ADDED":
+                        self.names.append(found["metadata"]["name"])
                         self.times.append(time.monotonic())

@@ -1,6 +1,7 @@
 """Workloads made from Alibaba's GPU trace. docs/evidence.md has the method and the credit."""
 
 import csv
+import random
 
 from tests.builders import node, pod, priority_class
 
@@ -15,6 +16,18 @@ STRETCH = 2000
 def _rows(path):
     with path.open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def backlog(folder):
+    """All the nodes, and all the pods."""
+    nodes = _rows(folder / "openb_node_list_all_node.csv")
+    # The file begins with nodes that have no GPU, and a smaller scale takes the first few.
+    random.Random(0).shuffle(nodes)
+    pods = _rows(folder / "openb_pod_list_default.csv")
+    return (
+        [node(x["sn"], **_size(x, "gpu")) for x in nodes],
+        [pod(x["name"], **_size(x, "num_gpu")) for x in pods],
+    )
 
 
 def workload(folder, *, seed, load, seconds, pods):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from tests.bench import trace
 from tests.builders import (
     HOSTNAME,
     ZONE,
@@ -16,6 +17,7 @@ from tests.builders import (
     node,
     on_nodes,
     pod,
+    priority_class,
     resource_claim,
     resource_slice,
     spread,
@@ -34,17 +36,25 @@ class Batch:
     count: int
     make: Callable[[int], dict]
 
+    def size(self, scale):
+        return max(1, round(self.count * scale))
+
     def manifests(self, scale):
-        return [self.make(number) for number in range(max(1, round(self.count * scale)))]
+        return [self.make(number) for number in range(self.size(scale))]
 
 
 @dataclass(frozen=True)
 class Workload:
     cluster: list[Batch]  # Created in this order, before the backlog.
     backlog: Batch
-    # Where work such as preemption comes before the first Binding, it must be timed too.
-    timed_from_start: bool = False
+    preempts: bool = False
     controllers: tuple[str, ...] = ()
+
+    @property
+    def only_binds(self):
+        """Whether a Binding is all that a pod needs."""
+        spec = self.backlog.make(0)["spec"]
+        return not (self.preempts or "volumes" in spec or "resourceClaims" in spec)
 
 
 def zoned_node(number):
@@ -71,6 +81,28 @@ def varied_pod(number):
     )
 
 
+def standing_pod(number):
+    app = {"app": f"app-{number % 2000}"}
+    return pod(
+        f"standing-{number}",
+        cpu="100m",
+        memory="500Mi",
+        labels=app,
+        node=f"node-{number // 10}",
+        topologySpreadConstraints=[spread(ZONE, app, skew=5)],
+        affinity=affinity(far=[term(HOSTNAME, app, weight=100)]),
+    )
+
+
+def victim(number):
+    where = {"node": f"node-{number // 4}", "terminationGracePeriodSeconds": 0}
+    return pod(f"victim-{number}", cpu="900m", memory="500Mi", **where)
+
+
+def preemptor(number):
+    return pod(f"pod-{number}", cpu=3, memory="500Mi", priority_class="high")
+
+
 def local_volume(number):
     return volume(f"volume-{number}", "local", nodes=on_nodes(HOSTNAME, f"node-{number}"))
 
@@ -94,6 +126,7 @@ def gpu_claim(number):
 DRIVER, MODELS = "gpu.example.com", ("a100", "h100")
 APP = {"app": "one"}
 NODES = Batch(5000, zoned_node)
+HIGH = Batch(1, lambda _: priority_class("high", 1000))
 WORKLOADS = {
     "basic": Workload([NODES], Batch(5000, small_pod)),
     "spread": Workload(
@@ -104,6 +137,10 @@ WORKLOADS = {
         [NODES], Batch(5000, one_app(affinity=affinity(near=[term(HOSTNAME, APP, weight=100)])))
     ),
     "varied": Workload([NODES], Batch(5000, varied_pod)),
+    "preempt": Workload(
+        [HIGH, Batch(1000, zoned_node), Batch(4000, victim)], Batch(1000, preemptor), preempts=True
+    ),
+    "full": Workload([NODES, Batch(50_000, standing_pod)], Batch(2000, varied_pod)),
     "volumes": Workload(
         [
             NODES,
@@ -127,13 +164,19 @@ WORKLOADS = {
 }
 
 
-def misfit(number):
-    """Another scheduler's pod that fits nowhere: too large, or for nodes that do not exist."""
+def traced(folder):
+    nodes, pods = trace.backlog(folder)
+    return Workload([Batch(len(nodes), nodes.__getitem__)], Batch(5000, pods.__getitem__))
+
+
+def misfit(number, **fields):
+    """It fits nowhere: it is too large, or for nodes that do not exist."""
     asks = (
         {"cpu": 5 + number % 50} if number % 2 else {"nodeSelector": {"pool": f"p{number % 100}"}}
     )
-    return pod(f"misfit-{number}", scheduler="default-scheduler", **asks)
+    return pod(f"misfit-{number}", **asks, **fields)
 
 
-# tenure against itself, with and without giving way.
-BESIDE = Workload([NODES, Batch(5000, misfit)], Batch(5000, small_pod))
+BESIDE = Workload(
+    [NODES, Batch(5000, partial(misfit, scheduler="default-scheduler"))], Batch(5000, small_pod)
+)

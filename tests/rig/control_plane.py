@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import shutil
 import subprocess
 from contextlib import ExitStack
 
@@ -31,10 +32,12 @@ CONTROLLERS = [
 class ControlPlane:
     """A cluster without nodes, up for the length of a `with` block.
 
-    `controllers` is true for all of the above, or else their names.
+    `controllers` is true for all of the above, or else their names. `saved` is a folder that
+    `save` has filled.
     """
 
-    def __init__(self, *, controllers=False, apiserver_flags=()):
+    def __init__(self, *, controllers=False, apiserver_flags=(), saved=None):
+        self._saved = saved
         self._controllers = CONTROLLERS if controllers is True else controllers
         self._apiserver_flags = apiserver_flags
         self.token = secrets.token_hex()
@@ -49,6 +52,8 @@ class ControlPlane:
             self.key_file = self.folder / "apiserver.key"
             self.api = Api(self.url, self.ca_file, self.token)
             self.kubeconfig = self.kubeconfig_for()
+            if self._saved:
+                shutil.copytree(self._saved, self.folder / "etcd")
             self._start_etcd()
             self.start_apiserver()
             if self._controllers:
@@ -113,16 +118,23 @@ class ControlPlane:
         self.kill_apiserver()
         self.start_apiserver()
 
+    def ask_etcd(self, method, body):
+        """Keys and values are in base64."""
+        reply = urllib3.request("POST", f"{self._etcd_url}/v3/kv/{method}", json=body, timeout=60)
+        assert reply.status == 200, reply.data
+        return reply.json()
+
     def compact_etcd(self):
         """Drop all history. The API server's watch cache keeps its own until it restarts."""
-
-        def call(method, body):
-            return urllib3.request("POST", f"{self._etcd_url}/v3/kv/{method}", json=body).json()
-
         # A write makes sure that there is something to drop.
-        written = call("put", {"key": base64.b64encode(b"rig").decode()})
-        reply = call("compaction", {"revision": written["header"]["revision"], "physical": True})
-        assert "error" not in reply, reply
+        written = self.ask_etcd("put", {"key": base64.b64encode(b"rig").decode()})
+        self.ask_etcd("compaction", {"revision": written["header"]["revision"], "physical": True})
+
+    def save(self, folder):
+        """Stop, and leave the cluster's objects in this folder."""
+        self.kill_apiserver()
+        self._etcd.stop(60)
+        shutil.copytree(self.folder / "etcd", folder, dirs_exist_ok=True)
 
     def _start(self, program, *flags):
         process = Process([binary(program), *flags], self.folder / f"{program}.log")
@@ -131,7 +143,7 @@ class ControlPlane:
 
     def _start_etcd(self):
         self._etcd_url, peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        self._start(
+        self._etcd = self._start(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
             f"--listen-client-urls={self._etcd_url}",
