@@ -45,6 +45,9 @@ class Doctor:
                 checks.append(("the pool", sharing.pools(self._client, each)))
             if each.routing:
                 checks.append(("routing", sharing.routing(self._client, each)))
+        # Only a Deployment tells whether routing is on.
+        if any(each.account for each in self._installations):
+            checks.append(("namespace labels", sharing.unrouted(self._client, self._installations)))
         checks += [
             ("policies", self._policies()),
             ("other schedulers", sharing.reach(self._client, ours)),

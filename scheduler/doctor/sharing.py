@@ -9,7 +9,7 @@ import msgspec
 from scheduler.doctor.findings import Finding, Findings, Verdict
 from scheduler.doctor.installations import Installation
 from scheduler.framework.profile import ProfileConfig
-from scheduler.kube.client import Client
+from scheduler.kube.client import ApiError, Client
 from scheduler.kube.listing import items, pages
 from scheduler.objects.meta import Fields, ObjectMeta
 from scheduler.objects.node import NODES, Node
@@ -22,6 +22,8 @@ from scheduler.plugins.node_affinity import NodeAffinity, NodeAffinityArgs, unma
 _POOL = "tenure/pool"
 _ROUTE = "tenure/scheduler"
 _MIRROR = "kubernetes.io/config.mirror"
+# Each may wait for a webhook that is down.
+_TRIES = 10
 # Pod Security's restricted level accepts it, and so does a quota that insists on limits.
 _PROBE = {
     "metadata": {"generateName": "tenure-doctor-"},
@@ -72,21 +74,35 @@ async def routing(client: Client, installed: Installation) -> Findings:
     """Tries a pod, since an API server can accept a policy and never apply it."""
     labelled = False
     for profile in installed.config.profiles:
-        name = profile.scheduler_name
-        found = await items(
-            client,
-            "/api/v1/namespaces",
-            labelSelector=f"{_ROUTE}={name}",
-            fieldSelector="metadata.name!=kube-system,status.phase=Active",
-        )
-        if found:
+        if namespaces := await _namespaces(client, f"{_ROUTE}={profile.scheduler_name}"):
             labelled = True
-            namespace = msgspec.json.decode(found[0], type=_Namespace).metadata.name
-            yield await _probe(client, namespace, profile)
+            yield await _probe_any(client, namespaces, profile)
     if not labelled:
         label = f"{_ROUTE}={installed.config.profiles[0].scheduler_name}"
         text = f"Routing is on, but no namespace is labelled {label}."
         yield Finding(Verdict.PROBLEM, text, f"kubectl label namespace NAMESPACE {label}")
+
+
+async def unrouted(client: Client, installations: Collection[Installation]) -> Findings:
+    """A misspelt label, or an upgrade that dropped routing, fails no pod and so goes unseen."""
+    profiles = (each for one in installations if one.routing for each in one.config.profiles)
+    routed = [f"{_ROUTE}!={each.scheduler_name}" for each in profiles]
+    if namespaces := await _namespaces(client, ",".join([_ROUTE, *routed])):
+        yield Finding(
+            Verdict.WARNING,
+            f"No release routes the labelled namespaces {_some(namespaces)}.",
+            f"Set the chart's value routing.enabled, and the label {_ROUTE} to a profile's name.",
+        )
+
+
+async def _probe_any(client: Client, namespaces: list[str], profile: ProfileConfig) -> Finding:
+    """A full quota is no fault, and any namespace proves the policy."""
+    for namespace in namespaces[:_TRIES]:
+        try:
+            return await _probe(client, namespace, profile)
+        except ApiError as error:
+            refusal = f"in the namespace {namespace}: {error}"
+    return Finding(Verdict.UNKNOWN, f"Cannot check routing to {profile.scheduler_name} {refusal}")
 
 
 async def _probe(client: Client, namespace: str, profile: ProfileConfig) -> Finding:
@@ -174,6 +190,14 @@ def _is_rival(pod: Pod) -> bool:
 def _suits(node: Node, spec: Spec) -> bool:
     remedy = unmatched(spec.node_selector, spec.affinity.node_affinity.required, node)
     return not remedy.distance and not repels(node.taints, spec.tolerations)
+
+
+async def _namespaces(client: Client, selector: str) -> list[str]:
+    routable = "metadata.name!=kube-system,status.phase=Active"
+    found = await items(
+        client, "/api/v1/namespaces", labelSelector=selector, fieldSelector=routable
+    )
+    return [msgspec.json.decode(raw, type=_Namespace).metadata.name for raw in found]
 
 
 async def _nodes(client: Client, selector: str = "") -> list[Node]:

@@ -166,8 +166,41 @@ def test_doctor_proves_routing_or_names_the_permission_that_it_lacks(routed):
     routed.kubectl("create", "clusterrolebinding", "reader", *grant)
     token = routed.kubectl("create", "token", "default").strip()
     lines = doctor(routed.kubeconfig_for(token=token)).splitlines()
-    (line,) = (each for each in lines if each.startswith("unknown  Cannot check routing"))
+    (line,) = (each for each in lines if "unknown  Cannot check routing to tenure" in each)
     assert 'cannot create resource "pods"' in line
+
+
+@pytest.mark.full
+def test_doctor_gets_past_a_namespace_that_refuses_its_pod(routed):
+    def label(namespace, name):
+        routed.kubectl("label", "namespace", namespace, f"tenure/scheduler={name}", "--overwrite")
+
+    routed.kubectl("create", "namespace", "busy")
+    routed.kubectl("create", "quota", "full", "--namespace=busy", "--hard=pods=0")
+    # No quota controller runs here.
+    status = '--patch={"status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}}'
+    routed.kubectl("patch", "quota/full", "--namespace=busy", "--subresource=status", status)
+    label("busy", "tenure")
+    try:
+        text = doctor(routed.kubeconfig)
+        assert "ok       A new pod in the namespace default goes to tenure.\n" in text
+        assert "unknown" not in text
+
+        routed.kubectl("label", "namespace", "default", "tenure/scheduler-")
+        text = doctor(routed.kubeconfig)
+        assert "unknown  Cannot check routing to tenure in the namespace busy: pods " in text
+        assert "ok       A new pod in the namespace strict goes to second.\n" in text
+    finally:
+        routed.kubectl("label", "namespace", "busy", "tenure/scheduler-")
+        label("default", "tenure")
+        eventually(lambda: admitted(routed)[0] == "tenure")
+
+
+@pytest.mark.full
+def test_doctor_warns_of_a_label_that_routes_nowhere(routed):
+    assert "warning  No release routes the labelled namespaces kube-public.\n" in doctor(
+        routed.kubeconfig
+    )
 
 
 @pytest.mark.full
@@ -199,3 +232,7 @@ def test_doctor_catches_a_policy_that_is_accepted_and_does_nothing():
             "problem  A new pod in the namespace default goes to default-scheduler, not to tenure."
             in doctor(plane.kubeconfig)
         )
+
+        # As after an upgrade without --reuse-values.
+        helm("upgrade", "tenure", CHART, plane=plane, values=IMAGE)
+        assert "No release routes the labelled namespaces default.\n" in doctor(plane.kubeconfig)
