@@ -97,13 +97,15 @@ def _run(etcd, name, report):
                 return Figures(first, usage(scheduler.pid)[1])
             # A leader that wins its Lease back lists everything again.
             usurper = {"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3}}
-            api.patch("Lease", "tenure", usurper, "kube-system")
+            version = api.patch("Lease", "tenure", usurper, "kube-system")["metadata"][
+                "resourceVersion"
+            ]
             scheduler.wait_until(
                 lambda: (
                     api.get("Lease", "tenure", "kube-system")["spec"]["holderIdentity"] != "other"
                 )
             )
-            won, version = time.monotonic(), api.version("Lease")
+            won = time.monotonic()
             api.create(small_pod(1))
             wait(scheduler, bindings, 2, lambda done: report("listing again"))
             gap = longest_lease_gap(api, version)

@@ -154,7 +154,8 @@ class Claims:
             if volume_name:
                 store.set(store.get(PV, volume_name), "/spec/claimRef", reference)
             elif self._dice.chance(0.3):  # The provisioner is slow.
-                store.set(claim, "/metadata/annotations", {SELECTED_NODE: decision.node})
+                marks = claim["metadata"].get("annotations", {}) | {SELECTED_NODE: decision.node}
+                store.set(claim, "/metadata/annotations", marks)
                 continue
             else:
                 volume_name, nodes = f"for-{name}", on_nodes(HOSTNAME, decision.node)

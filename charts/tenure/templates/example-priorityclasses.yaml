@@ -8,9 +8,9 @@ metadata:
     {{- include "tenure.labels" . | nindent 4 }}
   annotations:
     preemption-toleration.scheduling.x-k8s.io/minimum-preemptable-priority: "10000"
-    preemption-toleration.scheduling.x-k8s.io/toleration-seconds: "600"
+    preemption-toleration.scheduling.x-k8s.io/toleration-seconds: "120"
 value: 100
-description: Runs for ten minutes before anything but urgent work may evict it.
+description: Runs for two minutes before anything but urgent work may evict it.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
@@ -19,7 +19,7 @@ metadata:
   labels:
     {{- include "tenure.labels" . | nindent 4 }}
 value: 1000
-description: Evicts batch work that has had its ten minutes.
+description: Evicts batch work that has had its two minutes.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
