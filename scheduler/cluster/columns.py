@@ -14,6 +14,8 @@ from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, Selector
 # Sums stop here. It leaves room in int64 to add what is nominated and asked for.
 _LARGEST_SUM = 2**61
 _MOST_KEYS = 8
+# Picking rows out pays if it leaves under one in so many.
+_FEW = 8
 
 
 def name(item: Node | Pod) -> str:
@@ -40,12 +42,8 @@ def allocatable(node: Node, resource: str) -> int:
     return node.allocatable.get(resource, 0)
 
 
-def requested(load: Load, resource: str) -> int:
-    return min(load.requested.get(resource, 0), _LARGEST_SUM)
-
-
-def scored(load: Load, resource: str) -> int:
-    return min(load.scored.get(resource, 0), _LARGEST_SUM)
+def free(load: Load, resource: str) -> int:
+    return load.allocatable.get(resource, 0) - min(load.requested.get(resource, 0), _LARGEST_SUM)
 
 
 def request(pod: Pod, resource: str) -> int:
@@ -86,6 +84,16 @@ def selected(rows: Rows[T], selector: Selector) -> Mask:
             case _:
                 mask = mask & values.where(requirement.accepts)
     return mask
+
+
+def likely(rows: Rows[T], selector: Selector) -> Rows[T]:
+    """All that meet the selector and perhaps more: few, if one of its labels is rare."""
+    for each in selector:
+        if each.operator == "In":
+            meeting = rows.values(label, each.key).among(each.values)
+            if np.count_nonzero(meeting) * _FEW < rows.size:
+                return rows.only(meeting)
+    return rows
 
 
 def matching_term(nodes: Rows[Node], term: NodeSelectorTerm) -> Mask:

@@ -22,10 +22,11 @@ ABSENT = Node("")
 class Load:
     """The pods on one node, and the exact sums of what they ask for."""
 
-    __slots__ = ("holds", "name", "nominees", "pods", "requested", "scored")
+    __slots__ = ("allocatable", "holds", "name", "nominees", "pods", "requested", "scored")
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.allocatable = ABSENT.allocatable
         self.pods: dict[str, Pod] = {}
         self.nominees: dict[str, Pod] = {}
         self.holds: dict[str, Hold] = {}
@@ -98,9 +99,9 @@ class Cluster:
             self._rosters[key] = Roster.of(self.members[key].values())
         return self._rosters.get(key)
 
-    def rows_of(self, counts: Callable[[Rows[Pod]], Mask]) -> Ints:
-        """The node row of each standing pod that counts."""
-        pods = self.pods.all()
+    def rows_of(self, counts: Callable[[Rows[Pod]], Mask], among: Rows[Pod] | None = None) -> Ints:
+        """The node row of each standing pod that counts. `among` must hold all of those."""
+        pods = among or self.pods.all()
         return pods.ints(self.row_of).compress(counts(pods))
 
     def row_of(self, pod: Pod) -> int:
@@ -124,6 +125,7 @@ class Cluster:
         self.node_count += (node is not None) - (old is not None)
         self.nodes_added += old is None
         load = self._load(name)
+        load.allocatable = (node or ABSENT).allocatable
         self.nodes.put(name, node or ABSENT)
         self._settle(name, load)
 

@@ -6,13 +6,14 @@ next read. So a change costs the same however many columns there are, a column t
 costs nothing, and no reader has an index of its own to keep right.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 T = TypeVar("T")
+D = TypeVar("D")
 V = TypeVar("V", bound=Hashable)
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
@@ -55,6 +56,7 @@ class Table(Generic[T]):
         self._columns: dict[tuple[object, ...], _Column] = {}
         self._holders: dict[object, _Holders] = {}
         self._reads = 0
+        self._derived: dict[tuple[object, ...], Any] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -96,6 +98,7 @@ class Table(Generic[T]):
         self.items[row] = item
         self._log.append(row)
         self.version += 1
+        self._derived.clear()
         if len(self._log) > 2 * len(self.items) + 1024:
             # A column that far behind is as quickly built anew.
             del self._log[: len(self._log) // 2]
@@ -137,6 +140,15 @@ class Table(Generic[T]):
             else:
                 array[row] = ids.setdefault(read(item, *args), len(ids) + 1)
         column.version = self.version
+
+    def derived(self, derive: Callable[..., D], *args: Hashable) -> D:
+        """`derive(all rows, *args)`, which must not be changed. It is kept until a row changes."""
+        key = derive, args
+        if (found := self._derived.get(key, self)) is self:
+            if len(self._derived) >= MAX_COLUMNS:
+                del self._derived[next(iter(self._derived))]
+            found = self._derived[key] = derive(self.all(), *args)
+        return cast(D, found)
 
     def changed_since(self, version: int) -> Sequence[int]:
         """Rows, some perhaps twice or unchanged. `version` is an earlier one."""
@@ -259,13 +271,6 @@ class Values(Generic[V]):
 
     def map(self, judge: Callable[[V], float], dtype: type[np.generic]) -> NDArray[Any]:
         return np.array([VACANT, *map(judge, self.ids)], dtype).take(self.codes)
-
-    def lookup(self, numbers: Mapping[Any, int]) -> Ints:
-        """Each row's number, or 0."""
-        table = np.zeros(len(self.ids) + 1, np.int64)
-        for value, number in numbers.items():
-            table[self.ids[value]] = number
-        return table.take(self.codes)
 
     def where(self, holds: Callable[[V], bool]) -> Mask:
         return self.among(filter(holds, self.ids))

@@ -3,29 +3,28 @@
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import Ints, Mask
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.objects.node import Node
 
 
 class Topology:
-    """Its columns cover every row of the cluster's nodes."""
+    """Its columns cover every row of the cluster's nodes. Get it by `nodes.derived`."""
 
-    def __init__(self, cluster: Cluster, key: str) -> None:
-        nodes = cluster.nodes.all()
+    def __init__(self, nodes: Rows[Node], key: str) -> None:
         values = nodes.values(columns.label, key)
         self.domains = values.codes
         self.labelled: Mask = nodes.flags(columns.labelled, key)
         self._ids = values.ids
 
-    def totals(self, rows: Ints, weights: Ints | None = None) -> Ints:
-        """For each domain, the number or weight of those that stand on these node rows."""
-        totals = np.bincount(self.domains[rows], weights, minlength=len(self._ids) + 1)
+    def totals(self, rows: Ints) -> Ints:
+        """For each domain, how many of these node rows are in it."""
+        totals = np.bincount(self.domains.take(rows), minlength=len(self._ids) + 1)
         totals[self._ids.get(None, 0)] = 0
-        return totals.astype(np.int64, copy=False)
+        return totals
 
-    def around(self, rows: Ints, weights: Ints | None = None) -> Ints:
+    def around(self, rows: Ints) -> Ints:
         """The same, as the total in each node's domain. It is 0 on a node without the label."""
-        return self.totals(rows, weights).take(self.domains)
+        return self.totals(rows).take(self.domains)
 
     def among(self, nodes: Mask | Ints | slice) -> Mask:
         """Which domains have one of these nodes. Those without the label are one domain here."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.state import Cluster
+from scheduler.cluster.state import Cluster, Load
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
@@ -48,14 +48,17 @@ class View(Rows[Node]):
     def allocatable(self, resource: str) -> Ints:
         return self.ints(columns.allocatable, resource)
 
-    def requested(self, resource: str) -> Ints:
-        standing = Rows(self.cluster.loads, self.index).ints(columns.requested, resource)
-        if not self._supposed:
-            return standing
-        return standing + self.change(lambda pods: pods.ints(columns.request, resource))
+    @property
+    def loads(self) -> Rows[Load]:
+        """As they stand, whatever is supposed."""
+        return Rows(self.cluster.loads, self.index)
 
-    def scored(self, resource: str) -> Ints:
-        return Rows(self.cluster.loads, self.index).ints(columns.scored, resource)
+    def free(self, resource: str) -> Ints:
+        """Below zero on a node that is overcommitted."""
+        free = self.loads.ints(columns.free, resource)
+        if not self._supposed:
+            return free
+        return free - self.change(lambda pods: pods.ints(columns.request, resource))
 
     def change(self, weights: Weights) -> Ints | int:
         """What the supposed comings and goings add to a sum, on each node."""

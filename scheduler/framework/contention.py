@@ -121,7 +121,7 @@ class Rivals:
             return True
         fitting, left = np.ones(awake.size, np.bool_), {}
         for name, own in pod.requests.amounts.items():
-            left[name] = columns.allocatable(node, name) - load.requested.get(name, 0)
+            left[name] = columns.free(load, name)
             left[name] -= 0 if assumed else own
             fitting &= awake.ints(_request, name) <= max(0, left[name] + own)
         awake = awake.only(fitting)
@@ -137,7 +137,7 @@ class Rivals:
         nodes = View(self._cluster)
         offered = [x for x in pod.requests.amounts if nodes.allocatable(x).any()]
         groups = list(self._contenders(profile))
-        free = {name: nodes.allocatable(name) - nodes.requested(name) for name in offered}
+        free = {name: nodes.free(name) for name in offered}
         left = {name: (free[name] - pod.requests.amounts[name]).astype(np.float64) for name in free}
         for alike, fitting in groups:
             asked = {name: x for name, x in alike[0].pod.requests.amounts.items() if name in free}

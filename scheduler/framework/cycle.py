@@ -145,28 +145,32 @@ def decide(
         return Placement((filtering.place(nominee.node_name),))
     nodes = View(cluster)
     feasible = filtering.feasible(nodes)
-    if feasible.any():
+    if np.count_nonzero(feasible):
         return Placement((filtering.place(best_node(profile, pod, nodes, feasible)),))
     return _reject(profile, pod, filtering, now, passed_over, barred)
 
 
 def scores(profile: Profile, pod: Pod, nodes: View) -> dict[Plugin, Ints | int]:
     """Each plugin's weighted score for the feasible nodes."""
-    return {
-        plugin: score if weight == 1 else score * weight
-        for plugin, weight in profile.scorers.items()
-        if (score := plugin.score(pod, nodes)) is not None
-    }
+    # Scoring all nodes is quicker than picking most of them out of each column.
+    every = View(nodes.cluster) if 3 * nodes.size > len(nodes.table.items) else nodes
+    found: dict[Plugin, Ints | int] = {}
+    for plugin, weight in profile.scorers.items():
+        asked = nodes if plugin.relative else every
+        if (score := plugin.score(pod, asked)) is not None:
+            score = score if asked is nodes or isinstance(score, int) else score[nodes.index]
+            found[plugin] = score if weight == 1 else score * weight
+    return found
 
 
 def best_node(profile: Profile, pod: Pod, nodes: View, feasible: Mask) -> str:
-    nodes = nodes if feasible.all() else nodes.only(feasible)
+    nodes = nodes if np.count_nonzero(feasible) == nodes.size else nodes.only(feasible)
     total = np.zeros(nodes.size, np.int64)
     if nodes.size > 1:
         for score in scores(profile, pod, nodes).values():
             if not isinstance(score, int):
                 total += score
-    best = nodes.only(total == total.max()).numbers
+    best = nodes.only(total == total[total.argmax()]).numbers
     # Ties are scattered, as kube-scheduler's dice do, but the same input gives the same answer.
     return nodes.table[best[crc32(pod.name.encode()) % len(best)]].name
 

@@ -225,7 +225,7 @@ class GangCycle:
         wishes = [term for pod in members for term in pod.spec.affinity.pod_affinity.required]
         if wishes:
             # The first member picks the domain for all, and may have picked one that is too small.
-            domains = Topology(self._cluster, wishes[0].topology_key).domains.copy()
+            domains = self._cluster.nodes.derived(Topology, wishes[0].topology_key).domains.copy()
             allowed, latest = np.ones(len(domains), np.bool_), tried[0]
             while latest.places and len(tried) < _MOST_DOMAINS:
                 allowed = allowed & (domains != domains[self._cluster.row_of(latest.places[0])])
@@ -328,10 +328,7 @@ class GangCycle:
         return obstacle.eviction
 
     def _fullest(self, pod: Pod, nodes: View) -> str:
-        fits = [
-            (nodes.allocatable(name) - nodes.requested(name)) / amount
-            for name, amount in pod.requests.amounts.items()
-        ]
+        fits = [nodes.free(name) / amount for name, amount in pod.requests.amounts.items()]
         return nodes.table[nodes.numbers[np.min(fits, axis=0).argmin()]].name
 
     def _diagnose(self, trial: _Trial) -> None:
@@ -378,7 +375,7 @@ class GangCycle:
             own.update(pod.requests.amounts)
         gaps = []
         for name, wanted in self._gang.group.min_resources.items():
-            free = (nodes.allocatable(name) - nodes.requested(name)).clip(0).sum(dtype=np.float64)
+            free = nodes.free(name).clip(0).sum(dtype=np.float64)
             if (gap := wanted - own[name] - int(free)) > 0:
                 gaps.append(f"{format_amount(name, gap)} {name}")
         trial.complete = not gaps

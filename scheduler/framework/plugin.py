@@ -183,6 +183,9 @@ class HoldRule(Plugin):
 
 
 class Scorer(Plugin):
+    # Whether a node's score depends on which others are scored with it.
+    relative: ClassVar[bool] = True
+
     @abstractmethod
     def score(self, pod: Pod, nodes: View) -> Ints | int | None:
         """From 0 to MAX_SCORE for each feasible node, one number for all, or None to abstain."""

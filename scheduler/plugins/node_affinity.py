@@ -35,10 +35,16 @@ class NodeAffinityArgs(Args, frozen=True):
                 raise ValueError(f"addedAffinity: {term.fault}")
 
 
-def wanted_nodes(pod: Pod, nodes: Rows[Node]) -> Mask:
-    """The nodes that meet the pod's nodeSelector and its required node affinity."""
-    mask = columns.selected(nodes, pod.spec.node_selector)
-    required = pod.spec.affinity.node_affinity.required
+Demands = tuple[Selector, NodeSelector | None]
+
+
+def demands(pod: Pod) -> Demands:
+    """Its nodeSelector and its required node affinity."""
+    return pod.spec.node_selector, pod.spec.affinity.node_affinity.required
+
+
+def meeting(nodes: Rows[Node], selector: Selector, required: NodeSelector | None) -> Mask:
+    mask = columns.selected(nodes, selector)
     return mask & columns.matching_any(nodes, required) if required else mask
 
 
@@ -53,10 +59,6 @@ def named_nodes(required: NodeSelector | None) -> set[str] | None:
             return None
         names |= set.intersection(*named)
     return names
-
-
-def _demands(pod: Pod) -> tuple[Selector, NodeSelector | None]:
-    return pod.spec.node_selector, pod.spec.affinity.node_affinity.required
 
 
 def _allows(selector: NodeSelector | None, node: Node) -> bool:
@@ -108,7 +110,7 @@ class NodeAffinity(Filter, Scorer):
                 # kube-scheduler tries a nominated node in any case, and keeps that verdict.
                 others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
                 yield Misfit(NOT_NAMED, others, unresolvable=True, early=True, remedy=remedy)
-            unwanted = ~wanted_nodes(pod, nodes)
+            unwanted = ~meeting(nodes, *demands(pod))
             if added:
                 allowed = columns.matching_any(nodes, added)
                 reason = "node(s) didn't match scheduler-enforced node affinity"
@@ -135,6 +137,6 @@ class NodeAffinity(Filter, Scorer):
     def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
         if not _allows(self.args.added_affinity.required, node):
             return False
-        return parked.values(_demands).where(
+        return parked.values(demands).where(
             lambda each: selects(each[0], node.labels) and _allows(each[1], node)
         )

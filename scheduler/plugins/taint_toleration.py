@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from scheduler.framework.plugin import (
     normalized,
 )
 from scheduler.objects.node import NODES, Node
-from scheduler.objects.placement import Taint, repels, tolerated
+from scheduler.objects.placement import Taint, Toleration, repels, tolerated
 from scheduler.objects.pod import Pod
 
 _CORDON = "node.kubernetes.io/unschedulable:NoSchedule"
@@ -35,30 +34,34 @@ def _remedy(pod: Pod, node: Node) -> Remedy:
     return Remedy(", ".join(taints), change)
 
 
+def _repelling(nodes: Rows[Node], tolerations: tuple[Toleration, ...]) -> Mask | None:
+    mask = nodes.values(columns.taints).where(lambda each: repels(each, tolerations))
+    return mask if mask.any() else None
+
+
+def _discouraging(nodes: Rows[Node], tolerations: tuple[Toleration, ...]) -> Ints | None:
+    def count(taints: tuple[Taint, ...]) -> int:
+        return sum(x.effect == "PreferNoSchedule" and not tolerated(x, tolerations) for x in taints)
+
+    counts = nodes.values(columns.taints).map(count, np.int64)
+    return counts if counts.any() else None
+
+
 class TaintToleration(Filter, Scorer):
     points = ("filter", "preScore", "score")
 
-    def filter(self, pod: Pod) -> Check:
-        def check(nodes: View) -> Iterator[Misfit]:
-            taints = nodes.values(columns.taints)
-            if any(taints.ids):
-                repelled = taints.where(lambda each: repels(each, pod.spec.tolerations))
-                reason = "node(s) had untolerated taint(s)"
-                yield Misfit(reason, repelled, unresolvable=True, remedy=partial(_remedy, pod))
-
-        return check
+    def filter(self, pod: Pod) -> Check | None:
+        repelling = self.cluster.nodes.derived(_repelling, pod.spec.tolerations)
+        if repelling is None:
+            return None
+        reason = "node(s) had untolerated taint(s)"
+        return partial(
+            Misfit.among, [Misfit(reason, repelling, True, remedy=partial(_remedy, pod))]
+        )
 
     def score(self, pod: Pod, nodes: View) -> Ints | int:
-        def discouraging(taints: tuple[Taint, ...]) -> int:
-            return sum(
-                taint.effect == "PreferNoSchedule" and not tolerated(taint, pod.spec.tolerations)
-                for taint in taints
-            )
-
-        taints = nodes.values(columns.taints)
-        if not any(map(discouraging, taints.ids)):
-            return MAX_SCORE
-        return MAX_SCORE - normalized(taints.map(discouraging, np.int64))
+        counts = nodes.table.derived(_discouraging, pod.spec.tolerations)
+        return MAX_SCORE if counts is None else MAX_SCORE - normalized(counts[nodes.index])
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change

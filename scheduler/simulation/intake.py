@@ -27,7 +27,7 @@ from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.placement import repels
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import selects
-from scheduler.plugins.node_affinity import named_nodes, wanted_nodes
+from scheduler.plugins.node_affinity import demands, meeting, named_nodes
 from scheduler.simulation.budgets import allowed_by
 from scheduler.simulation.core import Core
 
@@ -259,7 +259,7 @@ def _hosts(daemon: Pod, nodes: Rows[Node]) -> Rows[Node]:
     """Those that it selects and tolerates."""
     tolerations = daemon.spec.tolerations
     welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
-    return nodes.only(wanted_nodes(daemon, nodes) & welcome & nodes.flags(columns.present))
+    return nodes.only(meeting(nodes, *demands(daemon)) & welcome & nodes.flags(columns.present))
 
 
 def _served_by(daemon: Pod) -> set[str]:

@@ -1,5 +1,6 @@
 """`make bench`: runs the schedulers in turn on each workload, and prints medians and ranges."""
 
+import compileall
 import json
 import os
 from contextlib import contextmanager
@@ -96,6 +97,8 @@ def main(
         raise typer.BadParameter("the workload trace needs --trace")
     backlogs = WORKLOADS | ({"trace": traced(trace)} if trace else {})
     known = {x: partial(backlog, backlogs[x], {"tenure": profile}) for x in backlogs} | OTHERS
+    # As an installation does. Otherwise a start may include compiling.
+    compileall.compile_dir(Path(__file__).parents[2] / "scheduler", quiet=1)
     results, cores = {}, len(os.sched_getaffinity(0))
     for name in workloads or known:
         results[name] = measure(name, partial(known[name], scale), runs, only or ())

@@ -82,16 +82,8 @@ def varied_pod(number):
 
 
 def standing_pod(number):
-    app = {"app": f"app-{number % 2000}"}
-    return pod(
-        f"standing-{number}",
-        cpu="100m",
-        memory="500Mi",
-        labels=app,
-        node=f"node-{number // 10}",
-        topologySpreadConstraints=[spread(ZONE, app, skew=5)],
-        affinity=affinity(far=[term(HOSTNAME, app, weight=100)]),
-    )
+    where = {"labels": {"app": f"app-{number % 2000}"}, "node": f"node-{number // 10}"}
+    return pod(f"standing-{number}", cpu="100m", memory="500Mi", **where)
 
 
 def victim(number):

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, reduce
 from operator import and_
@@ -38,10 +39,11 @@ class InterPodAffinityArgs(Args, frozen=True):
 class _Neighbours:
     """How many of certain pods share each node's domain."""
 
-    def __init__(self, cluster: Cluster, key: str, counts: Counts) -> None:
-        self.topology, self._counts = Topology(cluster, key), counts
+    def __init__(self, cluster: Cluster, key: str, counts: Counts, among: Rows[Pod]) -> None:
+        """`among` holds all the standing pods that count."""
+        self.topology, self._counts = cluster.nodes.derived(Topology, key), counts
         self._cluster, self._key = cluster, key
-        self._rows = cluster.rows_of(counts)
+        self._rows = cluster.rows_of(counts, among)
         self._around = self.topology.around(self._rows)
 
     def _change(self, nodes: View) -> Ints | int:
@@ -120,15 +122,23 @@ class InterPodAffinity(Filter, Scorer):
         def meets_all_wishes(pods: Rows[Pod]) -> Mask:
             return reduce(and_, (term.matching(cluster, pods) for term in wishes))
 
-        wanted = [_Neighbours(cluster, term.spec.topology_key, meets_all_wishes) for term in wishes]
+        wanted = [
+            _Neighbours(cluster, term.spec.topology_key, meets_all_wishes, term.likely(cluster))
+            for term in wishes
+        ]
         may_be_first = all(term.matches(cluster, pod) for term in wishes)
         shunned = [
-            _Neighbours(cluster, term.spec.topology_key, partial(term.matching, cluster))
+            _Neighbours(
+                cluster,
+                term.spec.topology_key,
+                partial(term.matching, cluster),
+                term.likely(cluster),
+            )
             for term in required
             if term.anti
         ]
         shunning = [
-            _Neighbours(cluster, key, partial(_owned_by, list(owners)))
+            _Neighbours(cluster, key, partial(_owned_by, list(owners)), cluster.pods.all())
             for key, owners in _grouped(against).items()
         ]
         # The index keeps the terms of pods that have gone.
@@ -136,7 +146,7 @@ class InterPodAffinity(Filter, Scorer):
             return None
 
         def check(nodes: View) -> Iterator[Misfit]:
-            passing = np.ones(nodes.size, np.bool_)
+            passing = nodes.occupied()
             if wanted:
                 passing = reduce(and_, (each.near(nodes) for each in wanted))
                 if may_be_first:
@@ -168,23 +178,30 @@ class InterPodAffinity(Filter, Scorer):
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None
         theirs = [(term, w) for term in self._standing.matching(pod) if (w := self._weight(term))]
-        pulls = [
-            self._weight(term) * Topology(cluster, term.spec.topology_key).around(rows)
-            for term in own
-            if (rows := cluster.rows_of(partial(term.matching, cluster))).size
-        ]
+        # By topology key: a weight, and the node row of each pod that has it.
+        pulls: defaultdict[str, list[tuple[int, Ints]]] = defaultdict(list)
+        for term in own:
+            rows = cluster.rows_of(partial(term.matching, cluster), term.likely(cluster))
+            if rows.size:
+                pulls[term.spec.topology_key].append((self._weight(term), rows))
         for key, weights in _grouped(theirs).items():
-            pods = cluster.pods.all()
-            pods = pods.only(_owned_by(list(weights), pods))
-            each = pods.values(owner).lookup(weights)
-            pulls.append(Topology(cluster, key).around(pods.ints(cluster.row_of), each))
+            for weight in set(weights.values()):
+                owners = [each for each in weights if weights[each] == weight]
+                pulls[key].append((weight, cluster.rows_of(partial(_owned_by, owners))))
         if not pulls:
             return None
-        raw = reduce(np.add, pulls)[nodes.index]
-        least, most = raw.min(), raw.max()
+        raw = np.zeros(nodes.size)
+        for key, found in pulls.items():
+            topology = cluster.nodes.derived(Topology, key)
+            totals = reduce(np.add, (weight * topology.totals(rows) for weight, rows in found))
+            raw += totals.take(topology.domains[nodes.index])
+        least, most = raw[raw.argmin()], raw[raw.argmax()]
         if least == most:
             return None
-        scores: Ints = (MAX_SCORE * ((raw - least) / (most - least))).astype(np.int64)
+        raw -= least
+        raw /= most - least
+        raw *= MAX_SCORE
+        scores: Ints = raw.astype(np.int64)
         return scores
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:

@@ -56,6 +56,11 @@ class Term(NamedTuple):
             covered = namespaces.where(lambda name: self._covers(cluster, name))
         return covered & columns.selected(pods, self.spec.label_selector.requirements)
 
+    def likely(self, cluster: Cluster) -> Rows[Pod]:
+        """The standing pods that match, and perhaps more."""
+        selector = self.spec.label_selector
+        return columns.likely(cluster.pods.all(), selector.requirements if selector else ())
+
 
 def terms(found: Owner | None) -> Iterator[Term]:
     if found:

@@ -1,13 +1,22 @@
-from functools import cached_property
-
 import numpy as np
 
-from scheduler.cluster.table import Ints
+from scheduler.cluster import columns
+from scheduler.cluster.state import Load
+from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import MAX_SCORE, Args, Scorer
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
-from scheduler.plugins.node_resources.remembered import Remembered
-from scheduler.plugins.node_resources.scoring import CPU_AND_MEMORY, ResourceSpec, counted
+from scheduler.plugins.node_resources.scoring import CPU_AND_MEMORY, ResourceSpec, counted, divisors
+
+
+def _requested(load: Load, resource: str) -> int:
+    return load.requested.get(resource, 0)
+
+
+def _half_if_both(nodes: Rows[Node], one: str, other: str) -> Floats:
+    both = np.minimum(nodes.ints(columns.allocatable, one), nodes.ints(columns.allocatable, other))
+    return np.where(both > 0, 0.5, 0.0)
 
 
 class NodeResourcesBalancedAllocationArgs(Args, frozen=True):
@@ -24,35 +33,30 @@ class NodeResourcesBalancedAllocation(Scorer):
     """Prefers the node on which all resources would be used to the same degree."""
 
     points = ("preScore", "score")
+    relative = False
     args_type = NodeResourcesBalancedAllocationArgs
     args: NodeResourcesBalancedAllocationArgs
 
-    @cached_property
-    def _scores(self) -> Remembered:
-        return Remembered(self._balance)
-
     def score(self, pod: Pod, nodes: View) -> Ints | None:
-        amounts = pod.requests.amounts
-        asks = any(each.name in amounts for each in counted(amounts, self.args.resources))
-        return self._scores(amounts, nodes) if asks else None
-
-    def _balance(self, amounts: dict[str, int], nodes: View) -> Ints:
+        amounts, loads = pod.requests.amounts, nodes.loads
         names = [resource.name for resource in counted(amounts, self.args.resources)]
-        offered, shares = [], []
+        if amounts.keys().isdisjoint(names):
+            return None
+        shares = []
         for name in names:
-            allocatable = nodes.allocatable(name)
-            used = np.minimum(nodes.requested(name) + amounts.get(name, 0), allocatable)
-            offered.append(allocatable > 0)
-            shares.append(used / np.maximum(allocatable, 1))
+            share = loads.floats(_requested, name) + float(amounts.get(name, 0))
+            share /= nodes.table.derived(divisors, name)[nodes.index]
+            shares.append(np.minimum(share, 1.0, out=share))
         if len(names) == 2:
-            deviation = np.abs(shares[0] - shares[1]) / 2 * (offered[0] & offered[1])
+            deviation = np.abs(shares[0] - shares[1])
+            deviation *= nodes.table.derived(_half_if_both, *names)[nodes.index]
         else:
-            table, kept = np.array(shares), np.array(offered)
+            table, kept = np.array(shares), np.array([nodes.allocatable(x) > 0 for x in names])
             count = kept.sum(axis=0)
             mean = table.sum(axis=0) / np.maximum(count, 1)
             variance = (((table - mean) * kept) ** 2).sum(axis=0) / np.maximum(count, 1)
             # For two shares this is the same number, but the last bit can differ, and so the score.
             half_gap = (table.max(axis=0) - np.where(kept, table, 1).min(axis=0)) / 2
             deviation = np.where(count == 2, half_gap, np.sqrt(variance))
-        scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        scores: Ints = ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
         return scores

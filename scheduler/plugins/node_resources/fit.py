@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -22,7 +22,6 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.quantity import SATURATED, format_amount
 from scheduler.objects.requests import is_extended
-from scheduler.plugins.node_resources.remembered import Remembered
 from scheduler.plugins.node_resources.scoring import ScoringStrategy
 
 
@@ -36,7 +35,11 @@ class NodeResourcesFitArgs(Args, frozen=True):
             raise ValueError("ignoredResourceGroups: a group is the part of a name before the /")
 
 
-def _offered(node: Node) -> tuple[str, ...]:
+def _offered(nodes: Rows[Node]) -> set[str]:
+    return {name for names in nodes.values(_resources).ids for name in names}
+
+
+def _resources(node: Node) -> tuple[str, ...]:
     return tuple(node.allocatable)
 
 
@@ -50,12 +53,9 @@ def _may_preempt(pod: Pod) -> bool:
 
 class NodeResourcesFit(Filter, Scorer):
     points = ("preFilter", "filter", "preScore", "score")
+    relative = False
     args_type = NodeResourcesFitArgs
     args: NodeResourcesFitArgs
-
-    @cached_property
-    def _scores(self) -> Remembered:
-        return Remembered(self.args.scoring_strategy.score)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -65,10 +65,10 @@ class NodeResourcesFit(Filter, Scorer):
 
     def _needs(self, pod: Pod) -> Iterator[tuple[str, int, bool]]:
         """Each request that counts, and whether any node offers that resource at all."""
-        offers = self.cluster.nodes.all().values(_offered).ids
+        offered = self.cluster.nodes.derived(_offered)
         for resource, amount in pod.requests.amounts.items():
             if not self._ignores(resource):
-                yield resource, amount, any(resource in offer for offer in offers)
+                yield resource, amount, resource in offered
 
     def filter(self, pod: Pod) -> Check:
         needs = list(self._needs(pod))
@@ -77,12 +77,11 @@ class NodeResourcesFit(Filter, Scorer):
             for resource, amount, offered in needs:
                 remedy = partial(self._remedy, pod, resource)
                 if resource == "pods":
-                    full = nodes.requested(resource) >= nodes.allocatable(resource)
-                    yield Misfit("Too many pods", full, remedy=remedy)
+                    yield Misfit("Too many pods", nodes.free(resource) <= 0, remedy=remedy)
                 elif offered:
-                    room = nodes.allocatable(resource) - amount
-                    short = nodes.requested(resource) > room
-                    yield Misfit(f"Insufficient {resource}", short, room < 0, remedy=remedy)
+                    short = nodes.free(resource) < amount
+                    small = nodes.allocatable(resource) < amount
+                    yield Misfit(f"Insufficient {resource}", short, small, remedy=remedy)
                 else:
                     # Anybody can make up a name, which must not cost a column.
                     yield Misfit(f"Insufficient {resource}", nodes.occupied(), True, remedy=remedy)
@@ -138,7 +137,7 @@ class NodeResourcesFit(Filter, Scorer):
         return f"No node{which} is large enough: the pod asks for {detail}.{note}"
 
     def score(self, pod: Pod, nodes: View) -> Ints:
-        return self._scores(pod.requests.scored_arriving, nodes)
+        return self.args.scoring_strategy.score(pod.requests.scored_arriving, nodes)
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
         kind, old, new = change

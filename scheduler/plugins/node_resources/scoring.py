@@ -7,9 +7,12 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from scheduler.cluster.table import Ints
+from scheduler.cluster import columns
+from scheduler.cluster.state import Load
+from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import MAX_SCORE, Args
+from scheduler.objects.node import Node
 from scheduler.objects.requests import is_scalar
 
 
@@ -28,6 +31,12 @@ def counted(asked: dict[str, int], resources: tuple[ResourceSpec, ...]) -> Itera
             is_scalar(resource.name) and asked.get(resource.name)
         ):
             yield resource
+
+
+def divisors(nodes: Rows[Node], resource: str) -> Floats:
+    """Any amount is no share at all of a resource that a node lacks."""
+    allocatable = nodes.ints(columns.allocatable, resource)
+    return np.where(allocatable > 0, allocatable, np.inf)
 
 
 class ShapePoint(Args, frozen=True):
@@ -64,21 +73,43 @@ class ScoringStrategy(Args, frozen=True):
             raise ValueError(f"requestedToCapacityRatio: is needed for the type {self.type}")
 
     def score(self, asked: dict[str, int], nodes: View) -> Ints:
+        """In floats, which divide several times as fast and are exact up to 90 TB."""
         shape = self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio
-        total = np.zeros(nodes.size, np.int64)
-        weights = np.zeros(nodes.size, np.int64)
-        for resource in counted(asked, self.resources):
+        resources, loads = tuple(counted(asked, self.resources)), nodes.loads
+        total, weights = np.zeros(nodes.size), np.zeros(nodes.size if shape else 0)
+        for resource in resources:
             name, weight = resource.name, resource.weight or 1
-            standing = nodes.scored(name) if name in ("cpu", "memory") else nodes.requested(name)
-            allocatable = nodes.allocatable(name)
-            used = np.minimum(standing + asked.get(name, 0), allocatable)
-            part = allocatable - used if self.type == "LeastAllocated" else used
-            score = part * MAX_SCORE // np.maximum(allocatable, 1)
-            offered = allocatable > 0
+            amount = float(asked.get(name, 0) * MAX_SCORE)
+            divisor = nodes.table.derived(divisors, name)[nodes.index]
+            if self.type == "LeastAllocated":
+                score = loads.floats(_left, name) - amount
+                np.maximum(score, 0.0, out=score)
+                score /= divisor
+            else:
+                score = (loads.floats(_taken, name) + amount) / divisor
+                np.minimum(score, MAX_SCORE, out=score)
+            np.floor(score, out=score)
             if shape:
-                score = shape.scores()[score] * offered
-                offered = score > 0
-            total += score * weight
-            weights += offered * weight
-        weights = np.maximum(weights, 1)
-        return (2 * total + weights) // (2 * weights) if shape else total // weights
+                score = np.where(divisor < np.inf, shape.scores()[score.astype(np.int64)], 0.0)
+                weights += (score > 0) * weight
+            total += score if weight == 1 else score * weight
+        if shape:
+            total = total / np.maximum(weights, 1) + 0.5
+        else:
+            total /= nodes.table.derived(_weights, resources)[nodes.index]
+        return total.astype(np.int64)
+
+
+def _taken(load: Load, resource: str) -> int:
+    standing = load.scored if resource in ("cpu", "memory") else load.requested
+    return standing.get(resource, 0) * MAX_SCORE
+
+
+def _left(load: Load, resource: str) -> int:
+    return load.allocatable.get(resource, 0) * MAX_SCORE - _taken(load, resource)
+
+
+def _weights(nodes: Rows[Node], resources: tuple[ResourceSpec, ...]) -> Floats:
+    """Of the resources that each node has, and never 0."""
+    offered = ((nodes.ints(columns.allocatable, x.name) > 0) * (x.weight or 1) for x in resources)
+    return np.maximum(sum(offered, np.zeros(nodes.size)), 1)

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,10 @@ from scheduler.framework.plugin import (
 )
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import CONTROLLERS, SERVICES
-from scheduler.objects.placement import TopologySpreadConstraint, repels
+from scheduler.objects.placement import Toleration, TopologySpreadConstraint, repels
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import Selector, selects, spelt
-from scheduler.plugins.node_affinity import wanted_nodes
+from scheduler.plugins.node_affinity import Demands, demands, meeting
 from scheduler.plugins.pod_topology_spread.constraints import (
     HARD,
     HOSTNAME,
@@ -48,53 +49,79 @@ def _counted(namespace: str, selector: Selector | None, pods: Rows[Pod]) -> Mask
     return pods.values(_living_in).among([namespace]) & columns.selected(pods, selector)
 
 
-def _eligible(cluster: Cluster, pod: Pod, spec: TopologySpreadConstraint, labelled: Mask) -> Mask:
-    """The nodes whose pods count for a constraint."""
-    nodes = cluster.nodes.all()
-    if spec.node_affinity_policy == "Honor":
-        labelled = labelled & wanted_nodes(pod, nodes)
-    if spec.node_taints_policy == "Honor":
-        taints = nodes.values(columns.taints)
-        labelled = labelled & taints.where(lambda each: not repels(each, pod.spec.tolerations))
-    return labelled
+def _rows(cluster: Cluster, namespace: str, selector: Selector | None) -> Ints:
+    likely = columns.likely(cluster.pods.all(), selector or ())
+    return cluster.rows_of(partial(_counted, namespace, selector), likely)
 
 
-def _with_keys(cluster: Cluster, wanted: list[Constraint]) -> Mask:
-    nodes = cluster.nodes.all()
+def _with_keys(nodes: Rows[Node], keys: tuple[str, ...]) -> Mask:
     mask = nodes.flags(columns.present)
-    for each in wanted:
-        mask = mask & nodes.flags(columns.labelled, each.spec.topology_key)
+    for key in keys:
+        mask = mask & nodes.flags(columns.labelled, key)
     return mask
+
+
+class _Eligible(NamedTuple):
+    """The nodes whose pods count for a constraint, and their domains."""
+
+    nodes: Mask
+    domains: Ints
+
+
+def _find_eligible(
+    nodes: Rows[Node],
+    key: str,
+    keys: tuple[str, ...],
+    demanded: Demands,
+    tolerations: tuple[Toleration, ...] | None,
+) -> _Eligible:
+    mask = _with_keys(nodes, keys) & meeting(nodes, *demanded)
+    if tolerations is not None:
+        mask &= nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
+    return _Eligible(mask, np.flatnonzero(nodes.table.derived(Topology, key).among(mask)))
+
+
+def _eligible(
+    cluster: Cluster, pod: Pod, spec: TopologySpreadConstraint, keys: tuple[str, ...]
+) -> _Eligible:
+    demanded = demands(pod) if spec.node_affinity_policy == "Honor" else ((), None)
+    tolerations = pod.spec.tolerations if spec.node_taints_policy == "Honor" else None
+    return cluster.nodes.derived(_find_eligible, spec.topology_key, keys, demanded, tolerations)
+
+
+def _keys(wanted: list[Constraint]) -> tuple[str, ...]:
+    return tuple(each.spec.topology_key for each in wanted)
 
 
 class _Skew:
     """One hard constraint, with the counts of the cluster as it stands."""
 
-    def __init__(self, cluster: Cluster, pod: Pod, constraint: Constraint, keyed: Mask) -> None:
+    def __init__(
+        self, cluster: Cluster, pod: Pod, constraint: Constraint, keys: tuple[str, ...]
+    ) -> None:
         spec, selector = self._constraint = constraint
         self._cluster = cluster
-        self.topology = Topology(cluster, spec.topology_key)
+        self.topology = cluster.nodes.derived(Topology, spec.topology_key)
         self._counts = partial(_counted, pod.namespace, selector)
-        self._eligible = _eligible(cluster, pod, spec, keyed)
-        rows = cluster.rows_of(self._counts)
-        self._totals = self.topology.totals(rows[self._eligible[rows]])
+        self._eligible, domains = _eligible(cluster, pod, spec, keys)
+        rows = _rows(cluster, pod.namespace, selector)
+        self._totals = self.topology.totals(rows.compress(self._eligible.take(rows)))
         self._allowed = spec.max_skew - (selector is not None and selects(selector, pod.labels))
         # A what-if changes one domain, so each is compared with the least of the others.
-        self._least_other = np.zeros_like(self._totals)
-        domains = np.flatnonzero(self.topology.among(self._eligible))
+        self._least_other = np.zeros(len(self._totals), np.int64)
         if len(domains) >= max(1, spec.min_domains):
             totals = self._totals[domains]
             least = totals.argmin()
             self._least_other[:] = totals[least]
             totals[least] = 2**31
-            self._least_other[domains[least]] = totals.min()
+            self._least_other[domains[least]] = totals[totals.argmin()]
 
     def exceeded(self, nodes: View) -> Mask:
-        ahead = (self._totals - self._least_other).take(self.topology.domains[nodes.index])
+        ahead, domains = self._totals - self._least_other, self.topology.domains[nodes.index]
         change = nodes.change(self._counts)
-        if not isinstance(change, int):
-            ahead += change * self._eligible[nodes.index]
-        return ahead > self._allowed
+        if isinstance(change, int):
+            return (ahead > self._allowed).take(domains)
+        return ahead.take(domains) + change * self._eligible[nodes.index] > self._allowed
 
     def remedy(self, node: Node) -> Remedy:
         spec, selector = self._constraint
@@ -127,18 +154,17 @@ class PodTopologySpread(Filter, Scorer):
         hard = constraints(self.cluster, self.args, pod, HARD)
         if not hard:
             return None
-        keyed = _with_keys(self.cluster, hard)
-        skews = [_Skew(self.cluster, pod, each, keyed) for each in hard]
+        skews = [_Skew(self.cluster, pod, each, _keys(hard)) for each in hard]
 
         def check(nodes: View) -> Iterator[Misfit]:
-            passing: Mask | bool = True
+            passing = nodes.occupied()
             for skew in skews:
-                labelled = skew.topology.labelled[nodes.index]
+                labelled = passing & skew.topology.labelled[nodes.index]
                 reason = f"{_REASON} (missing required label)"
-                yield Misfit(reason, passing & ~labelled, True, remedy=skew.remedy)
-                exceeded = skew.exceeded(nodes)
-                yield Misfit(_REASON, passing & labelled & exceeded, remedy=skew.remedy)
-                passing = passing & labelled & ~exceeded
+                yield Misfit(reason, passing ^ labelled, True, remedy=skew.remedy)
+                exceeded = labelled & skew.exceeded(nodes)
+                yield Misfit(_REASON, exceeded, remedy=skew.remedy)
+                passing = labelled ^ exceeded
 
         return check
 
@@ -149,18 +175,19 @@ class PodTopologySpread(Filter, Scorer):
             return None
         # The system's defaults are a best effort, which a node may meet with only some labels.
         lenient = not pod.spec.spread and self.args.defaulting_type == "System"
-        keyed = _with_keys(cluster, [] if lenient else soft)
+        keys = () if lenient else _keys(soft)
+        keyed = cluster.nodes.derived(_with_keys, keys)
         judged = keyed[nodes.index]
         if not judged.any():
             return None
         crowding = np.zeros(nodes.size)
         for spec, selector in soft:
-            topology = Topology(cluster, spec.topology_key)
-            rows = cluster.rows_of(partial(_counted, pod.namespace, selector))
+            topology = cluster.nodes.derived(Topology, spec.topology_key)
+            rows = _rows(cluster, pod.namespace, selector)
             if spec.topology_key == HOSTNAME:
                 counts, size = np.bincount(rows, minlength=len(keyed)), np.count_nonzero(judged)
             else:
-                counts = topology.around(rows[_eligible(cluster, pod, spec, keyed)[rows]])
+                counts = topology.around(rows[_eligible(cluster, pod, spec, keys).nodes[rows]])
                 size = np.count_nonzero(topology.among(nodes.only(judged).index))
             weighted = counts[nodes.index] * math.log(size + 2) + (spec.max_skew - 1)
             crowding += weighted * topology.labelled[nodes.index]
