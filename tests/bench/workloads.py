@@ -135,13 +135,13 @@ WORKLOADS = {
     "full": Workload([NODES, Batch(50_000, standing_pod)], Batch(2000, varied_pod)),
     "volumes": Workload(
         [
-            NODES,
-            Batch(5000, lambda number: csi_node(f"node-{number}", 16)),
+            Batch(1000, zoned_node),
+            Batch(1000, lambda number: csi_node(f"node-{number}", 16)),
             Batch(1, lambda _: storage_class("local")),
-            Batch(5000, local_volume),
-            Batch(2000, lambda number: volume_claim(f"claim-{number}", "local")),
+            Batch(1000, local_volume),
+            Batch(500, lambda number: volume_claim(f"claim-{number}", "local")),
         ],
-        Batch(2000, lambda number: small_pod(number, volumes=mounts(f"claim-{number}"))),
+        Batch(500, lambda number: small_pod(number, volumes=mounts(f"claim-{number}"))),
         controllers=("persistentvolume-binder",),
     ),
     "devices": Workload(
