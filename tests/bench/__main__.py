@@ -26,7 +26,7 @@ console = Console(highlight=False)
 @contextmanager
 def backlog(workload, profile, scale, report):
     """Like each of the others, it gives by contender a function that measures once."""
-    with saved([*workload.cluster, workload.backlog], scale, report, workload.controllers) as etcd:
+    with saved([*workload.cluster, workload.backlog], scale, report) as etcd:
         yield {
             name: partial(run, workload, etcd, scale, name, profile=profile.get(name))
             for name in SCHEDULERS

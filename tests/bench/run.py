@@ -37,16 +37,14 @@ class Figures:
 
 
 @contextmanager
-def saved(batches, scale, report, controllers=(), then=lambda plane: None):
+def saved(batches, scale, report, then=lambda plane: None):
     """A folder from which any number of control planes can start with these objects."""
     with scratch() as folder:
-        with ControlPlane(controllers=controllers) as plane:
+        with ControlPlane() as plane:
             for batch in batches:
                 manifests = batch.manifests(scale)
                 report(f"creating {manifests[0]['kind']}s")
                 plane.api.create_many(manifests)
-            # The PV controller must have seen every volume before a scheduler may use it.
-            eventually(lambda: _all_available(plane.api), STALL_SECONDS)
             then(plane)
             plane.save(folder)
         yield folder
@@ -66,7 +64,7 @@ def run(workload, folder, scale, name, report, *, profile=None, disabled=()):
     """Measure once. `report` is told the stage, how much of it is done, and out of what."""
     report("starting")
     goal = math.ceil(SHARE * workload.backlog.size(scale))
-    with ControlPlane(controllers=workload.controllers, saved=folder) as plane:
+    with ControlPlane(saved=folder) as plane:
         bindings = Tally(plane.api, "Pod", "spec.nodeName!=")
         events = Tally(plane.api, "Event", "reason=Scheduled")
         report("waiting for the control plane to rest")
@@ -115,10 +113,6 @@ def longest_lease_gap(api, version):
     leases = api.watch("Lease", version, 3, "kube-system", fieldSelector="metadata.name=tenure")
     times = [datetime.fromisoformat(lease["spec"]["renewTime"]) for _, lease in leases]
     return max(later - sooner for sooner, later in pairwise(times)).total_seconds()
-
-
-def _all_available(api):
-    return all(each["status"]["phase"] == "Available" for each in api.list("PersistentVolume"))
 
 
 def usage(pid):

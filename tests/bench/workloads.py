@@ -21,7 +21,6 @@ from tests.builders import (
     resource_claim,
     resource_slice,
     spread,
-    storage_class,
     term,
     volume,
     volume_claim,
@@ -48,7 +47,6 @@ class Workload:
     cluster: list[Batch]  # Created in this order, before the backlog.
     backlog: Batch
     preempts: bool = False
-    controllers: tuple[str, ...] = ()
 
     @property
     def only_binds(self):
@@ -95,8 +93,22 @@ def preemptor(number):
     return pod(f"pod-{number}", cpu=3, memory="500Mi", priority_class="high")
 
 
-def local_volume(number):
-    return volume(f"volume-{number}", "local", nodes=on_nodes(HOSTNAME, f"node-{number}"))
+def attaching(number):
+    return csi_node(f"node-{number}", 16)
+
+
+def mounting(number):
+    return small_pod(number, volumes=mounts(f"claim-{number}"))
+
+
+def zonal_volume(number):
+    claim = {"namespace": "default", "name": f"claim-{number}"}
+    return volume(f"volume-{number}", nodes=on_nodes(ZONE, f"zone-{number % 3}"), claimRef=claim)
+
+
+def bound_claim(number):
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    return volume_claim(f"claim-{number}", volumeName=f"volume-{number}", metadata=bound)
 
 
 def gpus(number):
@@ -134,24 +146,17 @@ WORKLOADS = {
     ),
     "full": Workload([NODES, Batch(50_000, standing_pod)], Batch(2000, varied_pod)),
     "volumes": Workload(
-        [
-            Batch(1000, zoned_node),
-            Batch(1000, lambda number: csi_node(f"node-{number}", 16)),
-            Batch(1, lambda _: storage_class("local")),
-            Batch(1000, local_volume),
-            Batch(500, lambda number: volume_claim(f"claim-{number}", "local")),
-        ],
-        Batch(500, lambda number: small_pod(number, volumes=mounts(f"claim-{number}"))),
-        controllers=("persistentvolume-binder",),
+        [NODES, Batch(5000, attaching), Batch(2000, zonal_volume), Batch(2000, bound_claim)],
+        Batch(2000, mounting),
     ),
     "devices": Workload(
         [
             Batch(1000, zoned_node),
             Batch(1, lambda _: device_class("gpu", f'device.driver == "{DRIVER}"')),
             Batch(1000, gpus),
-            Batch(2000, gpu_claim),
+            Batch(500, gpu_claim),
         ],
-        Batch(2000, lambda number: small_pod(number, resourceClaims=claims(f"claim-{number}"))),
+        Batch(500, lambda number: small_pod(number, resourceClaims=claims(f"claim-{number}"))),
     ),
 }
 
