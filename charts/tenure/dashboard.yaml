@@ -42,13 +42,13 @@ panels:
 
   - title: Gangs and Permit
     queries:
-      gangs waiting: sum(tenure_waiting_gangs{OURS})
+      gangs pending: sum(tenure_pending_gangs{OURS})
       gangs half bound: sum(tenure_half_bound_gangs{OURS})
       pods at Permit or pre-bind: sum(tenure_waiting_pods{OURS})
   - title: Oldest waiting gang
     unit: s
     queries:
-      "{{profile}}": max by (profile) (tenure_oldest_waiting_gang_age_seconds{OURS})
+      "{{profile}}": max by (profile) (tenure_oldest_pending_gang_age_seconds{OURS})
   - title: Slips of promised starts
     unit: ops
     queries:

@@ -145,9 +145,9 @@ class _EngineGauges(Collector):
         waiting, half_bound, age, permits = families = [
             GaugeMetricFamily(name, text, labels=["profile"])
             for name, text in {
-                "tenure_waiting_gangs": "Gangs that have not reached their minimum.",
+                "tenure_pending_gangs": "Gangs that have not reached their minimum.",
                 "tenure_half_bound_gangs": "Those of them that have members bound.",
-                "tenure_oldest_waiting_gang_age_seconds": "Age of the oldest of them.",
+                "tenure_oldest_pending_gang_age_seconds": "Age of the oldest of them.",
                 "tenure_waiting_pods": "Pods that hold room at Permit or pre-bind.",
             }.items()
         ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler.simulation.record import percentile
 from scheduler.simulation.timing import span
+from tests.bench.svg import label, picture
 
 DEFAULT, PLAIN, HOLDS, LEAST = "DefaultPreemption", "toleration", "holds", "holds, least work lost"
 COLOURS = {DEFAULT: "#a3aebd", PLAIN: "#e69f00", HOLDS: "#56b4e9", LEAST: "#14467f"}
@@ -156,37 +157,29 @@ _PANELS = {
 }
 
 
-def _text(x, y, words, more=""):
-    return f'<text x="{x:.0f}" y="{y:.0f}" {more}>{words}</text>'
-
-
 def _panel(title, groups, left, top):
     values = {key: _PANELS[title](runs) for key, runs in groups.items()}
     loads, most = sorted({load for load, _ in values}), max(values.values()) or math.inf
     base, step, middle = top + 135, 350 / len(loads), 'text-anchor="middle"'
-    yield _text(left, top, title, 'font-weight="600"')
+    yield label(left, top, title, 'font-weight="600"')
     yield f'<path d="M{left} {base}h350" stroke="#5b6675"/>'
     for i, load in enumerate(loads):
         centre = left + step * (i + 0.5)
-        yield _text(centre, base + 16, f"load {load}", middle)
+        yield label(centre, base + 16, f"load {load}", middle)
         for j, (variant, colour) in enumerate(COLOURS.items()):
             value, x = values[load, variant], centre + 25 * (j - 2)
             height = 110 * value / most
             yield f'<path d="M{x:.0f} {base}v{-height:.1f}h23V{base}z" fill="{colour}"/>'
-            label = f"{value:.{int(value < 10)}f}"
-            yield _text(x + 11, base - height - 4, label, f'{middle} font-size="11"')
+            figure = f"{value:.{int(value < 10)}f}"
+            yield label(x + 11, base - height - 4, figure, f'{middle} font-size="11"')
 
 
 def plot(grid):
-    parts = [
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 780 440" width="780" '
-        'font-family="sans-serif" font-size="13" fill="#1b222c">',
-        '<path d="M0 0h780v440H0z" fill="#fff"/>',
-    ]
+    parts = []
     for x, (variant, colour) in zip((20, 190, 310, 410), COLOURS.items(), strict=True):
-        parts += [f'<path d="M{x} 14h14v14h-14z" fill="{colour}"/>', _text(x + 20, 26, variant)]
+        parts += [f'<path d="M{x} 14h14v14h-14z" fill="{colour}"/>', label(x + 20, 26, variant)]
     groups = _by(grid, "load", "variant")
     for i, title in enumerate(_PANELS):
         parts += _panel(title, groups, 20 + 390 * (i % 2), 62 + 185 * (i // 2))
-    parts.append(_text(20, 428, f"Data: {CREDIT}", 'font-size="11" fill="#5b6675"'))
-    return "\n".join([*parts, "</svg>\n"])
+    parts.append(label(20, 428, f"Data: {CREDIT}", 'font-size="11" fill="#5b6675"'))
+    return picture(parts, 440)

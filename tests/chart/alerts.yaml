@@ -65,7 +65,7 @@ TenureInvalidTolerationPolicy:
 TenureGangHalfBound:
   quiet:
     - [tenure_half_bound_gangs, {profile: gpu}, 0x55 1x4]
-    - [tenure_waiting_gangs, {profile: gpu}, 9x60]
+    - [tenure_pending_gangs, {profile: gpu}, 9x60]
   firing: # Also across a change of leader.
     - [tenure_half_bound_gangs, {profile: gpu, instance: a}, 1x55 stale]
     - [tenure_half_bound_gangs, {profile: gpu, instance: b}, _x56 1x4]

@@ -49,7 +49,7 @@ def status(api, name, **expected):
 
 def gangs(scheduler):
     """How many wait, and how many of those are half bound."""
-    names = ("tenure_waiting_gangs", "tenure_half_bound_gangs")
+    names = ("tenure_pending_gangs", "tenure_half_bound_gangs")
     return tuple(scheduler.metric(name, profile="tenure") for name in names)
 
 
@@ -70,13 +70,13 @@ def test_no_member_binds_until_there_is_room_for_all(api, tenure, see):
     never(lambda: bound(api) != ["standing"], 3)
     status(api, "g", phase="Pending", scheduleStartTime=None)
     assert gangs(scheduler) == (1, 0)
-    assert 3 < scheduler.metric("tenure_oldest_waiting_gang_age_seconds") < 300
+    assert 3 < scheduler.metric("tenure_oldest_pending_gang_age_seconds") < 300
 
     api.delete("Pod", "standing", grace=0)
     assert {see.node_of("g-0"), see.node_of("g-1")} == {"n1", "n2"}
     status(api, "g", phase="Scheduling")
     assert gangs(scheduler) == (0, 0)
-    assert scheduler.metric("tenure_oldest_waiting_gang_age_seconds") == 0
+    assert scheduler.metric("tenure_oldest_pending_gang_age_seconds") == 0
 
 
 def test_a_gang_that_cannot_start_starves_nobody_and_is_not_tried_in_vain(api, tenure, see):

@@ -1,0 +1,93 @@
+"""Writes the table and the chart of docs/performance.md from what `make bench` saved as JSON."""
+
+import json
+import sys
+from pathlib import Path
+from statistics import median
+
+from tests.bench.svg import label, picture
+
+PAGE = Path(__file__).parents[2] / "docs/performance.md"
+BEGIN, END = "<!-- figures: begin -->\n", "<!-- figures: end -->"
+RATE, WITH_EVENTS, CPU, MEMORY = FIELDS = (
+    "pods_per_second",
+    "pods_per_second_with_events",
+    "cpu_ms_per_pod",
+    "peak_mib",
+)
+KUBE = "kube-scheduler"
+# Ratios to kube-scheduler: the least for the rates, the most for the others.
+TARGETS = {
+    "basic": {RATE: 3, WITH_EVENTS: 1.7, CPU: 0.35, MEMORY: 0.8},
+    "trace": {RATE: 4, CPU: 0.2, MEMORY: 0.8},
+    **{name: {RATE: 5, CPU: 0.15, MEMORY: 0.8} for name in ("spread", "anti", "prefer")},
+    "varied": {RATE: 8, CPU: 0.1, MEMORY: 0.8},
+    "preempt": {RATE: 2.5, CPU: 0.25, MEMORY: 0.8},
+    "full": {RATE: 20, CPU: 0.03, MEMORY: 0.5},
+    **{name: {RATE: 1, CPU: 0.5} for name in ("volumes", "devices")},
+}
+COLOURS = {KUBE: "#a3aebd", "tenure": "#14467f", "limit": "#e69f00"}
+
+
+def _ratios(runs, field, other):
+    return [a[field] / b[field] for a, b in zip(runs["tenure"], runs[other], strict=True)]
+
+
+def _figure(value):
+    return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def _cell(runs, field, target):
+    ratios = _ratios(runs, field, KUBE)
+    ratio = median(ratios)
+    text = f"{ratio:.2f}" if ratio > 0.1 else f"{ratio:.3f}"
+    if field in (RATE, CPU):
+        text += f" ({min(ratios):.2g}-{max(ratios):.2g})"
+    missed = target and (ratio < target if field in (RATE, WITH_EVENTS) else ratio > target)
+    return f"{text}, **misses {target}**" if missed else text
+
+
+def table(results):
+    rows = [
+        "| workload | pods/s | ratio | with Events | of the limit | CPU ms per pod | ratio "
+        "| peak MiB | ratio |",
+        "|---" * 9 + "|",
+    ]
+    for name, runs in results.items():
+        own = {x: _figure(median(run[x] for run in runs["tenure"])) for x in FIELDS}
+        ratio = {x: _cell(runs, x, TARGETS[name].get(x)) for x in FIELDS}
+        share = f"{median(_ratios(runs, RATE, 'limit')):.0%}" if "limit" in runs else ""
+        cells = own[RATE], ratio[RATE], ratio[WITH_EVENTS], share, own[CPU], ratio[CPU]
+        rows.append(f"| `{name}` | {' | '.join((*cells, own[MEMORY], ratio[MEMORY]))} |")
+    return "\n".join(rows) + "\n"
+
+
+def chart(results):
+    rates = {
+        (name, who): median(run[RATE] for run in figures)
+        for name, runs in results.items()
+        for who, figures in runs.items()
+    }
+    scale, parts = 620 / max(rates.values()), [label(20, 26, "Pods/s", 'font-weight="600"')]
+    for x, (who, colour) in zip((100, 240, 330), COLOURS.items(), strict=True):
+        parts += [f'<path d="M{x} 14h14v14h-14z" fill="{colour}"/>', label(x + 20, 26, who)]
+    for i, name in enumerate(results):
+        parts.append(label(20, 68 + 48 * i, name))
+        for j, (who, colour) in enumerate(COLOURS.items()):
+            if rate := rates.get((name, who)):
+                y, width = 44 + 48 * i + 13 * j, scale * rate
+                parts.append(f'<path d="M100 {y}h{width:.1f}v12H100z" fill="{colour}"/>')
+                parts.append(label(104 + width, y + 10, f"{rate:.0f}", 'font-size="11"'))
+    return picture(parts, 48 + 48 * len(results))
+
+
+def main(paths):
+    saved = {k: v for x in paths for k, v in json.loads(Path(x).read_text())["workloads"].items()}
+    results = {name: saved[name] for name in TARGETS if name in saved}
+    page = PAGE.read_text()
+    PAGE.write_text(page[: page.index(BEGIN)] + BEGIN + table(results) + page[page.index(END) :])
+    PAGE.with_suffix(".svg").write_text(chart(results))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
