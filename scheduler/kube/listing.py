@@ -1,12 +1,13 @@
 """Reads a collection page by page."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from urllib.parse import urlencode
 
 import msgspec
 from msgspec import Raw
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, Reply
 from scheduler.kube.opaque import legible
 from scheduler.objects.meta import Fields
 
@@ -26,14 +27,25 @@ async def pages(
 ) -> AsyncIterator[Page]:
     """All of one consistent moment. Raises ApiError."""
     query = {"limit": str(size)} | {name: value for name, value in selectors.items() if value}
-    while True:
+
+    def fetch() -> asyncio.Task[Reply]:
         url = f"{path}?{urlencode(query)}"
-        reply = await client.request("GET", url, timeout=patience, capped=False)
-        page = msgspec.structs.replace(reply, body=legible(path, reply.body)).decoded(Page)
-        yield page
-        if not page.metadata.continue_token:
-            return
-        query["continue"] = page.metadata.continue_token
+        return asyncio.create_task(client.request("GET", url, timeout=patience, capped=False))
+
+    fetching = fetch()
+    try:
+        while True:
+            reply = await fetching
+            page = msgspec.structs.replace(reply, body=legible(path, reply.body)).decoded(Page)
+            if token := page.metadata.continue_token:
+                # The server makes the next page while the caller reads this one.
+                query["continue"] = token
+                fetching = fetch()
+            yield page
+            if not token:
+                return
+    finally:
+        fetching.cancel()
 
 
 async def items(client: Client, path: str, **selectors: str) -> list[Raw]:
