@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.cluster.state import ABSENT, Load
 from scheduler.cluster.table import Mask, Rows, T
 from scheduler.objects.node import Node
-from scheduler.objects.placement import Taint, Toleration
+from scheduler.objects.placement import Taint, Toleration, repels
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, Selector
 
@@ -18,7 +18,7 @@ _MOST_KEYS = 8
 _FEW = 8
 
 
-def name(item: Node | Pod) -> str:
+def name(item: Node | Pod | Load) -> str:
     return item.name
 
 
@@ -60,6 +60,18 @@ def namespace(pod: Pod) -> str:
 
 def tolerations(pod: Pod) -> tuple[Toleration, ...]:
     return pod.spec.tolerations
+
+
+def group(pod: Pod) -> str:
+    return pod.group
+
+
+def mounts(pod: Pod) -> bool:
+    return bool(pod.volumes)
+
+
+def shuns(pod: Pod) -> bool:
+    return bool(pod.spec.affinity.pod_anti_affinity.required)
 
 
 def deleted_at(pod: Pod) -> float:
@@ -116,6 +128,11 @@ def matching_any(nodes: Rows[Node], selector: NodeSelector) -> Mask:
 def allowed_by(nodes: Rows[Node], selector: NodeSelector | None) -> Mask:
     """Without a selector, all are."""
     return nodes.occupied() if selector is None else matching_any(nodes, selector)
+
+
+def repelling(nodes: Rows[Node], borne: tuple[Toleration, ...]) -> Mask:
+    """The nodes whose taints keep off a pod with these tolerations."""
+    return nodes.values(taints).where(lambda each: repels(each, borne))
 
 
 def _length(item: T, read: Callable[[T], Sequence[str]]) -> int:

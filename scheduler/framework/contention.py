@@ -74,12 +74,11 @@ def _shape(rival: Rival) -> object:
 
 def _exclusive(pod: Pod) -> bool:
     """Whether it can clash with a pod for which there is room."""
-    anti = pod.spec.affinity.pod_anti_affinity.required
-    return bool(pod.resource_claims or pod.spec.host_ports or anti)
+    return bool(pod.resource_claims or pod.spec.host_ports) or columns.shuns(pod)
 
 
 def _shuns(rival: Rival) -> bool:
-    return bool(rival.pod.spec.affinity.pod_anti_affinity.required)
+    return columns.shuns(rival.pod)
 
 
 class Rivals:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from scheduler.cluster import columns
 from scheduler.cluster.hold import Hold, Order
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows, Table
@@ -76,10 +77,6 @@ def _holder_group(outlook: Outlook) -> str:
 
 def _waits(outlook: Outlook) -> bool:
     return not outlook.hold.nominated
-
-
-def _group(pod: Pod) -> str:
-    return pod.group
 
 
 def _told_of(pod: Pod) -> str:
@@ -233,7 +230,7 @@ class Holds(HoldRule):
             return False
         if change.node_name:
             return True
-        gangs = parked.values(_group).where(
+        gangs = parked.values(columns.group).where(
             lambda key: bool((x := self.cluster.gang(key)) and x.placed)
         )
         told = parked.values(_told_of).among([old.key])

@@ -59,10 +59,6 @@ def _has_ports(pod: Pod) -> bool:
     return bool(pod.spec.host_ports)
 
 
-def _mounts(pod: Pod) -> bool:
-    return bool(pod.volumes)
-
-
 def rivals_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
     """Those with which it may clash over anti-affinity or spread."""
     found = holders.values(_terms).where(lambda terms: bool(_keys(terms, pod)))
@@ -75,7 +71,7 @@ def rivals_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
 def rivals(holders: Rows[Pod], pod: Pod) -> Mask:
     """Also those with which it may clash over ports or volumes."""
     found = rivals_anywhere(holders, pod)
-    for uses in (_has_ports, _mounts):
+    for uses in (_has_ports, columns.mounts):
         if uses(pod):
             found |= holders.flags(uses)
     return found

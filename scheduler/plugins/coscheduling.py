@@ -17,10 +17,6 @@ class CoschedulingArgs(Args, frozen=True):
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
 
 
-def _group(pod: Pod) -> str:
-    return pod.group
-
-
 class Coscheduling(GangRule):
     """Turns gangs on. Of upstream's points only `permit` matters: the rest is one trial here."""
 
@@ -54,7 +50,7 @@ class Coscheduling(GangRule):
     def _short_of_resources(self, parked: Rows[Pod]) -> Mask:
         """Room on any node counts towards `minResources`."""
         groups = self.cluster.objects(POD_GROUPS)
-        return parked.values(_group).where(
+        return parked.values(columns.group).where(
             lambda key: key in groups and bool(groups[key].min_resources)
         )
 
@@ -65,5 +61,5 @@ class Coscheduling(GangRule):
             return key in self.cluster.members
         if not gang.placed:
             return False
-        peers = ~parked.values(_group).among(["", key])
+        peers = ~parked.values(columns.group).among(["", key])
         return parked.ints(columns.priority) + (peers & gang.half_bound) > gang.priority

@@ -35,7 +35,7 @@ def _remedy(pod: Pod, node: Node) -> Remedy:
 
 
 def _repelling(nodes: Rows[Node], tolerations: tuple[Toleration, ...]) -> Mask | None:
-    mask = nodes.values(columns.taints).where(lambda each: repels(each, tolerations))
+    mask = columns.repelling(nodes, tolerations)
     return mask if mask.any() else None
 
 

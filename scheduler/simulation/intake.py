@@ -24,7 +24,6 @@ from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
-from scheduler.objects.placement import repels
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import selects
 from scheduler.plugins.node_affinity import demands, meeting, named_nodes
@@ -257,8 +256,7 @@ class Intake:
 
 def _hosts(daemon: Pod, nodes: Rows[Node]) -> Rows[Node]:
     """Those that it selects and tolerates."""
-    tolerations = daemon.spec.tolerations
-    welcome = nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
+    welcome = ~columns.repelling(nodes, daemon.spec.tolerations)
     return nodes.only(meeting(nodes, *demands(daemon)) & welcome & nodes.flags(columns.present))
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self, final
 
 from msgspec.structs import replace
 
+from scheduler.cluster import columns
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config, parse_config
 from scheduler.engine.reports import Preempted, Report, Scheduled
@@ -87,10 +88,6 @@ def replay(*inputs: object, config: _Config = None, now: float | None = None) ->
 
 def _has_terms(pod: Pod) -> bool:
     return pod.spec.affinity.concerns_pods
-
-
-def _shuns(pod: Pod) -> bool:
-    return bool(pod.spec.affinity.pod_anti_affinity.required)
 
 
 @final
@@ -241,7 +238,7 @@ class Simulation:
 
     def nodes_with_affinity(self, *, required_anti: bool = False) -> list[extension.Node]:
         """Those that hold a pod with any pod (anti-)affinity, or with required anti-affinity."""
-        cluster, read = self._core.cluster, _shuns if required_anti else _has_terms
+        cluster, read = self._core.cluster, columns.shuns if required_anti else _has_terms
         rows = set(cluster.rows_of(lambda pods: pods.flags(read)).tolist())
         names = sorted(filter(None, (cluster.nodes[row].name for row in rows)))
         return [extension.Node(cluster, name) for name in names]

@@ -22,7 +22,7 @@ from scheduler.framework.plugin import (
 )
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import CONTROLLERS, SERVICES
-from scheduler.objects.placement import Toleration, TopologySpreadConstraint, repels
+from scheduler.objects.placement import Toleration, TopologySpreadConstraint
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import Selector, selects, spelt
 from scheduler.plugins.node_affinity import Demands, demands, meeting
@@ -77,7 +77,7 @@ def _find_eligible(
 ) -> _Eligible:
     mask = _with_keys(nodes, keys) & meeting(nodes, *demanded)
     if tolerations is not None:
-        mask &= nodes.values(columns.taints).where(lambda each: not repels(each, tolerations))
+        mask &= ~columns.repelling(nodes, tolerations)
     return _Eligible(mask, np.flatnonzero(nodes.table.derived(Topology, key).among(mask)))
 
 

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster, Load
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
@@ -18,14 +19,6 @@ from scheduler.plugins.volumes.claims import concerned, mounting_any
 T = TypeVar("T")
 
 _UNLIMITED = 2**31
-
-
-def _mounts(pod: Pod) -> bool:
-    return bool(pod.volumes)
-
-
-def _name(load: Load) -> str:
-    return load.name
 
 
 class NodeVolumeLimits(Filter):
@@ -118,12 +111,12 @@ class NodeVolumeLimits(Filter):
         return check
 
     def _full(self, nodes: View, driver: str, wanted: set[Handle]) -> Mask:
-        loads = Rows(self.cluster.loads, nodes.index)
+        loads = nodes.loads
         room = loads.ints(self._room, driver)
-        changes = nodes.supposed(_mounts)
+        changes = nodes.supposed(columns.mounts)
         full = loads.occupied() & (room < len(wanted))
         # Only where pods come or go, or one has such a volume already, does it matter which.
-        doubtful = loads.values(_name).among(changes) & (room < _UNLIMITED)
+        doubtful = loads.values(columns.name).among(changes) & (room < _UNLIMITED)
         if full.any():
             held = loads.only(full).objects(self._held)
             doubtful[full] |= np.array([not wanted.isdisjoint(each) for each in held])
@@ -147,7 +140,7 @@ class NodeVolumeLimits(Filter):
         kind, old, new = change
         if kind in (PODS, NOMINATIONS):
             if not new:
-                return bool(old.volumes) and parked.flags(_mounts)
+                return bool(old.volumes) and parked.flags(columns.mounts)
             # One that comes may bring a volume that the two then share.
             keys = {volume.claim for volume in new.volumes} if not old else set()
             return bool(keys) and mounting_any(keys, parked)
