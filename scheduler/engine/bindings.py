@@ -188,8 +188,9 @@ class Bindings:
                 ledger.reports.append(Failed(pod, message))
             if binding.errors >= _TOLD_AFTER:
                 self._statuses.set(pod.uid, "SchedulerError", message)
-            delay = max(result.retry_after, ledger.backoff.after(binding.errors))
-            ledger.clock.at(ledger.clock.now + delay, self._resend, pod.uid)
+            ledger.clock.at(
+                ledger.retry_at(binding.errors, result.retry_after), self._resend, pod.uid
+            )
 
     def _resend(self, uid: str) -> None:
         self._due[uid] = None

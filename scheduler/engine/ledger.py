@@ -47,6 +47,10 @@ class Ledger:
         self.version = 0
         self.listeners: list[Callable[[Change], None]] = []
 
+    def retry_at(self, errors: int, at_least: float) -> float:
+        """After so many errors in a row, and no sooner than the server has asked."""
+        return self.clock.now + max(at_least, self.backoff.after(errors))
+
     def checked(self, holds: Callable[..., object], *args: object) -> bool:
         """A call that trips a fault counts as false: one odd pod must not stop the rest."""
         try:

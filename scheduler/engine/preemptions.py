@@ -51,10 +51,6 @@ class _Preemption:
     checked: tuple[Step, float] = (Step.START, 0.0)
 
     @property
-    def strict(self) -> bool:
-        return bool(self.profile.preemption and self.profile.preemption.args.strict_budgets)
-
-    @property
     def preemptor(self) -> Pod:
         """This very object is in its commands, which tells their answers from another's."""
         return self.eviction.places[0]
@@ -176,7 +172,8 @@ class Preemptions:
                         uid, "Unschedulable", preemption.message, node_name, urgent=True
                     )
             elif preemption.step in (Step.MARK, Step.DELETE) or (
-                preemption.step is Step.DRY_RUN and (len(remaining) > 1 or preemption.strict)
+                preemption.step is Step.DRY_RUN
+                and (len(remaining) > 1 or preemption.profile.strict_budgets)
             ):
                 preemption.unanswered = set(remaining)
                 self._due.extend((preemption, victim) for victim in remaining)
@@ -198,7 +195,8 @@ class Preemptions:
             else:
                 if step is Step.DELETE and self._ledger.cluster.gang(victim.group):
                     preemption.committed = True
-                return DeleteVictim(victim, preemptor, step is Step.DRY_RUN, preemption.strict)
+                strict = preemption.profile.strict_budgets
+                return DeleteVictim(victim, preemptor, step is Step.DRY_RUN, strict)
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:

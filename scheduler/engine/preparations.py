@@ -210,8 +210,7 @@ class Preparations:
             # A conflict is mostly settled by a new version first, but a webhook's brings none.
             sent.errors += 1
             sent.in_doubt |= result.outcome is Outcome.UNKNOWN
-            delay = max(result.retry_after, ledger.backoff.after(sent.errors))
-            ledger.clock.at(now + delay, self._rested, name)
+            ledger.clock.at(ledger.retry_at(sent.errors, result.retry_after), self._rested, name)
         elif result.outcome is Outcome.REFUSED:
             if not sent.in_doubt:
                 self._settled(name)

@@ -51,7 +51,7 @@ class Promises:
     def restore(self, pod: Pod, profile: Profile) -> None:
         """Until the pod has had a turn, its status says what is held for it."""
         told = pod.scheduled_condition and promise_in(pod.scheduled_condition.message)
-        if told and profile.preemption and profile.preemption.args.holds and profile.may_admit(pod):
+        if told and profile.grants_holds and profile.may_admit(pod):
             time, place = told[0], replace(pod, node_name=told[1])
             self._hold(profile, place, time, order_of(self._cluster, pod))
             self._promises[pod.uid] = _Promise(time, place, self._ledger.version)
@@ -59,8 +59,7 @@ class Promises:
             self.forget(pod.uid)
 
     def _hold(self, profile: Profile, pod: Pod, until: float, order: Order) -> None:
-        if pod.priority != -order.priority:
-            pod = replace(pod, spec=replace(pod.spec, priority=-order.priority))
+        pod = pod.with_priority(-order.priority)
         pod = weightless(pod) if pod.uid in self._cluster.nominees else replace(pod, bookings=())
         self._ledger.hold(pod.uid, Hold(pod, until, order, profile))
 
@@ -116,8 +115,8 @@ class Promises:
         entries = self._ledger.queue.entries
         if any(entries[each.pod.uid].pod.requests != each.pod.requests for each in made):
             return Slip.RESIZED
-        strict = profile.preemption and profile.preemption.args.strict_budgets
-        for cause in (Slip.POLICY, *[Slip.BUDGET] * bool(strict)):
+        strict = profile.strict_budgets
+        for cause in (Slip.POLICY, *[Slip.BUDGET] * strict):
             if self._latest.get(cause, -1) > made[0].version:
                 return cause
         now = self._ledger.clock.now

@@ -58,7 +58,7 @@ class Statuses:
         """End an attempt with an error, or a rejection that no event can lift, and try later."""
         ledger = self._ledger
         errors = ledger.queue.entries[pod.uid].errors + 1
-        retry_at = ledger.clock.now + max(at_least, ledger.backoff.after(errors))
+        retry_at = ledger.retry_at(errors, at_least)
         ledger.queue.move(
             pod.uid, State.BACKOFF, retry_at, errors=errors, rejection=Rejection(message)
         )
@@ -110,8 +110,8 @@ class Statuses:
             message = f"The pod's status cannot be written: {result.message}"
             self._ledger.reports.append(Failed(command.pod, message))
         else:
-            delay = max(result.retry_after, self._ledger.backoff.after(status.errors))
-            self._ledger.clock.at(self._ledger.clock.now + delay, self._retry, command.pod.uid)
+            retry_at = self._ledger.retry_at(status.errors, result.retry_after)
+            self._ledger.clock.at(retry_at, self._retry, command.pod.uid)
 
     def _retry(self, uid: str) -> None:
         self._statuses[uid].spent_version = None

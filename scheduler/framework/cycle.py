@@ -232,7 +232,6 @@ def _preempt(
     now: float,
     passed_over: Mapping[str, float],
 ) -> Rejection:
-    assert profile.preemption is not None
     cluster, bound = profile.cluster, profile.holds in filtering.checks
     candidates = View(cluster).only(diagnosis.resolvable)
 
@@ -259,7 +258,7 @@ def _preempt(
     if eviction := eviction or search.eviction(now, held):
         return rejection.evicting(eviction)
     obstacle = search.obstacle(now, held)
-    if profile.preemption.args.holds:
+    if profile.grants_holds:
         # It may get there sooner, but is promised only room that it has beside the earlier holders.
         sure = searching(math.inf).obstacle(now, held) if bound else obstacle
         if sure and sure.passing:

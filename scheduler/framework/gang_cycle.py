@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.gang import Gang
@@ -105,10 +104,7 @@ class GangCycle:
         if not all(pod.spec.may_preempt for pod in members):
             self._meek = messages.NEVER_PREEMPTS
         lowest = min(pod.priority for pod in everyone)
-        self._members = [
-            pod if pod.priority == lowest else replace(pod, spec=replace(pod.spec, priority=lowest))
-            for pod in members
-        ]
+        self._members = [pod.with_priority(lowest) for pod in members]
         nominees = (self._cluster.nominees.get(pod.uid) for pod in members)
         # The filters that have something to say about a member.
         self._concerned: set[Plugin] = set()
@@ -152,7 +148,7 @@ class GangCycle:
     def _hold(
         self, members: list[Pod], plain: _Trial, trial: _Trial, rejection: Rejection
     ) -> Generator[None, None, Rejection]:
-        if not (self._profile.preemption and self._profile.preemption.args.holds):
+        if not self._profile.grants_holds:
             return rejection
         if self._profile.holds in self._concerned:
             # It may get there sooner, but is promised only room beside the earlier holders.
@@ -175,7 +171,7 @@ class GangCycle:
     ) -> Generator[None, None, _Trial]:
         """A gang that goes whole for a later member may leave room for the earlier ones too."""
         cluster = self._cluster
-        if self._profile.preemption and self._profile.preemption.args.strict_budgets:
+        if self._profile.strict_budgets:
             return best
         for key, count in Counter(pod.group for pod in best.victims if pod.group).most_common(3):
             gang = cluster.gang(key)

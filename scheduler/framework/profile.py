@@ -75,6 +75,14 @@ class Profile:
             for point in ("reserve", "permit", "preBind", "postBind")
         }
 
+    @property
+    def grants_holds(self) -> bool:
+        return self.preemption is not None and self.preemption.args.holds
+
+    @property
+    def strict_budgets(self) -> bool:
+        return self.preemption is not None and self.preemption.args.strict_budgets
+
     def admits(self, pod: Pod) -> bool:
         return all(gate.admits(pod) for gate in self.gates)
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
@@ -139,7 +138,7 @@ def protection(profile: Profile, pod: Pod, now: float) -> tuple[float, EvictionR
     """Until when a standing pod withstands the least pod that outranks it, and by what rule."""
     rows = profile.cluster.pods.rows([pod.uid])
     since = _since(profile.cluster, rows, now)
-    rival = replace(pod, spec=replace(pod.spec, priority=pod.priority + 1))
+    rival = pod.with_priority(pod.priority + 1)
     rules = profile.eviction_rules if since[0] != WAITING else []
     times = ((float(rule.evictable_from(rows, since, rival)[0]), rule) for rule in rules)
     until, rule = max(times, key=lambda each: each[0], default=(-math.inf, None))

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from scheduler.objects import pod_group
 from scheduler.objects.meta import (
@@ -125,6 +126,11 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def reference(self) -> Reference:
         return Reference("v1", "Pod", self.name, self.uid, self.namespace)
+
+    def with_priority(self, priority: int) -> "Pod":
+        if priority == self.priority:
+            return self
+        return replace(self, spec=replace(self.spec, priority=priority))
 
 
 def _spec(spec: PodSpec) -> Spec:
