@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from scheduler.cli.options import Context, Kubeconfig, Namespace, ending_on, printable
+from scheduler.cli.options import Context, Kubeconfig, Namespace, ending_on
+from scheduler.config.errors import printable
 
 
 def avoid(

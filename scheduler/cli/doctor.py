@@ -2,14 +2,8 @@
 
 import typer
 
-from scheduler.cli.options import (
-    ConfigFile,
-    Context,
-    Kubeconfig,
-    SchedulerName,
-    ending_on,
-    printable,
-)
+from scheduler.cli.options import ConfigFile, Context, Kubeconfig, SchedulerName, ending_on
+from scheduler.config.errors import ConfigError, printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "unknown": "yellow"}
 
@@ -27,7 +21,6 @@ def doctor(
     """
     import asyncio
 
-    from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
     from scheduler.doctor.checks import Doctor
     from scheduler.doctor.findings import Verdict

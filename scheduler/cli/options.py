@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from scheduler.config.errors import printable
+
 ConfigFile = Annotated[
     Path | None, Option(metavar="FILE", help="A KubeSchedulerConfiguration, YAML or JSON.")
 ]
@@ -37,11 +39,6 @@ def clock(now: str | None) -> int:
         if 1970 < given.year < 5000:
             return int(given.replace(tzinfo=given.tzinfo or UTC).timestamp())
     raise typer.BadParameter(f"{now!r} is not a time like 2030-01-31T12:00:00Z", param_hint="--now")
-
-
-def printable(text: str) -> str:
-    """Text from a cluster may hold control characters, which must not reach the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from scheduler.cli.options import printable
+from scheduler.config.errors import printable
 
 if TYPE_CHECKING:
     from scheduler.simulation.sections import Section

@@ -14,10 +14,13 @@ class ConfigError(Exception):
         return line(*self.args)
 
 
-def line(*parts: str) -> str:
-    """Joins the parts, and escapes whatever a terminal would act on instead of showing it."""
-    text = ": ".join(filter(None, parts))
+def printable(text: str) -> str:
+    """Escapes whatever a terminal would act on instead of showing it."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def line(*parts: str) -> str:
+    return printable(": ".join(filter(None, parts)))
 
 
 def child(path: str, field: str) -> str:

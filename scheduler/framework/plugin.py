@@ -109,6 +109,9 @@ class Notice(NamedTuple):
     reason: str
     message: str
 
+    def __str__(self) -> str:
+        return f"{self.regarding.kind} {self.regarding.name}: {self.message}"
+
 
 class Plugin(metaclass=ABCMeta):  # noqa: B024
     # The extension points at which a configuration may name it.

@@ -216,8 +216,8 @@ class Simulation:
                 self._outcome.placed[pod.key] = node_name
             case Preempted(victim, preemptor):
                 self._outcome.evicted[victim.key] = preemptor.key
-            case Notice(regarding, _, message):
-                self.warnings.append(f"{regarding.kind} {regarding.name}: {message}")
+            case Notice():
+                self.warnings.append(str(report))
 
     @property
     def now(self) -> float:

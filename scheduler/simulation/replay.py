@@ -193,8 +193,8 @@ class Replayer:
                     promises.append(Promise(self._now, by))
             case Slipped():
                 self._slipped(report)
-            case Notice(regarding, _, message):
-                self._script.warnings.append(f"{regarding.kind} {regarding.name}: {message}")
+            case Notice():
+                self._script.warnings.append(str(report))
 
     def _result(self, name: str) -> Replay:
         core, attempts, end = self._core, self._attempts, self._last

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from scheduler.config.errors import printable
 from scheduler.objects.quantity import format_amount
 from scheduler.simulation.findings import Findings, NodeLoad
 from scheduler.simulation.sections import counted, headline, sections
@@ -124,4 +125,4 @@ def _legible(value: object) -> object:
     # What a macro returns is a subclass, and has been through here already.
     if type(value) is not str or value.isprintable():
         return value
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in value)
+    return "\n".join(map(printable, value.split("\n")))

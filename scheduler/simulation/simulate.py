@@ -49,8 +49,8 @@ class Simulator:
             case Preempted(victim, preemptor):
                 evicted = EvictedPod(victim.namespace, victim.name, victim.node_name, preemptor.key)
                 self.findings.evictions.append(evicted)
-            case Notice(regarding, _, message):
-                self.findings.warnings.append(f"{regarding.kind} {regarding.name}: {message}")
+            case Notice():
+                self.findings.warnings.append(str(report))
 
     def load(
         self, items: Iterable[Item], namespace: str = "default", at_least: int = 0
