@@ -11,7 +11,7 @@ from scheduler.doctor.installations import Installation
 from scheduler.framework.profile import ProfileConfig
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.listing import items, pages
-from scheduler.objects.meta import Fields, ObjectMeta
+from scheduler.objects.meta import AnyObject
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels
 from scheduler.objects.pod import PODS, Pod, Spec
@@ -42,10 +42,6 @@ _PROBE = {
         ],
     },
 }
-
-
-class _Namespace(Fields, frozen=True):
-    metadata: ObjectMeta
 
 
 async def pools(client: Client, installed: Installation) -> Findings:
@@ -197,7 +193,7 @@ async def _namespaces(client: Client, selector: str) -> list[str]:
     found = await items(
         client, "/api/v1/namespaces", labelSelector=selector, fieldSelector=routable
     )
-    return [msgspec.json.decode(raw, type=_Namespace).metadata.name for raw in found]
+    return [msgspec.json.decode(raw, type=AnyObject).metadata.name for raw in found]
 
 
 async def _nodes(client: Client, selector: str = "") -> list[Node]:

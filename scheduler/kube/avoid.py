@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from scheduler.kube.client import METADATA_ONLY, Client, quote
+from scheduler.kube.client import MERGE_PATCH, METADATA_ONLY, Client, quote
 from scheduler.kube.discovery import find_resource
 from scheduler.kube.listing import items
 from scheduler.objects.avoid_pods import ANNOTATION, avoids
-from scheduler.objects.meta import Fields, ObjectMeta, OwnerReference, rfc3339
+from scheduler.objects.meta import AnyObject, OwnerReference, rfc3339
 
 # These make their pods through another controller, which is the one that a pod names.
 _DELEGATES = {
@@ -23,10 +23,6 @@ class AvoidError(Exception):
     pass
 
 
-class _Object(Fields, frozen=True):
-    metadata: ObjectMeta
-
-
 async def controllers(
     client: Client, namespace: str, kind: str, name: str, *, may_be_gone: bool
 ) -> list[OwnerReference]:
@@ -37,7 +33,7 @@ async def controllers(
     reply = await client.request("GET", resource.path(namespace, name), accept=METADATA_ONLY)
     if reply.status == 404 and may_be_gone:
         return [OwnerReference(resource.api_version, resource.kind, name)]
-    meta = reply.decoded(_Object).metadata
+    meta = reply.decoded(AnyObject).metadata
     if resource.kind == "Pod":
         found = [owner for owner in meta.owner_references if owner.controller]
     elif resource.kind in _DELEGATES:
@@ -45,7 +41,7 @@ async def controllers(
         raws = await items(client, f"/apis/{version}/namespaces/{quote(namespace)}/{plural}")
         found = [
             OwnerReference(version, delegate, each.name, each.uid, True)
-            for each in (msgspec.json.decode(raw, type=_Object).metadata for raw in raws)
+            for each in (msgspec.json.decode(raw, type=AnyObject).metadata for raw in raws)
             if any(owner.uid == meta.uid for owner in each.owner_references)
         ]
     else:
@@ -67,7 +63,7 @@ async def edit(
     """Says whether the node had an entry for one of them before."""
     path = f"/api/v1/nodes/{quote(node_name)}"
     for _ in range(_ATTEMPTS):
-        meta = (await client.request("GET", path, accept=METADATA_ONLY)).decoded(_Object).metadata
+        meta = (await client.request("GET", path, accept=METADATA_ONLY)).decoded(AnyObject).metadata
         text = meta.annotations.get(ANNOTATION) or "{}"
         if problem := avoids(text).problem:
             raise AvoidError(f"node {node_name}: {problem}. Mend or remove it first.")
@@ -84,10 +80,8 @@ async def edit(
         document["preferAvoidPods"] = entries
         value = msgspec.json.encode(document).decode() if entries or len(document) > 1 else None
         patch = {"resourceVersion": meta.resource_version, "annotations": {ANNOTATION: value}}
-        reply = await client.request(
-            "PATCH", path, {"metadata": patch}, content_type="application/merge-patch+json"
-        )
+        reply = await client.request("PATCH", path, {"metadata": patch}, content_type=MERGE_PATCH)
         if reply.status != 409:
-            reply.decoded(_Object)
+            reply.decoded(AnyObject)
             return had
     raise AvoidError(f"node {node_name} keeps changing; try again")

@@ -19,6 +19,7 @@ from scheduler.kube.credentials import Credentials
 T = TypeVar("T")
 
 JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
 # An `accept` that cuts a reply down to the object's metadata.
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 

@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from scheduler.kube.client import Client, quote
-from scheduler.objects.meta import Fields
+from scheduler.objects.meta import Fields, api_root
 
 
 class Resource(NamedTuple):
@@ -15,7 +15,7 @@ class Resource(NamedTuple):
 
     def path(self, namespace: str, name: str) -> str:
         scope = f"/namespaces/{quote(namespace)}" * self.namespaced
-        return f"{_root(self.api_version)}{scope}/{self.plural}/{quote(name)}"
+        return f"{api_root(self.api_version)}{scope}/{self.plural}/{quote(name)}"
 
 
 class _Version(Fields, frozen=True):
@@ -41,17 +41,13 @@ class _Resources(Fields, frozen=True):
     resources: tuple[_Resource, ...]
 
 
-def _root(api_version: str) -> str:
-    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-
-
 async def find_resource(client: Client, text: str) -> Resource | None:
     """The first match in the server's order, in which its own groups come before a CRD's."""
     name, _, group = text.lower().partition(".")
     groups = (await client.request("GET", "/apis")).decoded(_Groups).groups
     versions = ["v1", *(each.preferred_version.group_version for each in groups)]
     versions = [each for each in versions if not group or each.startswith(f"{group}/")]
-    replies = await asyncio.gather(*(client.request("GET", _root(each)) for each in versions))
+    replies = await asyncio.gather(*(client.request("GET", api_root(each)) for each in versions))
     for version, reply in zip(versions, replies, strict=True):
         # An aggregated API that is down must not hide the others.
         for each in reply.decoded(_Resources).resources if reply.ok else ():

@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 from msgspec import Struct
 
-from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply
+from scheduler.kube.client import MERGE_PATCH, METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply
 from scheduler.objects.meta import Reference
 
 _ATTEMPTS = 4
@@ -133,7 +133,7 @@ class Recorder:
             "PATCH",
             f"{path}/{name}",
             _repeats(series),
-            content_type="application/merge-patch+json",
+            content_type=MERGE_PATCH,
             accept=METADATA_ONLY,
         )
         if reply.status == 404:  # The server keeps an Event for an hour.

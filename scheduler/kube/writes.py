@@ -16,7 +16,15 @@ from scheduler.engine.commands import (
 )
 from scheduler.framework.booking import Patch
 from scheduler.kube.claims import update_claim
-from scheduler.kube.client import METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply, quote
+from scheduler.kube.client import (
+    MERGE_PATCH,
+    METADATA_ONLY,
+    NO_ANSWER,
+    NOT_SENT,
+    Client,
+    Reply,
+    quote,
+)
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
@@ -30,7 +38,7 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
             "PATCH",
             f"{POD_GROUPS.path(command.group.namespace)}/{command.group.name}/status",
             _group_status(command),
-            content_type="application/merge-patch+json",
+            content_type=MERGE_PATCH,
             accept=METADATA_ONLY,
             timeout=server_timeout,
         )
@@ -86,7 +94,7 @@ async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:
         "PATCH",
         f"{path}/{patch.subresource}".removesuffix("/"),
         body,
-        content_type=f"application/{'merge' if isinstance(body, dict) else 'json'}-patch+json",
+        content_type=MERGE_PATCH if isinstance(body, dict) else "application/json-patch+json",
         accept=METADATA_ONLY,
         timeout=server_timeout,
     )

@@ -52,6 +52,10 @@ class ObjectMeta(Fields, frozen=True):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
+class AnyObject(Fields, frozen=True):
+    metadata: ObjectMeta
+
+
 class Condition(Fields, frozen=True):
     type: str = ""
     status: str = ""
@@ -97,6 +101,10 @@ def identity(raw: bytes | Raw) -> ObjectMeta:
     return ObjectMeta(meta.name, meta.namespace, meta.uid, meta.resource_version)
 
 
+def api_root(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[T]):
     """A kind of object: where the API serves it, and how its JSON becomes a value."""
@@ -118,9 +126,8 @@ class Kind(Generic[T]):
         return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str = "") -> str:
-        root = "/apis/" if "/" in self.api_version else "/api/"
         scope = f"/namespaces/{namespace}" if namespace else ""
-        return f"{root}{self.api_version}{scope}/{self.plural}"
+        return f"{api_root(self.api_version)}{scope}/{self.plural}"
 
     def key(self, meta: ObjectMeta) -> str:
         return meta.uid if self.keyed_by_uid else meta.key

@@ -3,12 +3,8 @@
 import msgspec
 from msgspec import Raw
 
-from scheduler.objects.meta import Fields, Kind, ObjectMeta
+from scheduler.objects.meta import AnyObject, Fields, Kind, ObjectMeta
 from scheduler.objects.selectors import LabelSelector, Selector, equalities
-
-
-class _Labelled(Fields, frozen=True):
-    metadata: ObjectMeta
 
 
 class _MapSpec(Fields, frozen=True):
@@ -40,11 +36,11 @@ def _selector(raw: bytes | Raw) -> tuple[ObjectMeta, Selector]:
 
 
 def _labels(raw: bytes | Raw) -> tuple[ObjectMeta, dict[str, str]]:
-    meta = msgspec.json.decode(raw, type=_Labelled).metadata
+    meta = msgspec.json.decode(raw, type=AnyObject).metadata
     return meta, meta.labels
 
 
-NAMESPACES = Kind("Namespace", "v1", "namespaces", _Labelled, _labels, namespaced=False)
+NAMESPACES = Kind("Namespace", "v1", "namespaces", AnyObject, _labels, namespaced=False)
 SERVICES = Kind("Service", "v1", "services", _ByMap, _map)
 CONTROLLERS = (
     Kind("ReplicationController", "v1", "replicationcontrollers", _ByMap, _map),

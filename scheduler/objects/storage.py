@@ -6,18 +6,15 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from scheduler.objects.meta import Fields, Kind, ObjectMeta, seconds, shared
+from scheduler.objects.meta import AnyObject, Fields, Kind, ObjectMeta, seconds, shared
 from scheduler.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
+from scheduler.objects.volume_sources import MIGRATED
 from scheduler.objects.volumes import storage
 
 T = TypeVar("T")
-F = TypeVar("F", bound="_Object")
+F = TypeVar("F", bound="AnyObject")
 
 IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
-
-
-class _Object(Fields, frozen=True):
-    metadata: ObjectMeta
 
 
 def _kind(
@@ -40,6 +37,10 @@ class StorageClass(Struct, frozen=True, gc=False):
     # Set on a default class. The latest wins.
     default_since: float | None
 
+    @property
+    def driver(self) -> str:
+        return MIGRATED.get(self.provisioner, self.provisioner)
+
 
 class _Values(Fields, frozen=True):
     key: str = ""
@@ -50,7 +51,7 @@ class _TopologyTerm(Fields, frozen=True):
     match_label_expressions: tuple[_Values, ...] = ()
 
 
-class ClassFields(_Object, frozen=True):
+class ClassFields(AnyObject, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[_TopologyTerm, ...] = ()
@@ -95,7 +96,7 @@ class _NodeDrivers(Fields, frozen=True):
     drivers: tuple[_NodeDriver, ...] | None = None
 
 
-class _CsiNodeFields(_Object, frozen=True):
+class _CsiNodeFields(AnyObject, frozen=True):
     spec: _NodeDrivers = _NodeDrivers()
 
 
@@ -112,7 +113,7 @@ class _DriverSpec(Fields, frozen=True):
     storage_capacity: bool = False
 
 
-class _DriverFields(_Object, frozen=True):
+class _DriverFields(AnyObject, frozen=True):
     spec: _DriverSpec = _DriverSpec()
 
 
@@ -123,7 +124,7 @@ class Capacity(Struct, frozen=True, gc=False):
     nodes: NodeSelector | None
 
 
-class CapacityFields(_Object, frozen=True):
+class CapacityFields(AnyObject, frozen=True):
     storage_class_name: str = ""
     node_topology: LabelSelector | None = None
     capacity: str | None = None
@@ -156,7 +157,7 @@ class _AttachmentSpec(Fields, frozen=True):
     source: _Source = _Source()
 
 
-class _AttachmentFields(_Object, frozen=True):
+class _AttachmentFields(AnyObject, frozen=True):
     spec: _AttachmentSpec = _AttachmentSpec()
 
 

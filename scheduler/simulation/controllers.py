@@ -13,7 +13,6 @@ from scheduler.objects.pod import Pod
 from scheduler.objects.resource_claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS, ResourceClaim
 from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, equalities
 from scheduler.objects.storage import CSI_NODES, STORAGE_CLASSES, StorageClass
-from scheduler.objects.volume_sources import MIGRATED
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, ClaimRef, Demand, Volume, VolumeClaim
 from scheduler.plugins.volumes.matching import match
 from scheduler.plugins.volumes.reach import NONE
@@ -117,7 +116,7 @@ class Controllers:
     def _provision(self, claim: VolumeClaim, node: Node | None) -> Volume:
         """For a node, it is tied to the labels that its driver names there, or else to the zone."""
         found = self._cluster.objects(STORAGE_CLASSES)[claim.demand.class_name or ""]
-        driver, nodes = MIGRATED.get(found.provisioner, found.provisioner), found.nodes
+        driver, nodes = found.driver, found.nodes
         if node:
             drivers = self._cluster.objects(CSI_NODES).get(node.name)
             keys = drivers.topology_keys.get(driver, [_ZONE]) if drivers else [_ZONE]

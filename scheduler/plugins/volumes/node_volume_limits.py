@@ -12,7 +12,7 @@ from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Filter,
 from scheduler.objects.node import Node
 from scheduler.objects.pod import PODS, Pod, PodVolume
 from scheduler.objects.storage import ATTACHMENTS, CSI_NODES, STORAGE_CLASSES, Attachment
-from scheduler.objects.volume_sources import MIGRATED, Handle
+from scheduler.objects.volume_sources import Handle
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 from scheduler.plugins.volumes.claims import concerned, mounting_any
 
@@ -46,7 +46,7 @@ class NodeVolumeLimits(Filter):
         if bound := objects(VOLUMES).get(claim.volume_name):
             return bound.handle
         found = objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
-        return (MIGRATED.get(found.provisioner, found.provisioner), claim.key) if found else None
+        return (found.driver, claim.key) if found else None
 
     def _handles(self, pods: Iterable[Pod], driver: str) -> set[Handle]:
         every = (self._handle(volume) for pod in pods for volume in pod.volumes)
