@@ -67,7 +67,7 @@ def simulate(
     from scheduler.config.load import load_config
     from scheduler.framework.plugin import PluginError
     from scheduler.manifests.sources import Item, from_paths
-    from scheduler.simulation.sections import headline, sections
+    from scheduler.simulation.findings_text import headline, sections
     from scheduler.simulation.simulate import Simulator
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:

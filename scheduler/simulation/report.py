@@ -9,7 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from scheduler.config.errors import printable
 from scheduler.objects.quantity import format_amount
 from scheduler.simulation.findings import Findings, NodeLoad
-from scheduler.simulation.sections import counted, headline, sections
+from scheduler.simulation.findings_text import headline, sections
+from scheduler.simulation.sections import counted
 
 # With more nodes than this, a row for each would no longer be taken in at a glance.
 _MOST_NAMED = 60
