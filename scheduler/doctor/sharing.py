@@ -128,7 +128,7 @@ async def reach(client: Client, ours: Collection[str]) -> Findings:
     withstood: defaultdict[str, set[range]] = defaultdict(set)
     rivals: dict[Spec, str] = {}
     unfinished = "status.phase!=Succeeded,status.phase!=Failed"
-    async for page in pages(client, PODS.path(), size=500, patience=50, fieldSelector=unfinished):
+    async for page in pages(client, PODS.path(), fieldSelector=unfinished):
         for pod in filter(None, (PODS.decode(raw).value for raw in page.items or ())):
             policy = policies.get(pod.spec.priority_class_name)
             if pod.spec.scheduler_name not in ours:

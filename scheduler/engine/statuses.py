@@ -95,8 +95,9 @@ class Statuses:
 
     def settle(self, command: SetStatus, result: Result) -> None:
         status = self._statuses.get(command.pod.uid)
-        superseded = status is None or status.spent_version != command.pod.resource_version
-        if status is None or superseded or result.outcome is Outcome.STALE:
+        if status is None or status.spent_version != command.pod.resource_version:
+            return
+        if result.outcome is Outcome.STALE:
             return
         if result.outcome is Outcome.DONE:
             status.errors = 0

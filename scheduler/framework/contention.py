@@ -155,10 +155,10 @@ class Rivals:
         shapes: defaultdict[object, list[Rival]] = defaultdict(list)
         for rival in self.awake():
             shapes[_shape(rival)].append(rival)
-        nodes, unjudged = View(self._cluster), []
+        nodes, rest = View(self._cluster), []
         for count, alike in enumerate(shapes.values()):
             if count >= _MOST_JUDGED:
-                unjudged.append(alike)
+                rest += alike
                 continue
             fitting, hopeless = self._judge(profile, alike[0].pod, nodes)
             if fitting.any():
@@ -167,7 +167,7 @@ class Rivals:
             for rival in alike:
                 resting = rival._replace(misfit_at=self._changes, hopeless=hopeless)
                 self.table.put(rival.pod.uid, resting)
-        if rest := [rival for alike in unjudged for rival in alike]:
+        if rest:
             # As if each asked for as much as the largest.
             rest.sort(key=lambda rival: -_request(rival, "cpu"))
             yield rest, nodes.occupied()

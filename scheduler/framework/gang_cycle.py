@@ -382,7 +382,7 @@ class GangCycle:
     def _reject(self, plain: _Trial, evicting: _Trial | None) -> Rejection:
         profile, group = self._profile, self._gang.group
         shortfall = (
-            f"PodGroup {group.namespace}/{group.name}: "
+            f"PodGroup {group.key}: "
             f"{self._gang.standing + len(plain.places)} of {group.min_member} fit: {plain.reasons}."
         )
         others = [

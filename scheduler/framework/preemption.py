@@ -190,7 +190,7 @@ class Search:
         pods, rows = pods.only(order), rows[order]
         return _Victims(pods, rows, over_budget(cluster, pods, rows, strict=self._strict))
 
-    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: _Order = _oldest) -> _Victims:
+    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: _Order) -> _Victims:
         pods = evictable.only(self._on(nodes, evictable))
         pods, rows, violating = self._sorted(pods, pods.ints(self._cluster.row_of), order)
         turn: Ints = np.empty(pods.size, np.int64)

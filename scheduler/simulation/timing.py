@@ -12,11 +12,8 @@ from scheduler.manifests.shapes import WORKLOADS
 from scheduler.manifests.sources import Item
 from scheduler.objects.pod import CHECKPOINT
 
-ARRIVAL, DURATION, INTERVAL = KEYS = (
-    "tenure/arrival",
-    "tenure/duration",
-    "tenure/checkpoint-interval",
-)
+INTERVAL = "tenure/checkpoint-interval"
+KEYS = ("tenure/arrival", "tenure/duration", INTERVAL)
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _SPAN = re.compile("".join(f"(?:([0-9]{{1,12}}){unit})?" for unit in _UNITS))
 LONGEST = 36500 * 86400
