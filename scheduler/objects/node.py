@@ -8,6 +8,9 @@ from scheduler.objects.meta import Fields, Kind, ObjectMeta, Reference, shared
 from scheduler.objects.placement import Taint
 from scheduler.objects.quantity import SATURATED, amount, nanos
 
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
 
 class Image(Fields, frozen=True, cache_hash=True):
     names: tuple[str, ...] | None = None

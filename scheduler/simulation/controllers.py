@@ -8,16 +8,15 @@ from msgspec.structs import replace
 from scheduler.cluster.state import Cluster
 from scheduler.manifests.reading import made_up_uid
 from scheduler.objects.meta import Kind
-from scheduler.objects.node import Node
+from scheduler.objects.node import ZONE, Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.resource_claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS, ResourceClaim
 from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, equalities
 from scheduler.objects.storage import CSI_NODES, STORAGE_CLASSES, StorageClass
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, ClaimRef, Demand, Volume, VolumeClaim
+from scheduler.plugins.volumes.claims import class_of
 from scheduler.plugins.volumes.matching import match
 from scheduler.plugins.volumes.reach import NONE
-
-_ZONE = "topology.kubernetes.io/zone"
 
 
 def _default_class(classes: dict[str, StorageClass]) -> str | None:
@@ -66,7 +65,7 @@ class Controllers:
 
     def _bind_at_once(self, claim: VolumeClaim) -> None:
         """Not a claim from a server: there the controllers have had their chance."""
-        found = self._cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+        found = class_of(self._cluster, claim)
         if claim.volume_name or claim.uid != _new_uid(claim.key) or (found and found.waits_for_pod):
             return
         rows = match(self._cluster, [claim])[0]
@@ -119,7 +118,7 @@ class Controllers:
         driver, nodes = found.driver, found.nodes
         if node:
             drivers = self._cluster.objects(CSI_NODES).get(node.name)
-            keys = drivers.topology_keys.get(driver, [_ZONE]) if drivers else [_ZONE]
+            keys = drivers.topology_keys.get(driver, [ZONE]) if drivers else [ZONE]
             labels = equalities({key: node.labels[key] for key in keys if key in node.labels})
             nodes = NodeSelector((NodeSelectorTerm(labels),)) if labels else nodes
         name = f"pvc-{claim.namespace}-{claim.name}"

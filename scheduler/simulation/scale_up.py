@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler.engine.reports import Report, Scheduled
 from scheduler.manifests.workloads import Workload
 from scheduler.objects.devices import RESOURCE_SLICES, ResourceSlice
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.node import HOSTNAME, NODES, Node
 from scheduler.objects.placement import NodeAffinity, repels
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import selects
@@ -20,8 +20,6 @@ from scheduler.simulation.findings import ScaleUp, Unhelped
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.moving import largest_first, why_unpacked
 from scheduler.simulation.verdicts import verdicts
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 def _daemon_set(pod: Pod) -> str:
@@ -159,7 +157,7 @@ class Grower:
         names = (f"{template.name}-{n}" for n in count(added + 1))
         name = next(each for each in names if each not in core.cluster.nodes)
         labels = {key: name if x == template.name else x for key, x in template.labels.items()}
-        labels[_HOSTNAME] = name
+        labels[HOSTNAME] = name
         # The template may be a copy of a node that is cordoned or unwell.
         taints = tuple(x for x in template.taints if not x.key.startswith("node.kubernetes.io/"))
         node = replace(template, name=name, labels=labels, taints=taints, unschedulable=False)

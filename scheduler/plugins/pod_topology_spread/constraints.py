@@ -5,16 +5,16 @@ from typing import Literal, NamedTuple
 
 from scheduler.cluster.state import Cluster
 from scheduler.framework.plugin import Args
+from scheduler.objects.node import HOSTNAME, ZONE
 from scheduler.objects.owners import CONTROLLERS, SERVICES
 from scheduler.objects.placement import TopologySpreadConstraint
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import Requirement, Selector, equalities, fault, selects
 
 HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
-HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(3, HOSTNAME, SOFT),
-    TopologySpreadConstraint(5, "topology.kubernetes.io/zone", SOFT),
+    TopologySpreadConstraint(5, ZONE, SOFT),
 )
 _CONTROLLERS = {(kind.api_version, kind.name): kind for kind in CONTROLLERS}
 

@@ -20,7 +20,7 @@ from scheduler.framework.plugin import (
     Remedy,
     Scorer,
 )
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.node import HOSTNAME, NODES, Node
 from scheduler.objects.owners import CONTROLLERS, SERVICES
 from scheduler.objects.placement import Toleration, TopologySpreadConstraint
 from scheduler.objects.pod import PODS, Pod
@@ -28,7 +28,6 @@ from scheduler.objects.selectors import Selector, selects, spelt
 from scheduler.plugins.node_affinity import Demands, demands, meeting
 from scheduler.plugins.pod_topology_spread.constraints import (
     HARD,
-    HOSTNAME,
     SOFT,
     Constraint,
     PodTopologySpreadArgs,

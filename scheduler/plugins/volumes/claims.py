@@ -3,9 +3,11 @@
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows
 from scheduler.framework.plugin import Change, Plugin, UnschedulableError
 from scheduler.objects.pod import Pod, PodVolume
+from scheduler.objects.storage import STORAGE_CLASSES, StorageClass
 from scheduler.objects.volumes import VOLUME_CLAIMS, VolumeClaim
 
 
@@ -17,6 +19,15 @@ def claim_of(plugin: Plugin, volume: PodVolume) -> VolumeClaim:
         message = f"waiting for ephemeral volume controller to create the {what}"
         raise UnschedulableError(plugin, message, fleeting=True)
     raise UnschedulableError(plugin, f"{what} not found")
+
+
+def class_of(cluster: Cluster, claim: VolumeClaim) -> StorageClass | None:
+    return cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+
+
+def waits_for_pod(cluster: Cluster, claim: VolumeClaim) -> bool:
+    found = class_of(cluster, claim)
+    return found is not None and found.waits_for_pod
 
 
 def _keys(pod: Pod) -> list[str]:

@@ -14,7 +14,7 @@ from scheduler.objects.pod import PODS, Pod, PodVolume
 from scheduler.objects.storage import ATTACHMENTS, CSI_NODES, STORAGE_CLASSES, Attachment
 from scheduler.objects.volume_sources import Handle
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
-from scheduler.plugins.volumes.claims import concerned, mounting_any
+from scheduler.plugins.volumes.claims import class_of, concerned, mounting_any
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class NodeVolumeLimits(Filter):
             return volume.handle
         if bound := objects(VOLUMES).get(claim.volume_name):
             return bound.handle
-        found = objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
+        found = class_of(self.cluster, claim)
         return (found.driver, claim.key) if found else None
 
     def _handles(self, pods: Iterable[Pod], driver: str) -> set[Handle]:

@@ -27,7 +27,7 @@ from scheduler.objects.volumes import (
 )
 from scheduler.plugins.node_affinity import unmatched
 from scheduler.plugins.node_resources.scoring import ShapePoint
-from scheduler.plugins.volumes.claims import claim_of, concerned, mounting
+from scheduler.plugins.volumes.claims import claim_of, concerned, mounting, waits_for_pod
 from scheduler.plugins.volumes.matching import match, with_capacity
 from scheduler.plugins.volumes.reach import NONE
 
@@ -130,8 +130,7 @@ class VolumeBinding(Booker):
         claims = {each.claim: self._claim(pod, each) for each in pod.volumes if each.claim}.values()
         waiting = [claim for claim in claims if not claim.bound]
         for claim in waiting:
-            found = self.cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
-            if claim.volume_name or not (found and found.waits_for_pod):
+            if claim.volume_name or not waits_for_pod(self.cluster, claim):
                 raise UnschedulableError(self, "pod has unbound immediate PersistentVolumeClaims")
         unbound = _Unbound(self.cluster, waiting)
         misfits = [*_judge_bound(self.cluster, [x for x in claims if x.bound]), *unbound.misfits()]

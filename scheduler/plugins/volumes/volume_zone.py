@@ -8,7 +8,7 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.storage import STORAGE_CLASSES
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, Volume, VolumeClaim
-from scheduler.plugins.volumes.claims import claim_of, concerned
+from scheduler.plugins.volumes.claims import claim_of, concerned, waits_for_pod
 
 # Each key, with the one that stands in for it on a node.
 _KEYS = {
@@ -42,8 +42,7 @@ class VolumeZone(Filter):
             if volume := self.cluster.objects(VOLUMES).get(claim.volume_name):
                 return volume
             raise UnschedulableError(self, f'persistentvolume "{claim.volume_name}" not found')
-        found = self.cluster.objects(STORAGE_CLASSES).get(claim.demand.class_name or "")
-        if not (found and found.waits_for_pod):
+        if not waits_for_pod(self.cluster, claim):
             raise UnschedulableError(self, "PersistentVolume had no name")
         return None
 
