@@ -11,9 +11,8 @@ from scheduler.config.load import Config, load_config
 from scheduler.doctor.installations import deployments, installation
 from scheduler.framework.profile import ProfileConfig
 from scheduler.kube.client import ApiError, Client
-from scheduler.kube.credentials import CredentialsError, find_credentials
 from scheduler.plugins.node_affinity import NodeAffinityArgs
-from scheduler.simulation.live import Reading, list_all
+from scheduler.simulation.live import Reading, credentials_for, list_all
 
 
 @dataclass
@@ -61,7 +60,7 @@ def survey(kubeconfig: Path | None, context: str | None, *, want_config: bool) -
     """Raises ConnectionError or PermissionError."""
 
     async def read() -> Survey:
-        credentials = find_credentials(kubeconfig, context)
+        credentials = credentials_for(kubeconfig, context)
         async with Client(credentials) as client:
             reading = await list_all(client)
             found = Survey(reading.items, reading.warnings, credentials.namespace)
@@ -69,7 +68,4 @@ def survey(kubeconfig: Path | None, context: str | None, *, want_config: bool) -
                 await _find_configs(client, found)
             return found
 
-    try:
-        return asyncio.run(read())
-    except CredentialsError as error:
-        raise ConnectionError(str(error)) from None
+    return asyncio.run(read())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scheduler.kube.client import ApiError, Client
-from scheduler.kube.credentials import CredentialsError, find_credentials
+from scheduler.kube.credentials import Credentials, CredentialsError, find_credentials
 from scheduler.kube.listing import items
 from scheduler.kube.permissions import Permission
 from scheduler.manifests.shapes import TEMPLATES, WATCHED
@@ -51,14 +51,19 @@ async def list_all(client: Client) -> Reading:
     return reading
 
 
+def credentials_for(kubeconfig: Path | None, context: str | None) -> Credentials:
+    """Raises ConnectionError, as any other failure to reach the cluster does."""
+    try:
+        return find_credentials(kubeconfig, context)
+    except CredentialsError as error:
+        raise ConnectionError(str(error)) from None
+
+
 def read_cluster(kubeconfig: Path | None, context: str | None) -> Reading:
     async def read() -> Reading:
-        async with Client(find_credentials(kubeconfig, context)) as client:
+        async with Client(credentials_for(kubeconfig, context)) as client:
             return await list_all(client)
 
     # In a thread of its own, since the caller may be inside an event loop, as a notebook is.
     with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(lambda: asyncio.run(read())).result()
-        except CredentialsError as error:
-            raise ConnectionError(str(error)) from None
+        return pool.submit(lambda: asyncio.run(read())).result()
