@@ -11,7 +11,7 @@ from scheduler.doctor.installations import Installation
 from scheduler.framework.profile import ProfileConfig
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.listing import items, pages
-from scheduler.objects.meta import Fields, ObjectMeta
+from scheduler.objects.meta import AnyObject
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels
 from scheduler.objects.pod import PODS, Pod, Spec
@@ -42,10 +42,6 @@ _PROBE = {
         ],
     },
 }
-
-
-class _Namespace(Fields, frozen=True):
-    metadata: ObjectMeta
 
 
 async def pools(client: Client, installed: Installation) -> Findings:
@@ -132,7 +128,7 @@ async def reach(client: Client, ours: Collection[str]) -> Findings:
     withstood: defaultdict[str, set[range]] = defaultdict(set)
     rivals: dict[Spec, str] = {}
     unfinished = "status.phase!=Succeeded,status.phase!=Failed"
-    async for page in pages(client, PODS.path(), size=500, patience=50, fieldSelector=unfinished):
+    async for page in pages(client, PODS.path(), fieldSelector=unfinished):
         for pod in filter(None, (PODS.decode(raw).value for raw in page.items or ())):
             policy = policies.get(pod.spec.priority_class_name)
             if pod.spec.scheduler_name not in ours:
@@ -197,7 +193,7 @@ async def _namespaces(client: Client, selector: str) -> list[str]:
     found = await items(
         client, "/api/v1/namespaces", labelSelector=selector, fieldSelector=routable
     )
-    return [msgspec.json.decode(raw, type=_Namespace).metadata.name for raw in found]
+    return [msgspec.json.decode(raw, type=AnyObject).metadata.name for raw in found]
 
 
 async def _nodes(client: Client, selector: str = "") -> list[Node]:
