@@ -11,11 +11,11 @@ from scheduler.cluster.journal import Journaled
 from scheduler.engine.entry import Entry
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Slip, Slipped
+from scheduler.framework.clashes import clashing_anywhere, far_reaching, spreads_over, weightless
 from scheduler.framework.cycle import Rejection
 from scheduler.framework.holds import order_of
 from scheduler.framework.plugin import HOLDS, Change
 from scheduler.framework.profile import Profile
-from scheduler.framework.rivals import far_reaching, rivals_anywhere, spreads_over, weightless
 from scheduler.framework.victims import OVERSTAY
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.node import NODES
@@ -160,7 +160,7 @@ class Promises:
         if change.kind is NODES:
             far = holders.flags(far_reaching)
         else:
-            far = rivals_anywhere(holders, change.new or change.old)
+            far = clashing_anywhere(holders, change.new or change.old)
         return [*(load.holds if load else ()), *(pod.uid for pod in holders.only(far))]
 
     def _threat(self, change: Change, holder: Pod) -> Slip | None:

@@ -17,11 +17,11 @@ from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows, Table
 from scheduler.cluster.view import View
 from scheduler.framework import messages
+from scheduler.framework.clashes import clashing, far_reaching, selected_by, spoiling
 from scheduler.framework.hopes import Hopes
 from scheduler.framework.outlook import Outlook, Outlooks
 from scheduler.framework.plugin import HOLDS, Change, Check, HoldRule, Misfit, Remedy
 from scheduler.framework.profile import Profile
-from scheduler.framework.rivals import far_reaching, rivals, selected_by, spoiling
 from scheduler.objects.node import Node
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
@@ -158,7 +158,7 @@ class Holds(HoldRule):
             for outlook, everywhere in self._crowded_by_gang(pod, earlier, evictable_from):
                 rows = slice(None) if everywhere else self._row(outlook)
                 objector[rows] = earlier.table.row(outlook.hold.pod.uid)
-        related = earlier.only(rivals(self._holders(earlier), pod))
+        related = earlier.only(clashing(self._holders(earlier), pod))
         for count, outlook in enumerate(sorted(related, key=lambda each: each.hold.order)):
             backfill, trying = (
                 evictable_from(outlook.hold) <= outlook.hold.until,

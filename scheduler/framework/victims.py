@@ -138,9 +138,9 @@ def protection(profile: Profile, pod: Pod, now: float) -> tuple[float, EvictionR
     """Until when a standing pod withstands the least pod that outranks it, and by what rule."""
     rows = profile.cluster.pods.rows([pod.uid])
     since = _since(profile.cluster, rows, now)
-    rival = pod.with_priority(pod.priority + 1)
+    least = pod.with_priority(pod.priority + 1)
     rules = profile.eviction_rules if since[0] != WAITING else []
-    times = ((float(rule.evictable_from(rows, since, rival)[0]), rule) for rule in rules)
+    times = ((float(rule.evictable_from(rows, since, least)[0]), rule) for rule in rules)
     until, rule = max(times, key=lambda each: each[0], default=(-math.inf, None))
     return math.inf if until > now + _FOR_EVER else until, rule
 

@@ -23,9 +23,6 @@ from scheduler.objects.meta import Fields, Kind, identity
 
 T = TypeVar("T")
 
-# What `on_restart` is told.
-RESTART_REASONS = ("closed", "disconnected", "error", "expired", "silent")
-
 _MAX_BACKOFF = 3.0
 _MAX_RETRY_AFTER = 30.0
 # An expired watch opens with 200 like any other, and a resumed one starts with what it missed.

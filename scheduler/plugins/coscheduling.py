@@ -13,7 +13,6 @@ from scheduler.objects.pod_group import POD_GROUPS
 class CoschedulingArgs(Args, frozen=True):
     permit_waiting_time_seconds: Annotated[int, Meta(ge=0)] = 60
     pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
-    # Upstream's, for when to give up a partly reserved gang. Here none is ever partly reserved.
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
 
 
@@ -23,6 +22,7 @@ class Coscheduling(GangRule):
     points = ("queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind")
     args_type = CoschedulingArgs
     args: CoschedulingArgs
+    idle_args = {"podGroupRejectPercentage": "a gang is never reserved in part"}
     reads = (POD_GROUPS,)
     node_local = False
 

@@ -59,7 +59,7 @@ def _has_ports(pod: Pod) -> bool:
     return bool(pod.spec.host_ports)
 
 
-def rivals_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
+def clashing_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
     """Those with which it may clash over anti-affinity or spread."""
     found = holders.values(_terms).where(lambda terms: bool(_keys(terms, pod)))
     for term in pod.spec.affinity.pod_anti_affinity.required:
@@ -68,9 +68,9 @@ def rivals_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
     return found & holders.occupied()
 
 
-def rivals(holders: Rows[Pod], pod: Pod) -> Mask:
+def clashing(holders: Rows[Pod], pod: Pod) -> Mask:
     """Also those with which it may clash over ports or volumes."""
-    found = rivals_anywhere(holders, pod)
+    found = clashing_anywhere(holders, pod)
     for uses in (_has_ports, columns.mounts):
         if uses(pod):
             found |= holders.flags(uses)
