@@ -21,7 +21,7 @@ def ran(name, started, ended, cpu=1000, on="n1", **rest):
 def shown(*attempts, name="base"):
     nodes = {each.node: {"cpu": 4000} for each in attempts}
     seconds = max(each.ended for each in attempts)
-    run = replace(replay(node("n1")), name=name, seconds=seconds, nodes=nodes, attempts=attempts)
+    run = replace(replay(node("n1")), name=name, duration=seconds, nodes=nodes, attempts=attempts)
     return page([run], [name])
 
 
