@@ -60,6 +60,8 @@ class Elector:
         self._duration, self._deadline, self._period = lease_duration, renew_deadline, retry_period
         self._seen: Lease | None = None
         self._seen_at = 0.0
+        # The other replica that was last logged as the leader.
+        self._follows = ""
         self._leads_until = -math.inf
         self._in_term = False
         self._claiming_since = math.inf
@@ -111,6 +113,9 @@ class Elector:
             self._leads_until, self._claiming_since = -math.inf, math.inf
             # Also if the Lease was deleted: its holder may not know yet.
             taken = now < self._seen_at + self._seen.spec.lease_duration_seconds
+        if taken and holder != self._follows:
+            self._follows = holder
+            log.info("standing by", lease=f"{self._namespace}/{self._name}", leader=holder)
         # Claims that land but get no answer would keep everybody out, so those pause.
         pausing = max(0, now - self._claiming_since) // self._duration % 3 > 0
         if taken or not self.fit():
@@ -146,7 +151,7 @@ class Elector:
         self._end_term_if_over()
         self._leads_until = sent_at + self._deadline
         if not self._in_term and self.leading():
-            self._in_term = True
+            self._in_term, self._follows = True, ""
             log.info("leading", lease=f"{self._namespace}/{self._name}", identity=self._identity)
             self.on_change(True)
         return True

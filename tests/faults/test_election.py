@@ -76,6 +76,19 @@ def test_a_standby_has_a_warm_cache_writes_nothing_and_reports_no_queue(api, rep
         assert [gauge in each.get("/metrics").data for each in (leader, standby)] == [True, False]
 
 
+def test_a_standby_says_once_who_leads(api, replica):
+    leader, standby = replica(SHORT_LEASE), replica(SHORT_LEASE)
+    if leads(standby):  # The machine stalled for as long as the Lease lasts.
+        leader, standby = standby, leader
+    holder = lease(api)["spec"]["holderIdentity"]
+
+    def said():
+        return [(x["lease"], x["leader"]) for x in standby.logs if x["event"] == "standing by"]
+
+    assert soon(said) == [("kube-system/tenure", holder)]
+    never(lambda: len(said()) > len(set(said())), 2)
+
+
 def test_a_paused_leader_writes_nothing_when_continued_and_can_lead_again(api, replica):
     old, new = replica(SHORT_LEASE), replica(SHORT_LEASE)
     if leads(new):  # The machine stalled for as long as the Lease lasts.
