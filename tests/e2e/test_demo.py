@@ -1,10 +1,10 @@
-"""`make demo`."""
+"""`make demo` and `make sandbox`."""
 
 import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -12,27 +12,36 @@ import pytest
 from tests.rig import eventually
 from tests.rig.process import environment
 
+ROOT = Path(__file__).parents[2]
 # As in a terminal. A shell's background job would inherit an ignored SIGINT.
-DEMO = """
-import runpy, signal
+PROGRAM = """
+import runpy, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
-runpy.run_module("tests.rig.demo", run_name="__main__")
+runpy.run_module(sys.argv.pop(), run_name="__main__")
 """
 
 
-@pytest.fixture
-def demo():
+@contextmanager
+def started(module):
     with subprocess.Popen(
-        [sys.executable, "-u", "-c", DEMO],
-        cwd=Path(__file__).parents[2],
+        [sys.executable, "-u", "-c", PROGRAM, module],
+        cwd=ROOT,
         env=environment(COLUMNS="200", TTY_COMPATIBLE="0"),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
     ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def demo():
+    with started("tests.rig.demo") as process:
         yield process
-        process.kill()
 
 
 def programs_of(leader):
@@ -68,3 +77,20 @@ def test_ctrl_c_ends_the_demo_and_leaves_nothing_running(demo):
     assert demo.returncode == 130, rest
     assert "Traceback" not in rest
     eventually(lambda: programs_of(demo) == set())
+
+
+def test_the_sandboxs_line_is_all_that_the_examples_need(tmp_path):
+    with started("tests.rig.sandbox") as sandbox:
+        export = next(line for line in sandbox.stdout if "export KUBECONFIG=" in line)
+
+        def typed(command):
+            env = environment(PATH=os.defpath, HOME=str(tmp_path))
+            shell = ["sh", "-c", export + command]
+            result = subprocess.run(shell, cwd=ROOT, env=env, capture_output=True, text=True)
+            assert result.returncode == 0, result.stderr
+            return result.stdout
+
+        typed("kubectl apply -f examples/first-pod.yaml -f examples/gang.yaml")
+        eventually(lambda: "Running" in typed("kubectl get podgroups"), 60)
+        assert typed("tenure explain first").startswith("It is bound to ")
+        assert typed("kubectl tenure --version").startswith("tenure ")

@@ -8,6 +8,8 @@ from rich.console import Console
 
 from tests.builders import node, priority_class
 from tests.rig import ControlPlane, Kubelets, Tenure, binary
+from tests.rig.chart import pod_group_crd
+from tests.rig.schedulers import TENURE
 
 CLUSTER = [
     node("n1", cpu=4, labels={"topology.kubernetes.io/zone": "a"}),
@@ -24,6 +26,7 @@ WELCOME = """
   [cyan]export KUBECONFIG={kubeconfig} PATH={programs}:"$PATH"[/]
   kubectl run hello --image=pause --overrides='{{"spec": {{"schedulerName": "tenure"}}}}'
   kubectl get pods --output=wide
+  tenure explain hello
 
 [bold]Nodes[/]     n1 and n2 have 4 CPUs; gpu1 has 8, and 2 GPUs. Pods only pretend to run.
 [bold]Classes[/]   A batch pod withstands urgent pods for 60 s, and yields to critical ones at once.
@@ -33,16 +36,24 @@ WELCOME = """
 Ctrl-C removes it all."""
 
 
+def programs(folder):
+    """A folder with kubectl, helm and tenure, and nothing else that could hide the user's own."""
+    folder.mkdir()
+    for path in (binary("kubectl"), binary("helm"), TENURE, TENURE.with_name("kubectl-tenure")):
+        (folder / path.name).symlink_to(path)
+    return folder
+
+
 def main():
     console = Console(highlight=False, soft_wrap=True)
     console.print("Starting etcd, the API server, the controller manager and tenure...")
     with ControlPlane(controllers=True) as plane, Kubelets(plane.api), Tenure(plane) as tenure:
-        plane.api.create(*CLUSTER)
+        plane.api.create(pod_group_crd(), *CLUSTER)
         tenure.wait_until_ready()
         console.print(
             WELCOME.format(
                 kubeconfig=shlex.quote(str(plane.kubeconfig)),
-                programs=shlex.quote(str(binary("kubectl").parent)),
+                programs=shlex.quote(str(programs(plane.folder / "bin"))),
                 address=tenure.address,
                 log=tenure.log,
             )
