@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import sys
 import time
 from contextlib import contextmanager, nullcontext
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from tests.bench.tally import Tally
 from tests.rig import ControlPlane, KubeScheduler, Tenure, eventually
-from tests.rig.process import Process, scratch
+from tests.rig.process import Process, mebibytes, scratch
 from tests.rig.schedulers import Scheduler
 
 
@@ -119,8 +118,7 @@ def usage(pid):
     """The user and system seconds of a process so far, and its peak resident MiB."""
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     ticks = int(after_name[11]) + int(after_name[12])
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    return ticks / os.sysconf("SC_CLK_TCK"), int(peak[1]) / 1024
+    return ticks / os.sysconf("SC_CLK_TCK"), mebibytes(pid, "VmHWM")
 
 
 @contextmanager

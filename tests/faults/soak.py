@@ -14,6 +14,7 @@ from tests.faults.wave import CLASSES, SHORT_LEASE, Wave, leads, soon
 from tests.faults.witness import Witness
 from tests.rig import ApiError, ControlPlane, Kubelets, Proxy, Tenure
 from tests.rig.api import Unreachable
+from tests.rig.process import mebibytes
 
 FAULTS = OF_THE_CLUSTER | OF_THE_LEADER
 # In MiB. Thousands of pods pass in a third of a full run, so keeping them would go past this.
@@ -77,7 +78,8 @@ def soak(plane, proxy, witness, replicas, minutes, seed):
             wave.check()
             wave.remove()
             proxy.reset()
-            sizes.append(survivor.metric("process_resident_memory_bytes") / 2**20)
+            # Not all resident memory: pages of files that the kernel drops would hide growth.
+            sizes.append(mebibytes(survivor.pid, "RssAnon"))
             print(f"ok  {sizes[-1]:.1f} MiB")
             if time.monotonic() - began > 60 * minutes:
                 break

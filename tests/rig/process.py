@@ -5,6 +5,7 @@ on a pipe from this process, and acts when the pipe closes, for whatever reason.
 """
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -49,6 +50,11 @@ def environment(**more):
         for name, value in os.environ.items()
         if not name.upper().endswith("_PROXY") and not name.startswith(("KUBE", "ETCD_"))
     } | more
+
+
+def mebibytes(pid, field):
+    """A size from the kernel's status of the process, such as its peak, `VmHWM`."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 class Process:
