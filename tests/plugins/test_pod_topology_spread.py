@@ -113,3 +113,23 @@ def test_a_replication_controller_overrides_what_a_service_selects():
     cluster = (SERVICE, controller, node("n1"), node("n2"), member("b", "n1", labels={"app": "b"}))
     relabelled = member("P", metadata={"ownerReferences": [owner]}, **GATED)
     assert scored("PodTopologySpread", *cluster, relabelled) == [132, 200]
+
+
+def test_spread_holds_when_the_caches_of_columns_overflow(world):
+    def zonal(name):
+        return member(name, topologySpreadConstraints=[spread(ZONE, APP)])
+
+    def tolerant(numbers):
+        return (pod(f"t{i}", tolerations=[{"key": f"t{i}", "operator": "Exists"}]) for i in numbers)
+
+    # A zone that has gone leaves a gap in the numbers of domains, until their column is rebuilt.
+    world.add(node("n1", labels={ZONE: "gone"}), node("n2", labels={ZONE: "b"}), zonal("first"))
+    world.add(node("n1", labels={ZONE: "a"}))
+    spreads = [spread(ZONE, APP, skew=9)]
+    world.add(pod("other", topologySpreadConstraints=spreads, nodeSelector={HOSTNAME: "n1"}))
+    world.add(*tolerant(range(100)))
+    world.add(zonal("second"))
+    world.add(*(pod(f"k{i}", nodeSelector={f"key{i}": "v"}) for i in range(300)))
+    world.add(*tolerant(range(100, 140)))
+    world.add(zonal("third"), zonal("fourth"))
+    assert {world.node_of("third"), world.node_of("fourth")} == {"n1", "n2"}

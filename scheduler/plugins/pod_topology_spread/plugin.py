@@ -64,6 +64,8 @@ class _Eligible(NamedTuple):
     """The nodes whose pods count for a constraint, and their domains."""
 
     nodes: Mask
+    # One that is derived later may number its domains differently.
+    topology: Topology
     domains: Ints
 
 
@@ -77,7 +79,8 @@ def _find_eligible(
     mask = _with_keys(nodes, keys) & meeting(nodes, *demanded)
     if tolerations is not None:
         mask &= ~columns.repelling(nodes, tolerations)
-    return _Eligible(mask, np.flatnonzero(nodes.table.derived(Topology, key).among(mask)))
+    topology = nodes.table.derived(Topology, key)
+    return _Eligible(mask, topology, np.flatnonzero(topology.among(mask)))
 
 
 def _eligible(
@@ -100,9 +103,8 @@ class _Skew:
     ) -> None:
         spec, selector = self._constraint = constraint
         self._cluster = cluster
-        self.topology = cluster.nodes.derived(Topology, spec.topology_key)
         self._counts = partial(_counted, pod.namespace, selector)
-        self._eligible, domains = _eligible(cluster, pod, spec, keys)
+        self._eligible, self.topology, domains = _eligible(cluster, pod, spec, keys)
         rows = _rows(cluster, pod.namespace, selector)
         self._totals = self.topology.totals(rows.compress(self._eligible.take(rows)))
         self._allowed = spec.max_skew - (selector is not None and selects(selector, pod.labels))
