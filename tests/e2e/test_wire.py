@@ -76,7 +76,8 @@ def test_a_410_inside_the_stream_leads_to_a_list_that_drops_what_has_gone(
     api, control_plane, proxy, tenure, see
 ):
     api.create(node("n1", cpu=1), pod("standing", cpu=1, node="n1"), pod("waiting", cpu=1))
-    scheduler = tenure(kubeconfig=proxy.kubeconfig)
+    # A slow restart would cost it the Lease, and a new leader lists anyway.
+    scheduler = tenure({"leaderElection": {"leaderElect": False}}, kubeconfig=proxy.kubeconfig)
     see.told("waiting", FULL)
 
     with proxy.gap("/pods$") as resumed:
