@@ -3,6 +3,7 @@
 import compileall
 import json
 import os
+import sys
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -104,7 +105,8 @@ def main(
         results[name] = measure(name, partial(known[name], scale), runs, only or ())
         console.print("", table(name if scale == 1 else f"{name} at scale {scale}", results[name]))
         if json_file:
-            document = {"kubernetes": VERSION, "cores": cores, "scale": scale, "workloads": results}
+            document = {"kubernetes": VERSION, "python": sys.version, "cores": cores}
+            document |= {"scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
     if results.keys() <= {"library", "growth"}:
         return

@@ -53,6 +53,8 @@ def event(pod, node):
 async def main(url, ca_file, token):
     connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=ca_file))
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    # As tenure does, it asks for no more of a written Event than its metadata.
+    brief = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
     options = {"connector": connector, "headers": headers, "raise_for_status": True}
     async with aiohttp.ClientSession(url, **options) as session:
 
@@ -60,9 +62,11 @@ async def main(url, ca_file, token):
             async with session.get(path) as reply:
                 return msgspec.json.decode(await reply.read(), type=Listed)
 
-        async def post(writes):
+        async def post(writes, more):
             for path, body in writes:
-                async with session.post(path, data=msgspec.json.encode(body)) as reply:
+                async with session.post(
+                    path, data=msgspec.json.encode(body), headers=more
+                ) as reply:
                     await reply.read()
 
         async def watch(version):
@@ -74,9 +78,9 @@ async def main(url, ca_file, token):
         pods = await listed("/api/v1/pods?fieldSelector=spec.nodeName%3D")
         places = list(zip(pods.items, cycle(nodes.items)))
         watching = asyncio.create_task(watch(pods.metadata.resource_version))
-        for make in (binding, event):
+        for make, more in ((binding, {}), (event, brief)):
             writes = (make(pod.metadata, node.metadata) for pod, node in places)
-            await asyncio.gather(*(post(writes) for _ in range(IN_FLIGHT)))
+            await asyncio.gather(*(post(writes, more) for _ in range(IN_FLIGHT)))
         await watching
         await asyncio.Future()
 

@@ -5,19 +5,37 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 
 from tests.bench.run import SHARE, rest, saved, start, usage, wait
 from tests.bench.tally import Tally
 from tests.bench.workloads import HIGH, NODES, WORKLOADS, Batch, misfit
+from tests.builders import ZONE, affinity, pod, term
 from tests.rig import ControlPlane
 
-MISFITS = Batch(20_000, lambda n: misfit(n, priority_class="high" if n % 20 < 2 else None))
+GUARD = {"app": "guard"}
 # A kubelet reports a status that has not changed this often.
 REPORT_SECONDS = 300
+
+
+def _guard(number):
+    return pod(f"guard-{number}", labels=GUARD, node=f"node-{number}", priority_class="high")
+
+
+def _misfit(number):
+    """Of high priority, it could preempt, but its equals keep it out of every zone."""
+    if number % 10:
+        return misfit(number)
+    shunning = affinity(far=[term(ZONE, GUARD)])
+    return pod(
+        f"misfit-{number}", cpu=f"{100 + number // 10}m", affinity=shunning, priority_class="high"
+    )
+
+
+GUARDS = Batch(3, _guard)
 
 
 @dataclass(frozen=True)
@@ -30,7 +48,9 @@ class Figures:
 @contextmanager
 def contenders(scale, report):
     with (
-        saved([NODES, HIGH, MISFITS], scale, report, then=_turn_away) as noisy,
+        saved(
+            [NODES, HIGH, GUARDS, Batch(20_000, _misfit)], scale, report, then=_turn_away
+        ) as noisy,
         saved([NODES], scale, report) as quiet,
     ):
         yield {
@@ -48,25 +68,30 @@ def _turn_away(plane):
 
 @contextmanager
 def _heartbeats(api, nodes):
-    over = threading.Event()
+    """Side by side, since a busy API server answers more slowly than they are due."""
+    over, interval = threading.Event(), REPORT_SECONDS / nodes
+
+    def send(number):
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        status = {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now}]}
+        if number % 10 == 0:
+            status["images"] = [{"names": [f"pulled:{number}"], "sizeBytes": 10**8}]
+        api.patch("Node", f"node-{number % nodes}", {"status": status}, subresource="status")
 
     def beat():
-        begun = time.monotonic()
-        for number in count(1):
-            now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-            ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": now}
-            status = {"status": {"conditions": [ready]}}
-            api.patch("Node", f"node-{number % nodes}", status, subresource="status")
-            if over.wait(begun + number * REPORT_SECONDS / nodes - time.monotonic()):
-                return
+        begun, sent = time.monotonic(), []
+        while not over.wait(begun + len(sent) * interval - time.monotonic()):
+            sent.append(pool.submit(send, len(sent)))
+        return sent
 
-    thread = threading.Thread(target=beat)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    with ThreadPoolExecutor(16) as pool:
+        beating = pool.submit(beat)
+        try:
+            yield
+        finally:
+            over.set()
+        for each in beating.result():
+            each.result(timeout=5)
 
 
 def _run(etcd, noisy, scale, report):
@@ -77,6 +102,7 @@ def _run(etcd, noisy, scale, report):
         scheduler.wait_until_ready()
         rest(scheduler)
         bindings = Tally(plane.api, "Pod", "spec.nodeName!=")
+        events = Tally(plane.api, "Event", "reason=Scheduled")
         report("creating Pods")
         # Otherwise the rate would be that of their creation.
         os.kill(scheduler.pid, signal.SIGSTOP)
@@ -85,6 +111,7 @@ def _run(etcd, noisy, scale, report):
         with _heartbeats(plane.api, NODES.size(scale)) if noisy else nullcontext():
             os.kill(scheduler.pid, signal.SIGCONT)
             wait(scheduler, bindings, goal, lambda done: report("binding", done, goal))
+            wait(scheduler, events, goal, lambda done: report("writing Events", done, goal))
             cpu_seconds, peak_mib = usage(scheduler.pid)
     seconds = bindings.times[goal - 1] - bindings.times[0]
     return Figures(goal / seconds, 1000 * (cpu_seconds - before) / goal, peak_mib)

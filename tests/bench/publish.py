@@ -37,12 +37,16 @@ def _figure(value):
     return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
 
 
+def _ratio(value):
+    return f"{value:.{1 if value >= 10 else 2 if value >= 0.2 else 3}f}"
+
+
 def _cell(runs, field, target):
     ratios = _ratios(runs, field, KUBE)
     ratio = median(ratios)
-    text = f"{ratio:.2f}" if ratio > 0.1 else f"{ratio:.3f}"
+    text = _ratio(ratio)
     if field in (RATE, CPU):
-        text += f" ({min(ratios):.2g}-{max(ratios):.2g})"
+        text += f" ({_ratio(min(ratios))}-{_ratio(max(ratios))})"
     missed = target and (ratio < target if field in (RATE, WITH_EVENTS) else ratio > target)
     return f"{text}, **misses {target}**" if missed else text
 
@@ -82,7 +86,10 @@ def chart(results):
 
 
 def main(paths):
-    saved = {k: v for x in paths for k, v in json.loads(Path(x).read_text())["workloads"].items()}
+    documents = [json.loads(Path(each).read_text()) for each in paths]
+    if any(each["scale"] != 1 for each in documents):
+        sys.exit("Only figures at scale 1 are published.")
+    saved = {name: runs for each in documents for name, runs in each["workloads"].items()}
     results = {name: saved[name] for name in TARGETS if name in saved}
     page = PAGE.read_text()
     PAGE.write_text(page[: page.index(BEGIN)] + BEGIN + table(results) + page[page.index(END) :])

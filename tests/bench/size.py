@@ -89,12 +89,13 @@ def _run(etcd, name, report):
         rest(plane.apiserver)
         bindings = Tally(api, "Pod", "spec.nodeName!=")
         api.create(small_pod(0))
-        launched = time.monotonic()
+        before, launched = api.version("Lease"), time.monotonic()
         with start(name, plane, elect=True) as scheduler:
             wait(scheduler, bindings, 1, lambda done: report("listing"))
             first = bindings.times[0] - launched
             if name != "tenure":
                 return Figures(first, usage(scheduler.pid)[1])
+            gap = longest_lease_gap(api, before)
             # A leader that wins its Lease back lists everything again.
             usurper = {"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3}}
             version = api.patch("Lease", "tenure", usurper, "kube-system")["metadata"][
@@ -108,5 +109,5 @@ def _run(etcd, name, report):
             won = time.monotonic()
             api.create(small_pod(1))
             wait(scheduler, bindings, 2, lambda done: report("listing again"))
-            gap = longest_lease_gap(api, version)
+            gap = max(gap, longest_lease_gap(api, version))
             return FiguresWithRelist(first, usage(scheduler.pid)[1], bindings.times[1] - won, gap)
