@@ -48,8 +48,8 @@ def _outcome(runs: Sequence[Replay]) -> Iterator[tuple[str, ...]]:
     yield "evictions", *(f"{run.evictions:,}" for run in runs)
     yield "CPU hours lost", *(f"{run.lost_cpu_hours:,.1f}" for run in runs)
     yield "GPU hours lost", *(f"{run.lost_gpu_hours:,.1f}" for run in runs)
-    for name in dict.fromkeys(name for run in runs for name in run.utilisation):
-        yield f"{name} in use", *(f"{run.utilisation.get(name, 0):.1%}" for run in runs)
+    for name in dict.fromkeys(name for run in runs for name in run.utilization):
+        yield f"{name} in use", *(f"{run.utilization.get(name, 0):.1%}" for run in runs)
     yield "promises made", *(f"{run.promised:,}" for run in runs)
     yield "slips", *(f"{sum(run.slips.values()):,}" for run in runs)
     for cause in sorted({cause for run in runs for cause in run.slips}):

@@ -33,7 +33,7 @@ class Usage(_Part):
     allocatable: int
 
 
-class Utilisation(_Part):
+class Utilization(_Part):
     resource: str
     before: Usage
     after: Usage
@@ -91,7 +91,7 @@ class Findings(_Part):
     now: str
     pods: list[PodFate]
     evictions: list[EvictedPod]
-    utilisation: list[Utilisation]
+    utilization: list[Utilization]
     nodes: list[NodeLoad]
     drains: list[Drain] = []
     scale_up: ScaleUp | None = None

@@ -47,11 +47,11 @@ def _sections(findings: Findings) -> Iterator[Section]:
         rows=[(f"{x.namespace}/{x.name}", x.message) for x in findings.pods if not x.node],
     )
     yield Section(
-        "Utilisation",
+        "Utilization",
         columns=("resource", "before", "after"),
         rows=[
             (each.resource, _usage(each.resource, each.before), _usage(each.resource, each.after))
-            for each in findings.utilisation
+            for each in findings.utilization
         ],
     )
     yield Section(

@@ -56,7 +56,7 @@ class Replay(_Part):
     evictions: int
     lost_cpu_hours: float
     lost_gpu_hours: float
-    utilisation: dict[str, float]
+    utilization: dict[str, float]
     waits: list[Waits]
     promised: int
     slips: dict[str, int]
@@ -91,7 +91,7 @@ def waits(attempts: Sequence[Attempt], end: float) -> Iterator[Waits]:
         yield Waits(priority, len(group), round(sum(group) / len(group), 1), *ranks)
 
 
-def utilisation(
+def utilization(
     attempts: Sequence[Attempt], nodes: dict[str, dict[str, int]], end: float
 ) -> dict[str, float]:
     """The mean share of each resource that was requested, from the start until `end`."""

@@ -19,7 +19,7 @@ from scheduler.framework.work import gpus
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.objects.promise import promise_in
-from scheduler.simulation.record import Attempt, Promise, Replay, utilisation, waits
+from scheduler.simulation.record import Attempt, Promise, Replay, utilization, waits
 from scheduler.simulation.script import Role, Script
 from scheduler.simulation.timing import LONGEST, span
 
@@ -210,7 +210,7 @@ class Replayer:
             evictions=sum(each.preemptor is not None for each in attempts),
             lost_cpu_hours=round(self._lost_cpu / 3600, 4),
             lost_gpu_hours=round(self._lost_gpu / 3600, 4),
-            utilisation=utilisation(attempts, nodes, end),
+            utilization=utilization(attempts, nodes, end),
             waits=list(waits(attempts[stood:], end)),
             promised=len(promises),
             slips=dict(sorted(Counter(each.slip for each in promises if each.slip).items())),

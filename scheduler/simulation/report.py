@@ -84,7 +84,7 @@ def page(findings: Findings) -> str:
 
 
 def _resources(findings: Findings) -> list[str]:
-    names = {each.resource for each in findings.utilisation}
+    names = {each.resource for each in findings.utilization}
     for node in findings.nodes:
         names.update(name for load in (node.before, node.after) for name in load if load[name])
     return ["cpu", "memory", *sorted(names - {"cpu", "memory", "pods"}), "pods"]

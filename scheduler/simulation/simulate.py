@@ -21,7 +21,7 @@ from scheduler.simulation.findings import (
     NodeLoad,
     PodFate,
     Usage,
-    Utilisation,
+    Utilization,
 )
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.moving import Mover, unowned
@@ -161,7 +161,7 @@ class Simulator:
         devices = {x for offered, _ in (before | after).values() for x in offered if "/" in x}
         for resource in dict.fromkeys(("cpu", "memory", "pods", *sorted(asked | devices))):
             usages = (_usage(loads, resource) for loads in (before, staying))
-            self.findings.utilisation.append(Utilisation(resource, *usages))
+            self.findings.utilization.append(Utilization(resource, *usages))
 
 
 def _usage(loads: _Loads, resource: str) -> Usage:

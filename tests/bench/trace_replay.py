@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from scheduler import replay
-from scheduler.simulation.record import utilisation, waited
+from scheduler.simulation.record import utilization, waited
 from tests.bench.trace import GPU, LOW, STRETCH, workload
 from tests.bench.trace_checks import early_evictions, late_starts
 from tests.bench.trace_figures import DEFAULT, HOLDS, LEAST, PLAIN, Case, Figures, plot, tables
@@ -51,7 +51,7 @@ def measure(folder, pods, case):
         waits,
         run.evictions,
         run.lost_gpu_hours,
-        *(utilisation(each, run.nodes, window)[GPU] for each in (run.attempts, kept)),
+        *(utilization(each, run.nodes, window)[GPU] for each in (run.attempts, kept)),
         early_evictions(run.attempts, case.seconds),
         sum(bool(each.promises) for each in run.attempts),
         list(late_starts(run.attempts)),

@@ -47,7 +47,7 @@ def test_a_victim_comes_back_and_starts_from_zero():
     assert story(run) == [("low", 0, 0, 600), ("high", 100, 600, 900), ("low", 600, 900, 4500)]
     assert (run.duration, run.finished, run.evictions) == (4500, 2, 1)
     assert (run.lost_cpu_hours, run.lost_gpu_hours) == (0.5, 0.3333)
-    assert run.utilisation == {"cpu": 0.7667, "memory": 0, "nvidia.com/gpu": 0.9333}
+    assert run.utilization == {"cpu": 0.7667, "memory": 0, "nvidia.com/gpu": 0.9333}
     assert [(x.priority, x.pods, x.longest) for x in run.waits] == [(100, 1, 500), (10, 1, 300)]
     assert (run.promised, run.slips, run.attempts[1].promises[0].by) == (1, {}, 600)
 

@@ -14,7 +14,7 @@ from scheduler.simulation.findings import (
     NodeLoad,
     PodFate,
     Usage,
-    Utilisation,
+    Utilization,
 )
 from scheduler.simulation.report import page
 from tests.simulation.browser import MARKUP
@@ -30,8 +30,8 @@ def idle(number):
     return [node(f"idle-{i}") for i in range(number)]
 
 
-def findings(*nodes, pods=(), utilisation=(), **rest):
-    return Findings("2026-01-02T03:04:05Z", list(pods), [], list(utilisation), list(nodes), **rest)
+def findings(*nodes, pods=(), utilization=(), **rest):
+    return Findings("2026-01-02T03:04:05Z", list(pods), [], list(utilization), list(nodes), **rest)
 
 
 def everywhere(text, others):
@@ -83,11 +83,11 @@ def test_tooltip_has_the_name_and_the_figures(load, figures):
     assert tooltips(page(findings(load))) == [f"n1\n{figures}"]
 
 
-def test_extended_resource_is_drawn_if_requested_or_in_the_utilisation():
+def test_extended_resource_is_drawn_if_requested_or_in_the_utilization():
     found = findings(
         node("n1", 0, 1, resource=GPU),
         node("n2", resource="unused"),
-        utilisation=[Utilisation("awaited", Usage(0, 0), Usage(0, 0))],
+        utilization=[Utilization("awaited", Usage(0, 0), Usage(0, 0))],
     )
     assert "node cpu memory awaited nvidia.com/ gpu pods n1" in words(page(found))
 

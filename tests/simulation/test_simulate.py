@@ -53,7 +53,7 @@ def test_pods_of_any_scheduler_are_placed_and_victims_go_at_once():
     assert found["evictions"] == [
         {"namespace": "default", "name": "old", "node": "a", "preemptor": "default/urgent"}
     ]
-    assert found["utilisation"][0] == {
+    assert found["utilization"][0] == {
         "resource": "cpu",
         "before": {"requested": 4000, "allocatable": 4000},
         "after": {"requested": 3000, "allocatable": 4000},
