@@ -64,7 +64,7 @@ podGroupCRD:
   enabled: false
 
 # Refuses a PriorityClass whose toleration annotations are misspelt or do not parse.
-admissionPolicy:
+priorityClassValidation:
   enabled: false
 
 # Three classes to start from, named after the scheduler: -batch, -normal and -urgent.

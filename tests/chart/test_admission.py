@@ -53,7 +53,7 @@ def test_the_policy_refuses_the_annotations_that_tenure_cannot_read(api, install
             return str(error).partition("denied request: annotation ")[2] or pytest.fail(str(error))
 
     api.create(priority_class("older", 10, seconds="1h"))
-    install(admissionPolicy={"enabled": True}, replicaCount=0)
+    install(priorityClassValidation={"enabled": True}, replicaCount=0)
     eventually(lambda: refusal({SECONDS: "1"}))
 
     assert [each for each in SOUND if refusal(each) or tenure_objects_to(each)] == []

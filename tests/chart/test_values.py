@@ -55,7 +55,7 @@ def test_it_grants_exactly_what_its_config_needs(values, names, lease):
 
 
 def test_a_shadow_may_only_watch_and_changes_nothing_else_in_the_cluster():
-    options = ("admissionPolicy", "examplePriorityClasses", "podGroupCRD", "prometheusRule")
+    options = ("priorityClassValidation", "examplePriorityClasses", "podGroupCRD", "prometheusRule")
     enabled = {option: {"enabled": True} for option in (*options, "routing")}
     chart = render(shadow=True, pool="batch", **enabled)
     deployment = chart["Deployment"][0]["spec"]

@@ -1,4 +1,4 @@
-{{- if and .Values.admissionPolicy.enabled (not .Values.shadow) -}}
+{{- if and .Values.priorityClassValidation.enabled (not .Values.shadow) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
