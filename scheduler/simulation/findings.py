@@ -63,7 +63,7 @@ class Unhelped(_Part):
 
 class ScaleUp(_Part):
     template: str
-    nodes: int
+    node_count: int
     daemon_sets: list[str]
     unhelped: list[Unhelped]
 

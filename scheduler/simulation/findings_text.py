@@ -76,9 +76,9 @@ def _drain(drain: Drain) -> Section:
 
 
 def _scale_up(scale_up: ScaleUp) -> Section:
-    number = counted(scale_up.nodes, "node") if scale_up.nodes else "no node"
+    number = counted(scale_up.node_count, "node") if scale_up.node_count else "no node"
     sentences = [f"Add {number} like {scale_up.template}."]
-    if scale_up.daemon_sets and scale_up.nodes:
+    if scale_up.daemon_sets and scale_up.node_count:
         sentences.append(f"Each also runs a pod of {', '.join(scale_up.daemon_sets)}.")
     if scale_up.unhelped:
         sentences.append(f"No such node would help {counted(len(scale_up.unhelped), 'pod')}.")

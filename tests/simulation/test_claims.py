@@ -97,9 +97,9 @@ def test_a_pod_that_was_placed_on_paper_can_be_drained_with_its_claims():
 def test_new_nodes_bring_the_devices_of_their_template(tmp_path):
     objects = [*machine("a", 2), *GPUS, workload("Deployment", "train", replicas=7, pod=GPU)]
     with_own = simulate(objects, "--scale-up", written(tmp_path, *machine("new", 4)))
-    assert (with_own["scaleUp"]["nodes"], with_own["scaleUp"]["unhelped"]) == (2, [])
+    assert (with_own["scaleUp"]["nodeCount"], with_own["scaleUp"]["unhelped"]) == (2, [])
     like_a = simulate(objects, "--scale-up", written(tmp_path, node("a")))
-    assert (like_a["scaleUp"]["nodes"], like_a["scaleUp"]["unhelped"]) == (3, [])
+    assert (like_a["scaleUp"]["nodeCount"], like_a["scaleUp"]["unhelped"]) == (3, [])
 
 
 def test_explain_says_what_each_node_lacks():

@@ -148,28 +148,32 @@ def test_new_nodes_pay_for_the_daemons_that_tolerate_them(scale_up):
     objects += [pod(f"p{i}", cpu=1, **tolerant) for i in range(7)]
     found = scale_up(objects, taints=[taint("pool")])
 
-    assert (found["nodes"], found["daemonSets"], found["unhelped"]) == (3, ["default/logs"], [])
+    assert (found["nodeCount"], found["daemonSets"], found["unhelped"]) == (3, ["default/logs"], [])
 
 
 def test_a_daemons_pod_stands_in_for_its_daemon_set(scale_up):
     daemon = pod("logs-a", cpu=1, node="a", metadata=owned("DaemonSet", "logs"))
-    assert scale_up([node("a", cpu=1), daemon, pod("p", cpu=2), pod("q", cpu=2)])["nodes"] == 2
+    assert scale_up([node("a", cpu=1), daemon, pod("p", cpu=2), pod("q", cpu=2)])["nodeCount"] == 2
 
 
 def test_mixed_sizes_are_packed_largest_first(scale_up):
-    assert scale_up([pod(f"p{i}", cpu=n) for i, n in enumerate([1, 1, 1, 3, 3, 3])])["nodes"] == 3
+    assert (
+        scale_up([pod(f"p{i}", cpu=n) for i, n in enumerate([1, 1, 1, 3, 3, 3])])["nodeCount"] == 3
+    )
 
 
 def test_gangs_get_all_their_nodes_and_single_pods_fill_the_gaps(scale_up):
     objects = [*(pod(f"p{i}", cpu=1) for i in range(8)), *gang("g", 5, cpu=3), *gang("h", 5, cpu=3)]
-    assert scale_up(objects)["nodes"] == 10
+    assert scale_up(objects)["nodeCount"] == 10
 
 
 def test_anti_affinity_costs_a_node_each_and_few_cycles(scale_up, monkeypatch):
     apart, rejections, reject = affinity(far=[term(HOSTNAME, WEB)]), [], cycle._reject
     monkeypatch.setattr(cycle, "_reject", lambda *args: rejections.append(1) or reject(*args))
 
-    assert scale_up([pod(f"p{i}", labels=WEB, affinity=apart) for i in range(30)])["nodes"] == 30
+    assert (
+        scale_up([pod(f"p{i}", labels=WEB, affinity=apart) for i in range(30)])["nodeCount"] == 30
+    )
     assert len(rejections) < 100
 
 
@@ -179,14 +183,14 @@ def test_a_pod_is_helped_though_one_of_its_shape_is_not(scale_up):
     found = scale_up(
         [node("a", **zone), guard, pod("p", cpu=1, labels=WEB), pod("q", cpu=1)], **zone
     )
-    assert (found["nodes"], [each["name"] for each in found["unhelped"]]) == (1, ["p"])
+    assert (found["nodeCount"], [each["name"] for each in found["unhelped"]]) == (1, ["p"])
 
 
 def test_pods_that_no_node_helps_are_told_why(scale_up):
     objects = [pod("huge", cpu=9), pod("picky", nodeSelector={"a": "b"}), *gang("g", 3)[:2]]
     found = scale_up([node("a"), *objects])
 
-    assert found["nodes"] == 0
+    assert found["nodeCount"] == 0
     assert {each["name"]: each["reasons"] for each in found["unhelped"]} == {
         "huge": ["Insufficient cpu"],
         "picky": ["node(s) didn't match Pod's node affinity/selector"],
@@ -196,7 +200,7 @@ def test_pods_that_no_node_helps_are_told_why(scale_up):
 
 def test_a_cordoned_node_will_do_as_a_template(scale_up):
     cordon = {"unschedulable": True, "taints": [taint("node.kubernetes.io/unschedulable")]}
-    assert scale_up([pod("p")], **cordon)["nodes"] == 1
+    assert scale_up([pod("p")], **cordon)["nodeCount"] == 1
 
 
 def test_nodes_that_can_each_go_cannot_all_go():
