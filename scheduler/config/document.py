@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -36,6 +37,12 @@ _LONGEST_NUMBER = 100
 _CHARACTERS = 32
 _TAG = "tag:yaml.org,2002:"
 _MERGE = "<<"
+# What comes along when text is copied from a web page.
+_PASTED = {
+    rb"(^|[:-]) *\xc2\xa0": "a no-break space; use a plain one",
+    rb"^```": "a Markdown fence; remove it",
+    rb"^\s*//": "a // comment; remove it",
+}
 # Takes a value, and the place and cause of its fault if it has one.
 Pack = Callable[[Any, tuple[str, ...]], Any]
 
@@ -121,6 +128,12 @@ def _cause(data: bytes, error: yaml.MarkedYAMLError) -> str:
     # libyaml does not say which character it is.
     if cause.startswith("found character that cannot start") and b"\t" in data:
         cause += "; indent with spaces, not tabs"
+    # libyaml takes most of these for text, and fails a line or two later.
+    last = error.problem_mark.line + 1 if error.problem_mark else 0
+    for number, line in islice(enumerate(io.BytesIO(data), 1), max(0, last - 3), last):
+        for pattern, found in _PASTED.items():
+            if re.search(pattern, line):
+                return f"{cause}; line {number} has {found}"
     return cause
 
 
@@ -230,6 +243,8 @@ class _Builder:
             if not isinstance(name, str):
                 self._complain(key, "a key must be a string; is this an unfilled {{ template }}?")
                 name = ""
+            elif name.startswith("\N{NO-BREAK SPACE}"):
+                self._complain(key, "indent with plain spaces, not no-break ones")
             self._size += len(name) // _CHARACTERS
             value = self._value(self._next(), depth, items=depth == 1 and name == "items")
             if name == _MERGE and plain and key.implicit[0]:

@@ -74,8 +74,20 @@ def test_a_fault_is_told_with_its_place(data, message):
     assert refusal(data)[: len(message)] == message
 
 
-def test_indenting_with_a_tab_is_named_as_the_cause():
-    assert refusal(b"a:\n\tb: 1").endswith("; indent with spaces, not tabs")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a:\n\tb: 1", "; indent with spaces, not tabs"),
+        ("a:\n\xa0\xa0b: 1", "line 2, column 1: indent with plain spaces, not no-break ones"),
+        ("a:\xa0b\nc: 1", "; line 1 has a no-break space; use a plain one"),
+        ("a: 1\nb:\xa02\nc: 3", "; line 2 has a no-break space; use a plain one"),
+        ("```yaml\na: 1\n```", "; line 1 has a Markdown fence; remove it"),
+        ('// saved\n{\n  "a": 1\n}', "; line 1 has a // comment; remove it"),
+        ("a: |\n  // code\nb: 1\nc: 2\nd: e: f", "not allowed in this context"),
+    ],
+)
+def test_a_stray_character_is_named_as_the_cause(text, cause):
+    assert refusal(text.encode()).endswith(cause)
 
 
 def test_nesting_stops_at_64_levels():
