@@ -1,6 +1,7 @@
 """Keeps out of the way of other schedulers' pods, for as long as their scheduler is moving."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import partial
 from itertools import count
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cluster.view import View
 from scheduler.engine.entry import Entry
@@ -27,6 +29,9 @@ _AT_MOST = 8
 # Waiting pods look again together, so that they keep their order, and the less often the more.
 _TICK = 0.05
 _PER_TICK = 20
+# In a burst, more pods come and are placed before a Binding of ours lands. Those that have just
+# been bound stand in for them.
+_BURST_PODS, _BURST_SECONDS = 8, 0.25
 
 
 @dataclass(slots=True)
@@ -51,6 +56,9 @@ class GivingWay:
         self._since: dict[str, float] = {}
         self._resolute: set[str] = set()
         self._next_tick = -math.inf
+        self._arrivals = deque([-math.inf] * _BURST_PODS, _BURST_PODS)
+        # Until when each stands in, and under which UID.
+        self._stand_ins: deque[tuple[float, str]] = deque()
         # Who has stood in the way of the pods that are being judged.
         self._threats: list[Rival] = []
 
@@ -59,6 +67,8 @@ class GivingWay:
         old = self.rivals.table.get(uid)
         if old and pod and old.pod.scheduled_condition != pod.scheduled_condition:
             self._moved(old)
+        if pod and not old:
+            self._arrivals.append(self._ledger.clock.now)
         if old and pod and _asked(old.pod) == _asked(pod):
             self.rivals.table.put(uid, old._replace(pod=pod))
         else:
@@ -68,6 +78,15 @@ class GivingWay:
     def bound(self, uid: str) -> None:
         if rival := self.rivals.table.get(uid):
             self._moved(rival)
+            self._dismiss_stand_ins()
+            if (now := self._ledger.clock.now) < self._arrivals[0] + _BURST_SECONDS:
+                pod = replace(rival.pod, uid=f"after {uid}")
+                self.rivals.table.put(pod.uid, rival._replace(pod=pod))
+                self._stand_ins.append((now + _BURST_SECONDS, pod.uid))
+
+    def _dismiss_stand_ins(self) -> None:
+        while self._stand_ins and self._stand_ins[0][0] <= self._ledger.clock.now:
+            self.rivals.table.put(self._stand_ins.popleft()[1], None)
 
     def _moved(self, rival: Rival) -> None:
         name = rival.scheduler
@@ -106,6 +125,7 @@ class GivingWay:
 
     def clear(self, profile: Profile, places: Sequence[Pod]) -> bool:
         """Whether no other scheduler's pod may be on its way to the same room."""
+        self._dismiss_stand_ins()
         if not (self.rivals.table and profile.courtesy) or places[0].uid in self._resolute:
             return True
         assumed = [pod for pod in places if pod.uid in self._ledger.cluster.pods]

@@ -89,6 +89,19 @@ def test_the_pod_goes_on_as_soon_as_the_other_has_moved(world):
     assert (world.node_of("ours"), results(world)) == ("n2", {"waited": 1})
 
 
+@pytest.mark.parametrize(("apart", "at_once"), [(0.01, None), (0.1, "n1")])
+def test_only_in_a_burst_are_more_pods_expected_than_are_pending(world, apart, at_once):
+    world.add(node("n1", cpu=12))
+    for i in range(10):
+        world.add(theirs(f"t{i}", cpu=1))
+        bind(world, f"t{i}", "n1")
+        world.advance(apart)
+    world.add(pod("ours", cpu=1))
+    assert world.node_of("ours") == at_once
+    world.advance(0.3)
+    assert (world.node_of("ours"), len(world.engine._rivals)) == ("n1", 0)
+
+
 def test_a_dead_scheduler_costs_one_wait_until_it_moves_again():
     world = World(with_args("GiveWay", waitSeconds=2))
     world.add(node("n1", cpu=3), theirs("a", cpu=3), pod("first", cpu=1))
