@@ -13,7 +13,7 @@ from functools import partial
 from tests.bench.run import SHARE, rest, saved, start, usage, wait
 from tests.bench.tally import Tally
 from tests.bench.workloads import HIGH, NODES, WORKLOADS, Batch, misfit
-from tests.builders import ZONE, affinity, pod, term
+from tests.builders import HOSTNAME, ZONE, affinity, pod, term
 from tests.rig import ControlPlane
 
 GUARD = {"app": "guard"}
@@ -29,7 +29,7 @@ def _misfit(number):
     """Of high priority, it could preempt, but its equals keep it out of every zone."""
     if number % 10:
         return misfit(number)
-    shunning = affinity(far=[term(ZONE, GUARD)])
+    shunning = affinity(far=[term(ZONE, GUARD), term(HOSTNAME, {"app": f"app-{number}"})])
     return pod(
         f"misfit-{number}", cpu=f"{100 + number // 10}m", affinity=shunning, priority_class="high"
     )

@@ -107,13 +107,13 @@ class InterPodAffinity(Filter, Scorer):
 
     def __init__(self, args: InterPodAffinityArgs, cluster: Cluster) -> None:
         super().__init__(args, cluster)
-        self._standing = TermIndex(cluster, cluster.pods)
-        self._nominated = TermIndex(cluster, cluster.nominees)
+        self._standing, self._nominated, self._parked = (TermIndex(cluster) for _ in range(3))
 
     def filter(self, pod: Pod) -> Check | None:
         cluster = self.cluster
         required = [term for term in terms(owner(pod)) if term.weight is None]
-        theirs = self._standing.matching(pod) + self._nominated.matching(pod)
+        theirs = self._standing.matching(cluster.pods.all(), pod)
+        theirs += self._nominated.matching(cluster.nominees.all(), pod)
         against = [(term, 1) for term in theirs if term.anti and term.weight is None]
         if not required and not against:
             return None
@@ -177,7 +177,8 @@ class InterPodAffinity(Filter, Scorer):
         own = [term for term in terms(owner(pod)) if term.weight is not None]
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None
-        theirs = [(term, w) for term in self._standing.matching(pod) if (w := self._weight(term))]
+        standing = self._standing.matching(cluster.pods.all(), pod)
+        theirs = [(term, w) for term in standing if (w := self._weight(term))]
         # By topology key: a weight, and the node row of each pod that has it.
         pulls: defaultdict[str, list[tuple[int, Ints]]] = defaultdict(list)
         for term in own:
@@ -212,20 +213,15 @@ class InterPodAffinity(Filter, Scorer):
             return kind is NAMESPACES
         if old and new and old.labels == new.labels:
             return False
-        cluster = self.cluster
-
-        def concerns(found: Owner | None) -> bool:
-            # A pod that is wanted also helps by going, if that leaves the waiting pod the first.
-            return any(
-                term.matches(cluster, pod)
-                for term in terms(found)
-                if term.weight is None
-                for pod in ((old,) if term.anti else (old, new))
-                if pod
-            )
-
-        woken = parked.values(owner).where(concerns)
+        # A pod that is wanted also helps by going, if that leaves the waiting pod the first.
+        owners = [
+            term.owner
+            for pod in filter(None, (old, new))
+            for term in self._parked.matching(parked, pod)
+            if term.weight is None and (pod is old or not term.anti)
+        ]
+        woken = bool(owners) and parked.values(owner).among(owners)
         for term in terms(None if new else owner(old)):
             if term.anti and term.weight is None:
-                woken = woken | term.matching(cluster, parked)
+                woken = woken | term.matching(self.cluster, parked)
         return woken

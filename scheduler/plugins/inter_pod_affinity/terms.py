@@ -1,19 +1,18 @@
 """Matching affinity terms: one term against all pods, and all pods' terms against one pod."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import Mask, Rows, Table
+from scheduler.cluster.table import Mask, Rows
 from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.placement import Affinity, PodAffinityTerm
 from scheduler.objects.pod import Pod
-from scheduler.objects.selectors import selects
+from scheduler.objects.selectors import Selector, selects
 
 # A pod's terms, with the namespace in which they are read.
 Owner = tuple[str, Affinity]
@@ -71,44 +70,18 @@ def terms(found: Owner | None) -> Iterator[Term]:
                 yield Term(found, each.pod_affinity_term, anti, each.weight)
 
 
-class TermIndex:
-    """The distinct terms of a table's pods, filed under a label that each needs of a match."""
+def _with_selectors(found: Owner | None) -> Iterator[tuple[Selector, Term]]:
+    for term in terms(found):
+        if selector := term.spec.label_selector:
+            yield selector.requirements, term
 
-    def __init__(self, cluster: Cluster, pods: Table[Pod]) -> None:
-        self._cluster, self._pods = cluster, pods
-        self._owners: dict[Owner | None, int] = {}
-        self._filed = 0
-        self._terms: defaultdict[tuple[str, str] | None, list[Term]] = defaultdict(list)
 
-    def matching(self, pod: Pod) -> list[Term]:
-        """Some may be of pods that have gone, and so count for nothing."""
-        # A column's distinct values only grow, until it starts afresh with another dict.
-        owners = self._pods.all().values(owner).ids
-        if owners is not self._owners:
-            self._owners, self._filed = owners, 0
-            self._terms.clear()
-        if self._filed < len(owners):
-            for found in islice(reversed(owners), len(owners) - self._filed):
-                self._file(found)
-            self._filed = len(owners)
-        if not self._terms:
-            return []
-        near = (
-            term for label in (None, *pod.labels.items()) for term in self._terms.get(label, ())
-        )
-        return [term for term in near if term.matches(self._cluster, pod)]
+class TermIndex(SelectorIndex[Owner | None, Term]):
+    """The distinct terms of one table's pods."""
 
-    def _file(self, found: Owner | None) -> None:
-        for term in terms(found):
-            selector = term.spec.label_selector
-            options = [
-                [(each.key, value) for value in dict.fromkeys(each.values)]
-                for each in (selector.requirements if selector else ())
-                if each.operator == "In"
-            ]
-            # Under the label with the fewest others, as many apps share one like tier=web.
-            for label in min(options, key=self._crowd) if options else (None,):
-                self._terms[label].append(term)
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(owner, _with_selectors)
+        self._cluster = cluster
 
-    def _crowd(self, labels: list[tuple[str, str]]) -> int:
-        return sum(len(self._terms.get(label, ())) for label in labels)
+    def matching(self, carriers: Rows[Pod], pod: Pod) -> list[Term]:
+        return [term for term in self.near(carriers, pod) if term.matches(self._cluster, pod)]

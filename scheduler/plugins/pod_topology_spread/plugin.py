@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
@@ -140,8 +141,17 @@ class _Skew:
         )
 
 
-def _spread(pod: Pod) -> tuple[str, tuple[TopologySpreadConstraint, ...]]:
+_Spread = tuple[str, tuple[TopologySpreadConstraint, ...]]
+
+
+def _spread(pod: Pod) -> _Spread:
     return pod.namespace, pod.spec.spread
+
+
+def _counting(spread: _Spread) -> Iterator[tuple[Selector, tuple[Selector, _Spread]]]:
+    """Default constraints might count any pod."""
+    own = [spec.label_selector.requirements for spec in spread[1] if spec.label_selector]
+    return ((selector, (selector, spread)) for selector in (own if spread[1] else [()]))
 
 
 class PodTopologySpread(Filter, Scorer):
@@ -150,6 +160,10 @@ class PodTopologySpread(Filter, Scorer):
     args: PodTopologySpreadArgs
     reads = (SERVICES, *CONTROLLERS)
     node_local = False
+
+    def __init__(self, args: PodTopologySpreadArgs, cluster: Cluster) -> None:
+        super().__init__(args, cluster)
+        self._parked = SelectorIndex(_spread, _counting)
 
     def filter(self, pod: Pod) -> Check | None:
         hard = constraints(self.cluster, self.args, pod, HARD)
@@ -205,13 +219,10 @@ class PodTopologySpread(Filter, Scorer):
             return kind in self.reads and parked.values(_spread).where(lambda each: not each[1])
         if old and new and (old.labels, old.terminating) == (new.labels, new.terminating):
             return False
-
-        def counted_by(each: tuple[str, tuple[TopologySpreadConstraint, ...]]) -> bool:
-            namespace, own = each
-            selectors = [spec.label_selector.requirements for spec in own if spec.label_selector]
-            return namespace == (old or new).namespace and (
-                not own
-                or any(selects(s, pod.labels) for s in selectors for pod in (old, new) if pod)
-            )
-
-        return parked.values(_spread).where(counted_by)
+        counting = [
+            spread
+            for pod in filter(None, (old, new))
+            for selector, spread in self._parked.near(parked, pod)
+            if spread[0] == pod.namespace and selects(selector, pod.labels)
+        ]
+        return bool(counting) and parked.values(_spread).among(counting)
