@@ -7,6 +7,8 @@ from tests.rig import eventually, never
 
 NO_VICTIMS = "Evicting pods of lower priority would not make room."
 FULL = f"0/1 nodes are available: 1 Insufficient cpu. {NO_VICTIMS}"
+# For tests that count lists. A stall can cost the Lease, and a new leader lists again.
+UNELECTED = {"leaderElection": {"leaderElect": False}}
 
 
 def on(node_name):
@@ -55,7 +57,7 @@ def test_a_pod_replaced_during_a_gap_counts_only_on_its_new_node(
     api, control_plane, proxy, tenure, see
 ):
     api.create(node("n1", cpu=1), node("n2", cpu=1), pod("twin", cpu=1, node="n1"))
-    scheduler = tenure(kubeconfig=proxy.kubeconfig)
+    scheduler = tenure(UNELECTED, kubeconfig=proxy.kubeconfig)
 
     with proxy.gap("/pods$"):
         api.delete("Pod", "twin", grace=0)
@@ -76,8 +78,7 @@ def test_a_410_inside_the_stream_leads_to_a_list_that_drops_what_has_gone(
     api, control_plane, proxy, tenure, see
 ):
     api.create(node("n1", cpu=1), pod("standing", cpu=1, node="n1"), pod("waiting", cpu=1))
-    # A slow restart would cost it the Lease, and a new leader lists anyway.
-    scheduler = tenure({"leaderElection": {"leaderElect": False}}, kubeconfig=proxy.kubeconfig)
+    scheduler = tenure(UNELECTED, kubeconfig=proxy.kubeconfig)
     see.told("waiting", FULL)
 
     with proxy.gap("/pods$") as resumed:
@@ -92,7 +93,7 @@ def test_a_410_inside_the_stream_leads_to_a_list_that_drops_what_has_gone(
 
 def test_a_cut_watch_resumes_without_a_list(api, proxy, tenure, see):
     api.create(node("n1", cpu=1), pod("standing", cpu=1, node="n1"), pod("waiting", cpu=1))
-    tenure(kubeconfig=proxy.kubeconfig)
+    tenure(UNELECTED, kubeconfig=proxy.kubeconfig)
     see.told("waiting", FULL)
 
     with proxy.gap("/pods$"):
