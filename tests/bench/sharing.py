@@ -54,14 +54,15 @@ def _rest(api):
     return eventually(settled, 120)
 
 
-def _count(api, room, patience=15):
+def _count(api, room, patience=15, *, claimed=False):
     deadline = time.monotonic() + patience
     while True:
         bound = [each["spec"] for each in _rest(api) if each["spec"].get("nodeName")]
         if len(bound) >= room or time.monotonic() > deadline:
             break
     loads = Counter(each["nodeName"] for each in bound)
-    allocations = (x["status"].get("allocation", {}) for x in api.list("ResourceClaim"))
+    every = api.list("ResourceClaim") if claimed else ()
+    allocations = (each["status"].get("allocation", {}) for each in every)
     results = (x for each in allocations for x in each.get("devices", {}).get("results", ()))
     given = Counter((each["pool"], each["device"]) for each in results)
     used = len(given) or sum(min(PER_NODE, load) for load in loads.values())
@@ -100,7 +101,7 @@ def devices(api):
     for each in pods:
         each["spec"]["resourceClaims"] = claims(each["metadata"]["name"])
     api.create_many(pods)
-    return _count(api, len(NODES) * GPUS_PER_NODE)
+    return _count(api, len(NODES) * GPUS_PER_NODE, claimed=True)
 
 
 CASES = {each.__name__: each for each in (burst, backlog, paced, devices)}
