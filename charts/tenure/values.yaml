@@ -25,7 +25,7 @@ routing:
 
 # One leads, and the others stand by.
 replicaCount: 2
-# docs/install.md says how memory grows. There is no CPU limit, since tenure uses one core at most.
+# docs/performance.md says how memory grows. There is no CPU limit: tenure uses one core at most.
 resources:
   requests:
     cpu: 250m
