@@ -121,6 +121,12 @@ def victims_are_comparable(pod, pair):
     home = pod["status"].get("nominatedNodeName")
     if any(each["spec"]["nodeName"] == home for each in leaving):
         return False
+    # "A ReadWriteOncePod claim that two pods have", as only pods bound by somebody else can.
+    standing = [each for each in pair.pods() if each["spec"].get("nodeName")]
+    wanted = _exclusive_claims(pod, pair)
+    used = [name for each in standing for name in _exclusive_claims(each, pair) & wanted]
+    if len(set(used)) < len(used):
+        return False
     # "A terminating victim, under a spread constraint"
     namespace = pod["metadata"]["namespace"]
     return not (

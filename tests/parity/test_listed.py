@@ -156,9 +156,28 @@ def test_a_claim_that_is_mounted_twice_needs_two_volumes(pair):
     assert (theirs.node, ours.node) == ("", "n1")
 
 
+def exclusive_claim():
+    return volume_claim("c", metadata=BOUND, volumeName="v", accessModes=["ReadWriteOncePod"])
+
+
+def test_an_exclusive_claim_that_two_pods_have_is_free_once_either_goes(pair):
+    add(pair, node("n1"), node("n2"), volume("v"), exclusive_claim())
+    add(pair, pod("a", node="n1", volumes=mounts("c")))
+    add(pair, pod("b", node="n2", volumes=mounts("c"), priority=9))
+    theirs, ours = decisions(pair, pod("p", volumes=mounts("c"), priority=1))
+    assert (theirs.victims, ours.victims) == ({"a"}, set())
+
+
+def test_an_exclusive_claim_is_freed_by_its_namesake_in_another_namespace(pair):
+    add(pair, node("n1"), volume("v"), exclusive_claim())
+    add(pair, pod("user", node="n1", volumes=mounts("c"), priority=9))
+    add(pair, pod("stranger", node="n1", volumes=mounts("c"), namespace="kube-public"))
+    theirs, ours = decisions(pair, pod("p", volumes=mounts("c"), priority=1))
+    assert (theirs.victims, ours.victims) == ({"stranger"}, set())
+
+
 def test_the_exclusive_claim_of_a_nominee_is_ignored(pair):
-    claim = volume_claim("c", metadata=BOUND, volumeName="v", accessModes=["ReadWriteOncePod"])
-    add(pair, node("n1"), volume("v"), claim)
+    add(pair, node("n1"), volume("v"), exclusive_claim())
     pair.nominate(pod("nominee", volumes=mounts("c")), "n1")
     theirs, ours = decisions(pair, pod("p", volumes=mounts("c")))
     assert (theirs.node, ours.node) == ("n1", "")
