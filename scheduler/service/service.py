@@ -24,6 +24,7 @@ from scheduler.kube.writes import write
 from scheduler.service.audit import Audit
 from scheduler.service.driver import Driver
 from scheduler.service.endpoints import serving
+from scheduler.service.memory import keep_releasing
 from scheduler.service.metrics import Metrics
 from scheduler.service.reporter import Reporter
 from scheduler.service.shadow import ShadowReporter
@@ -154,7 +155,8 @@ class Service:
                 credentials=self._credentials.source,
                 listen=f"{host}:{port}",
             )
-            tasks = [group.create_task(self._driver.run()), group.create_task(self._audit.run())]
+            jobs = self._driver.run(), self._audit.run(), keep_releasing()
+            tasks = [group.create_task(job) for job in jobs]
             electing = group.create_task(self._elect())
             await stop.wait()
             log.info("stopping")
