@@ -20,7 +20,7 @@ from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.eviction import makes_room
 from scheduler.framework.plugin import Check, Misfit
 from scheduler.framework.profile import Profile
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, PodClaim
 
 _Planning = Generator[None, None, Placement | Rejection]
 
@@ -80,7 +80,7 @@ class GivingWay:
             self._moved(rival)
             self._dismiss_stand_ins()
             if (now := self._ledger.clock.now) < self._arrivals[0] + _BURST_SECONDS:
-                pod = replace(rival.pod, uid=f"after {uid}")
+                pod = _next_of_its_kind(rival.pod)
                 self.rivals.table.put(pod.uid, rival._replace(pod=pod))
                 self._stand_ins.append((now + _BURST_SECONDS, pod.uid))
 
@@ -207,6 +207,17 @@ class GivingWay:
         if self._next_tick <= now:
             self._next_tick = now + min(_TICK * (1 + len(self._since) / _PER_TICK), patience / 4)
         return self._next_tick
+
+
+def _next_of_its_kind(pod: Pod) -> Pod:
+    """It will have claims of its own, which have not been made yet."""
+    return replace(
+        pod,
+        uid=f"after {pod.uid}",
+        volumes=tuple(each for each in pod.volumes if not each.template),
+        resource_claims=tuple(PodClaim("") for _ in pod.resource_claims),
+        scheduled_condition=None,
+    )
 
 
 def _nodes(plan: Placement) -> list[str]:

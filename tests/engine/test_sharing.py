@@ -19,6 +19,7 @@ from tests.builders import (
     resource_claim,
     resource_slice,
     term,
+    volume_claim,
 )
 from tests.world import World, with_args
 
@@ -100,6 +101,48 @@ def test_only_in_a_burst_are_more_pods_expected_than_are_pending(world, apart, a
     assert world.node_of("ours") == at_once
     world.advance(0.3)
     assert (world.node_of("ours"), len(world.engine._rivals)) == ("n1", 0)
+
+
+@pytest.mark.parametrize(("pods", "at_once"), [(7, "n1"), (8, None)])
+def test_a_burst_is_eight_pods(world, pods, at_once):
+    world.add(node("n1", cpu=pods + 1))
+    for i in range(pods):
+        world.add(theirs(f"t{i}", cpu=1))
+        bind(world, f"t{i}", "n1")
+    world.add(pod("ours", cpu=1))
+    assert world.node_of("ours") == at_once
+
+
+def test_a_long_burst_is_remembered_only_for_a_moment(world):
+    world.add(node("n1"))
+    for i in range(100):
+        world.add(theirs(f"t{i}"))
+        bind(world, f"t{i}", "n1")
+        world.advance(0.02)
+    assert len(world.engine._rivals) == 13
+
+
+@pytest.mark.parametrize("asks", [{"cpu": 1}, {"resourceClaims": claims("ours")}])
+def test_the_next_pods_of_a_burst_are_expected_with_claims_of_their_own(world, asks):
+    world.add(node("n1", cpu=11), device_class(), resource_slice("n1", 12, node="n1"))
+    for i in range(10):
+        name = f"t{i}"
+        rival = theirs(name, cpu=1, metadata={"uid": name}, resourceClaims=claims(templates=["g"]))
+        rival["spec"]["volumes"] = [
+            {"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}
+        ]
+        made = {"resourceClaimStatuses": [{"name": "g", "resourceClaimName": name}]}
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "controller": True}
+        owned = {"metadata": {"ownerReferences": [owner]}}
+        claim, disk = resource_claim(name, **owned), volume_claim(f"{name}-v", **owned)
+        world.add(claim, disk, rival | {"status": made})
+        result = {"request": "r0", "driver": "gpu.example.com", "pool": "n1", "device": f"gpu-{i}"}
+        world.change(claim | {"status": {"allocation": {"devices": {"results": [result]}}}})
+        bind(world, name, "n1")
+    world.add(resource_claim("ours"), pod("ours", **asks))
+    assert world.node_of("ours") is None
+    world.advance(0.3)
+    assert world.node_of("ours") == "n1"
 
 
 def test_a_dead_scheduler_costs_one_wait_until_it_moves_again():
