@@ -62,8 +62,14 @@ def contenders(scale, report):
 def _turn_away(plane):
     """So that no run has to write all their statuses again."""
     with start("tenure", plane) as scheduler:
-        scheduler.wait_until_ready()
-        rest(scheduler)
+        _settle(scheduler, plane)
+
+
+def _settle(scheduler, plane):
+    scheduler.wait_until_ready()
+    rest(scheduler)
+    # Writing an Event for each pod that it turned away hardly keeps the scheduler busy.
+    rest(plane.apiserver)
 
 
 @contextmanager
@@ -99,8 +105,7 @@ def _run(etcd, noisy, scale, report):
     pods = WORKLOADS["basic"].backlog.manifests(scale)
     goal = math.ceil(SHARE * len(pods))
     with ControlPlane(saved=etcd) as plane, start("tenure", plane) as scheduler:
-        scheduler.wait_until_ready()
-        rest(scheduler)
+        _settle(scheduler, plane)
         bindings = Tally(plane.api, "Pod", "spec.nodeName!=")
         events = Tally(plane.api, "Event", "reason=Scheduled")
         report("creating Pods")
