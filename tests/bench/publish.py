@@ -53,8 +53,8 @@ def _cell(runs, field, target):
 
 def table(results):
     rows = [
-        "| workload | pods/s | ratio | with Events | of the limit | CPU ms per pod | ratio "
-        "| peak MiB | ratio |",
+        "| workload | pods/s | rate ratio | ratio with Events | of the limit | CPU ms per pod "
+        "| CPU ratio | peak MiB | memory ratio |",
         "|---" * 9 + "|",
     ]
     for name, runs in results.items():
@@ -90,7 +90,9 @@ def main(paths):
     if any(each["scale"] != 1 for each in documents):
         sys.exit("Only figures at scale 1 are published.")
     saved = {name: runs for each in documents for name, runs in each["workloads"].items()}
-    results = {name: saved[name] for name in TARGETS if name in saved}
+    if missing := [name for name in TARGETS if name not in saved]:
+        sys.exit(f"The whole table is written anew. Give results for {', '.join(missing)} too.")
+    results = {name: saved[name] for name in TARGETS}
     page = PAGE.read_text()
     PAGE.write_text(page[: page.index(BEGIN)] + BEGIN + table(results) + page[page.index(END) :])
     PAGE.with_suffix(".svg").write_text(chart(results))
