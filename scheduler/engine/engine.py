@@ -75,6 +75,8 @@ class Engine:
         )
         self._conflicts = Conflicts(ledger)
         self._cycle: Generator[None, None, None] | None = None
+        # The pod whose cycle the last step worked on, if on any.
+        self.deciding: Pod | None = None
         self._put_off: deque[tuple[Kind[Any] | None, Callable[[], None]]] = deque()
         self._leading = True
         # If set, it decides for the pods of every other scheduler.
@@ -288,6 +290,7 @@ class Engine:
     def step(self) -> bool:
         """Do a small piece of work, and say whether it has ended a scheduling cycle."""
         if self._cycle is None:
+            self.deciding = None
             self._begin()
         if self._cycle is None or next(self._cycle, True) is None:
             return False
@@ -309,7 +312,8 @@ class Engine:
                 self.reports.append(Fault(error))
                 self.queue.wake_all()
             else:
-                self._cycle = self._cycles.run(entry) if entry else None
+                if entry:
+                    self._cycle, self.deciding = self._cycles.run(entry), entry.pod
 
     def _finish(self, doomed: Gang) -> None:
         self._preemptions.finish(doomed)

@@ -20,6 +20,8 @@ class Policy(Struct, frozen=True, gc=False):
     minimum_preemptable_priority: int
     # Negative is for ever.
     seconds: int
+    # It stands in for annotations that cannot be read.
+    unreadable: bool = False
 
 
 class PriorityClass(Struct, frozen=True, gc=False):
