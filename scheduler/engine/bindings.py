@@ -10,6 +10,7 @@ from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Failed, Scheduled
 from scheduler.engine.statuses import Statuses
+from scheduler.framework.cycle import Reason
 from scheduler.framework.eviction import makes_room, on_node
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
@@ -187,7 +188,7 @@ class Bindings:
             if result.outcome is not Outcome.STALE or binding.errors >= _TOLD_AFTER:
                 ledger.reports.append(Failed(pod, message))
             if binding.errors >= _TOLD_AFTER:
-                self._statuses.set(pod.uid, "SchedulerError", message)
+                self._statuses.set(pod.uid, Reason.ERROR, message)
             ledger.clock.at(
                 ledger.retry_at(binding.errors, result.retry_after), self._resend, pod.uid
             )

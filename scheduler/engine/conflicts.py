@@ -73,8 +73,15 @@ class Conflicts:
             about = Reference(
                 API_VERSION, RESOURCE_CLAIMS.name, claim.name, claim.uid, claim.namespace
             )
-            message = f"Device {'/'.join(suspect)} is allocated to {' and to '.join(keys)}."
-            self._ledger.reports.append(Conflict(Harm.DEVICE_ALLOCATED_TWICE, about, message))
+            own, other = f"{claim.namespace}/", "a claim of another namespace"
+            message, details = (
+                f"Device {'/'.join(suspect)} is allocated to {' and to '.join(names)}."
+                for names in ([x if x.startswith(own) else other for x in keys], keys)
+            )
+            details = "" if details == message else details
+            self._ledger.reports.append(
+                Conflict(Harm.DEVICE_ALLOCATED_TWICE, about, message, details)
+            )
 
     def _review_node(self, name: str) -> None:
         if (node := self._cluster.node(name)) is None:

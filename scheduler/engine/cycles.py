@@ -17,9 +17,9 @@ from scheduler.engine.promises import Promises
 from scheduler.engine.refills import Refills
 from scheduler.engine.reports import Rejected
 from scheduler.engine.statuses import Statuses
+from scheduler.framework import messages
 from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.gang_cycle import GangCycle
-from scheduler.framework.plugin import PluginError
 
 # A hold outlasts a passing error, but only a turn that ends can confirm or use it.
 _ERRORS_WITH_A_HOLD = 3
@@ -74,7 +74,7 @@ class Cycles:
                 plan = yield from self.giving_way.amend(entries, plan, replan)
         except Exception as error:
             # One pod that trips a fault must not stop the rest.
-            message = str(error) if isinstance(error, PluginError) else f"Internal error: {error!r}"
+            message = messages.failure(error)
             if entry.errors >= _ERRORS_WITH_A_HOLD:
                 self._promises.decided(entries, Rejection(message))
             for each in entries:
@@ -150,7 +150,7 @@ class Cycles:
             uid, attempts = entry.pod.uid, entry.attempts + 1
             rejection = self._promises.told(uid, verdict)
             told = entry.rejection if entry.rejection and entry.rejection.reason else None
-            repeated = told is not None and told.message == rejection.message
+            repeated = told is not None and _said(told) == _said(rejection)
             if rejection.reason:
                 evicted = running * (entry is entries[0])
                 ledger.reports.append(Rejected(entry.pod, rejection, evicted, repeated))
@@ -172,6 +172,10 @@ class Cycles:
         self._launches.preparations.give_back(rejection.returns)
         if eviction and running:
             self._preemptions.start(entries[0].profile, eviction, rejection.message)
+
+
+def _said(rejection: Rejection) -> object:
+    return rejection.message, rejection.details
 
 
 def _needs_telling(entry: Entry, message: str) -> bool:

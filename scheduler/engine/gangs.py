@@ -10,8 +10,8 @@ from scheduler.cluster.journal import Journaled
 from scheduler.engine.entry import Entry, State
 from scheduler.engine.group_statuses import GroupStatuses
 from scheduler.engine.ledger import SMALL_GANG, Ledger
-from scheduler.framework.cycle import Rejection, unavailable
-from scheduler.framework.plugin import Change
+from scheduler.framework.cycle import Reason, Rejection, unavailable
+from scheduler.framework.plugin import UNSUPPORTED, Change
 from scheduler.objects.pod import PODS, WAITING, Pod
 from scheduler.objects.pod_group import LABEL, POD_GROUPS, GroupStatus
 
@@ -140,20 +140,24 @@ class Gangs:
 
     def muster(self, entry: Entry) -> Muster:
         profile, key = entry.profile, entry.pod.group
-        if not key:
-            return Muster([entry])
 
-        def told(entries: list[Entry], reason: str) -> Muster:
-            rejection = Rejection(unavailable(profile, reason), shortfall=f"{reason}.")
+        def told(
+            entries: list[Entry], why: str, reason: Reason = Reason.WAITING_FOR_MEMBERS
+        ) -> Muster:
+            rejection = Rejection(unavailable(profile, why), shortfall=f"{why}.", reason=reason)
             return Muster(entries, rejection=rejection)
 
+        if mark := entry.pod.spec.gang_mark:
+            why = f"{UNSUPPORTED} {mark}; pods join a PodGroup with the label {LABEL}"
+            return told([entry], why, Reason.UNSUPPORTED)
+        if not key:
+            return Muster([entry])
         if profile.coscheduling is None:
-            return told(
-                [entry], f"the label {LABEL} needs Coscheduling, which the profile disables"
-            )
+            why = f"the label {LABEL} needs Coscheduling, which the profile disables"
+            return told([entry], why, Reason.UNSUPPORTED)
         gang = self._cluster.gang(key)
         if gang is None:
-            return told([entry], f"PodGroup {key} does not exist")
+            return told([entry], f"PodGroup {key} does not exist", Reason.WAITING_FOR_GROUP)
         if not gang.lacking:
             return Muster([entry])
         wanted = gang.group.min_member

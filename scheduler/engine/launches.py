@@ -15,7 +15,7 @@ from scheduler.engine.ledger import Ledger
 from scheduler.engine.preparations import Preparations
 from scheduler.engine.reports import Fault, Waited
 from scheduler.engine.statuses import Statuses
-from scheduler.framework import extension
+from scheduler.framework import extension, messages
 from scheduler.framework.booking import BookingError
 from scheduler.framework.extension import Reject, Wait, WaitingPod
 from scheduler.framework.plugin import PluginError
@@ -264,17 +264,16 @@ class Launches:
         """It must not go on evicting, so it either keeps the room that it made or is barred."""
         self._release(launch)
         rejected = isinstance(error, _StoppedError)
+        defect = not isinstance(error, _StoppedError | BookingError)
+        message = messages.failure(error) if defect else str(error)
         for uid, names in error.culprits.items() if isinstance(error, _StoppedError) else ():
             self._ledger.queue.note(uid, barred_by=names)
         for pod in launch.places.values():
             if launch.nominated and not rejected:
                 self._ledger.nominate(pod, pod.node_name)
             # Only a defect is worth a traceback.
-            defect = pod.uid == launch.leader and not isinstance(
-                error, _StoppedError | BookingError
-            )
-            blamed = error if defect else None
-            self._statuses.back_off(pod, str(error), blamed, rejected=rejected)
+            blamed = defect and pod.uid == launch.leader
+            self._statuses.back_off(pod, message, error if blamed else None, rejected=rejected)
 
     def _close(self, launch: _Launch) -> None:
         self._ledger.clock.at(math.inf, self._expire, launch.leader)

@@ -14,7 +14,7 @@ import numpy as np
 from scheduler.cluster.table import Mask, Rows, Table
 from scheduler.engine.entry import Entry
 from scheduler.framework.cycle import Veto
-from scheduler.framework.plugin import Change, Plugin
+from scheduler.framework.plugin import HOLDS, NOMINATIONS, Change, Plugin
 from scheduler.framework.profile import Profile
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import Pod
@@ -30,6 +30,7 @@ class _Spot(NamedTuple):
     entry: Entry
     listeners: frozenset[Plugin]
     veto: Veto
+    kept_out_by: str
 
 
 def _ticket(spot: _Spot) -> int:
@@ -52,6 +53,10 @@ def _veto_version(spot: _Spot) -> int:
     return spot.veto.nodes_added
 
 
+def _kept_out_by(spot: _Spot) -> str:
+    return spot.kept_out_by
+
+
 def _rank(spot: _Spot, part: int) -> float:
     return spot.entry.rank[part]  # type: ignore[return-value]
 
@@ -71,7 +76,7 @@ class Parking:
         old, new = self._spots.get(uid), None
         if entry and entry.rejection:
             listeners = entry.rejection.listeners
-            new = _Spot(entry, listeners, entry.rejection.veto)
+            new = _Spot(entry, listeners, entry.rejection.veto, entry.rejection.kept_out_by)
             self._listening.update(listeners)
         if old:
             self._listening.subtract(old.listeners)
@@ -86,6 +91,10 @@ class Parking:
     def first_helped(self, offer: Offer) -> str | None:
         spots = self._spots.all()
         helped: Mask | bool = False
+        kind, old, _ = offer.change
+        if old and kind in (HOLDS, NOMINATIONS):
+            # Their messages are out of date, even if nothing else is.
+            helped = spots.values(_kept_out_by).among([old.uid])
         for profile in self._profiles:
             helped = helped | self._helped(profile, offer.change, spots)
         if helped is False:

@@ -13,6 +13,7 @@ from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Preempted
 from scheduler.engine.statuses import Statuses
+from scheduler.framework.cycle import Reason
 from scheduler.framework.eviction import Eviction, still_holds
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
@@ -113,14 +114,18 @@ class Preemptions:
             self._ledger.queue.move(uid, State.ACTIVE)
 
     def _give_up(
-        self, uid: str, cause: str = "the API server did not take it in time", at_least: float = 0
+        self,
+        uid: str,
+        cause: str = "the API server did not take it in time",
+        at_least: float = 0,
+        details: str = "",
     ) -> None:
         preemption = self._running[uid]
         self._close(preemption)
         for member, node_name in preemption.members.items():
             pod = self._ledger.queue.entries[member].pod
             message = f"Preemption on node {node_name} failed: {cause}"
-            self._statuses.back_off(pod, message, at_least=at_least)
+            self._statuses.back_off(pod, message, at_least=at_least, details=details)
 
     def nomination_refused(self, pod: Pod, cause: str) -> None:
         preemption = self._by_member.get(pod.uid)
@@ -169,7 +174,7 @@ class Preemptions:
             if preemption.step is Step.NOMINATE:
                 for uid, node_name in members.items():
                     self._statuses.set(
-                        uid, "Unschedulable", preemption.message, node_name, urgent=True
+                        uid, Reason.UNSCHEDULABLE, preemption.message, node_name, urgent=True
                     )
             elif preemption.step in (Step.MARK, Step.DELETE) or (
                 preemption.step is Step.DRY_RUN
@@ -239,7 +244,13 @@ class Preemptions:
             delay = max(result.retry_after, ledger.backoff.initial)
             ledger.clock.at(now + delay, self._resend, f"{uid} {victim.uid}")
         else:
-            self._give_up(uid, f"pod {victim.key}: {result.message}", result.retry_after)
+            cause = f"pod {victim.key}: {result.message}"
+            if victim.namespace == command.preemptor.namespace:
+                self._give_up(uid, cause, result.retry_after)
+            else:
+                # The server's words name the pod too.
+                hidden = "a pod of another namespace could not be evicted"
+                self._give_up(uid, hidden, result.retry_after, cause)
 
     def _resend(self, uids: str) -> None:
         uid, victim_uid = uids.split(" ")

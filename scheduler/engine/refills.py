@@ -61,7 +61,9 @@ class Refills:
         if now >= until:
             return rejection
         return rejection._replace(
-            message=rejection.message.removesuffix(messages.waiting_for(eviction))
+            message=rejection.message.removesuffix(
+                messages.waiting_for(eviction, entries[0].pod.namespace)
+            )
             + f"Pods of another scheduler have taken the room that it made {times} times, so it "
             f"evicts nobody until {rfc3339(until)}.",
             retry_at=until,

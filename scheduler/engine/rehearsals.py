@@ -57,7 +57,7 @@ class Rehearsals(Cycles):
         ledger.queue.wake(uid)
         retry_at = rejection.retry_at if rejection else math.inf
         ledger.queue.move(uid, State.PARKED, retry_at, rejection=rejection, errors=0)
-        message = rejection.message if rejection else ""
+        message = f"{rejection.message} {rejection.details}".rstrip() if rejection else ""
         # A preemptor's message counts the nodes, which may come and go with no change of plan.
         verdict = (node_name, bool(rejection), {x.uid for x in victims}) if node_name else message
         if self.said.get(uid) != verdict:

@@ -34,6 +34,8 @@ class Failed(Struct, frozen=True):
     pod: Pod
     message: str
     error: Exception | None = None
+    # What the message leaves out, since it names objects of other namespaces.
+    details: str = ""
 
 
 class Preempted(Struct, frozen=True):
@@ -92,6 +94,7 @@ class Conflict(Struct, frozen=True):
     harm: Harm
     regarding: Reference
     message: str
+    details: str = ""
 
 
 class Waited(Struct, frozen=True):

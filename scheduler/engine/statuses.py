@@ -8,7 +8,7 @@ from scheduler.engine.commands import Outcome, Result, SetStatus
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Failed, Rejected
-from scheduler.framework.cycle import Rejection
+from scheduler.framework.cycle import Reason, Rejection
 from scheduler.objects.pod import Pod
 
 
@@ -39,7 +39,7 @@ class Statuses:
         self._due: tuple[OrderedDict[str, None], ...] = OrderedDict(), OrderedDict()
 
     def set(
-        self, uid: str, reason: str, message: str, node_name: str = "", *, urgent: bool = False
+        self, uid: str, reason: Reason, message: str, node_name: str = "", *, urgent: bool = False
     ) -> None:
         self._ledger.cluster.journal.record(self.forget, uid)
         status = self._statuses.setdefault(uid, _Status())
@@ -54,6 +54,7 @@ class Statuses:
         at_least: float = 0,
         *,
         rejected: bool = False,
+        details: str = "",
     ) -> None:
         """End an attempt with an error, or a rejection that no event can lift, and try later."""
         ledger = self._ledger
@@ -63,12 +64,12 @@ class Statuses:
             pod.uid, State.BACKOFF, retry_at, errors=errors, rejection=Rejection(message)
         )
         nominee = ledger.cluster.nominees.get(pod.uid)
-        reason = "Unschedulable" if rejected else "SchedulerError"
+        reason = Reason.UNSCHEDULABLE if rejected else Reason.ERROR
         self.set(pod.uid, reason, message, nominee.node_name if nominee else "")
-        report = (
-            Rejected(pod, Rejection(message), 0, False) if rejected else Failed(pod, message, error)
-        )
-        ledger.reports.append(report)
+        if rejected:
+            ledger.reports.append(Rejected(pod, Rejection(message), 0, False))
+        else:
+            ledger.reports.append(Failed(pod, message, error, details))
 
     def review(self, uid: str) -> None:
         if (status := self._statuses.get(uid)) and status.wanted:

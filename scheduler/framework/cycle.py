@@ -1,12 +1,15 @@
 """One scheduling cycle: where a pod goes, or why it waits and until when. It changes nothing."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
+from scheduler.cluster.hold import Hold
 from scheduler.cluster.table import Ints, Mask
 from scheduler.cluster.view import View
 from scheduler.framework import messages
@@ -28,6 +31,16 @@ CONTINUE_AFTER = 1
 AFTER_VICTIMS = 60
 
 
+class Reason(StrEnum):
+    """Of the condition `PodScheduled`. Autoscalers add a node only for the first."""
+
+    UNSCHEDULABLE = "Unschedulable"
+    ERROR = "SchedulerError"
+    UNSUPPORTED = "Unsupported"
+    WAITING_FOR_GROUP = "WaitingForPodGroup"
+    WAITING_FOR_MEMBERS = "WaitingForMembers"
+
+
 class Placement(NamedTuple):
     # Each names its node.
     places: tuple[Pod, ...]
@@ -46,6 +59,7 @@ class Veto(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    # For the pod's status. It names no object of another namespace.
     message: str
     # The plugins that rejected it, and the others whose events could open a way by preemption.
     plugins: frozenset[Plugin] = frozenset()
@@ -62,10 +76,14 @@ class Rejection(NamedTuple):
     # What its gang lacks, if that is why.
     shortfall: str = ""
     # That of the pod's condition. With none, the pod is not told yet.
-    reason: str = "Unschedulable"
+    reason: Reason | None = Reason.UNSCHEDULABLE
     # Writes that take back what an earlier attempt gave it.
     returns: tuple[Patch, ...] = ()
     veto: Veto = Veto()
+    # The sentences from which the message leaves out names, in full.
+    details: str = ""
+    # The UID of the pod whose hold or nomination the message tells of.
+    kept_out_by: str = ""
 
     @property
     def listeners(self) -> frozenset[Plugin]:
@@ -77,16 +95,23 @@ class Rejection(NamedTuple):
         return self.obstacle is not None and self.obstacle.cause is Cause.PROTECTED
 
     def evicting(self, eviction: Eviction) -> "Rejection":
-        return self.saying(messages.waiting_for(eviction))._replace(
+        return self.naming(partial(messages.waiting_for, eviction), eviction.places[0])._replace(
             retry_at=min(victim.deleted_at for victim in eviction.victims) + OVERSTAY,
             eviction=eviction,
             nominees=eviction.places,
         )
 
     def held_up(self, obstacle: Obstacle, now: float) -> "Rejection":
-        return self.saying(messages.in_the_way(obstacle))._replace(
-            retry_at=obstacle.retry_at(now), obstacle=obstacle
-        )
+        told = self.naming(partial(messages.in_the_way, obstacle), obstacle.eviction.places[0])
+        return told._replace(retry_at=obstacle.retry_at(now), obstacle=obstacle)
+
+    def kept_out(self, pod: Pod, by: Hold | Pod | None) -> "Rejection":
+        """By a hold or a nominee, if by any."""
+        if by is None or self.kept_out_by:
+            return self
+        if isinstance(by, Hold):
+            return self.naming(partial(messages.held, by), pod)._replace(kept_out_by=by.pod.uid)
+        return self.naming(partial(messages.nominated, by), pod)._replace(kept_out_by=by.uid)
 
     def holding(self, obstacle: Obstacle, plan: Eviction, now: float) -> "Rejection":
         return self.held_up(obstacle, now)._replace(hold=plan)
@@ -116,6 +141,12 @@ class Rejection(NamedTuple):
     def saying(self, words: str) -> "Rejection":
         return self._replace(message=f"{self.message} {words}")
 
+    def naming(self, sentence: Callable[[str | None], str], pod: Pod) -> "Rejection":
+        """Add a sentence about other pods, as this pod's namespace may be told it."""
+        shown, full = sentence(pod.namespace), sentence(None)
+        details = self.details if shown == full else f"{self.details} {full}".lstrip()
+        return self.saying(shown)._replace(details=details)
+
 
 def decide(
     profile: Profile,
@@ -130,16 +161,20 @@ def decide(
     A pod that is `barred` may not preempt.
     """
     cluster = profile.cluster
-    if not cluster.node_count:
-        return Rejection(messages.NO_NODES)
     try:
         filtering = Filtering(profile, pod)
     except UnschedulableError as error:
-        rejection = Rejection(unavailable(profile, str(error)), frozenset([error.plugin]))
-        rejection = rejection._replace(veto=Veto(-1, cluster.nodes_added))
+        rejection = Rejection(
+            unavailable(profile, str(error)),
+            frozenset([error.plugin]),
+            reason=Reason.UNSUPPORTED if error.unsupported else Reason.UNSCHEDULABLE,
+            veto=Veto(-1, cluster.nodes_added),
+        )
         if error.fleeting and now < pod.created_at + _NEW_FOR <= now + 2 * _NEW_FOR:
-            return rejection._replace(reason="", retry_at=pod.created_at + _NEW_FOR)
+            return rejection._replace(reason=None, retry_at=pod.created_at + _NEW_FOR)
         return rejection.giving_back(profile, [pod], (), now)
+    if not cluster.node_count:
+        return Rejection(messages.NO_NODES)
     nominee = cluster.nominees.get(pod.uid)
     if nominee and filtering.feasible(View.of(cluster, nominee.node_name))[0]:
         return Placement((filtering.place(nominee.node_name),))
@@ -147,7 +182,11 @@ def decide(
     feasible = filtering.feasible(nodes)
     if np.count_nonzero(feasible):
         return Placement((filtering.place(best_node(profile, pod, nodes, feasible)),))
-    return _reject(profile, pod, filtering, now, passed_over, barred)
+    rejection = _reject(profile, pod, filtering, now, passed_over, barred)
+    if rejection.eviction or rejection.hold or not len(cluster.nominees):
+        return rejection
+    # The search for victims has outdated the checks.
+    return rejection.kept_out(pod, Filtering(profile, pod).nominee_in_the_way())
 
 
 def scores(profile: Profile, pod: Pod, nodes: View) -> dict[Plugin, Ints | int]:
@@ -191,15 +230,18 @@ def _reject(
     nodes = View(profile.cluster)
     diagnosis = filtering.diagnose(nodes)
     notes = [each.explain(pod, nodes.only(reached)) for each, reached in diagnosis.reached.items()]
-    if profile.holds in diagnosis.reached:
-        notes.append(who_holds(profile, filtering, nodes.only(diagnosis.reached[profile.holds])))
     rejection = Rejection(
         unavailable(profile, diagnosis.summary(), *notes),
         frozenset(diagnosis.reached),
         tried_preemption=profile.preemption is not None,
         retry_at=now + CONTINUE_AFTER if diagnosis.unfinished else math.inf,
-        reason="SchedulerError" if diagnosis.fatal else "Unschedulable",
-    ).giving_back(profile, [pod], diagnosis.reasons, now)
+        reason=Reason.ERROR if diagnosis.fatal else Reason.UNSCHEDULABLE,
+    )
+    if (reached := diagnosis.reached.get(profile.holds)) is not None:
+        rejection = rejection.kept_out(
+            pod, hold_in_the_way(profile, filtering, nodes.only(reached))
+        )
+    rejection = rejection.giving_back(profile, [pod], diagnosis.reasons, now)
     if pod.volumes or pod.resource_claims:
         bookers = rejection.also_woken_by.union(x for x in profile.bookers if x in filtering.checks)
         veto = Veto(filtering.without_bookings(), profile.cluster.nodes_added)
@@ -218,9 +260,9 @@ def _reject(
     return _preempt(profile, pod, filtering, diagnosis, rejection, now, passed_over)
 
 
-def who_holds(profile: Profile, filtering: Filtering, nodes: View) -> str:
+def hold_in_the_way(profile: Profile, filtering: Filtering, nodes: View) -> Hold | None:
     remedy = filtering.remedy(profile.holds, nodes)
-    return remedy.cause if remedy else ""
+    return remedy.hold if remedy else None
 
 
 def _preempt(
@@ -268,8 +310,8 @@ def _preempt(
     if obstacle and (obstacle.until < math.inf or not bound):
         return rejection.held_up(obstacle, now)
     untold = bound and profile.holds not in diagnosis.reached
-    if untold and (words := who_holds(profile, soon, searching(None).roomy(math.inf))):
-        return rejection.saying(words)
+    if untold and (hold := hold_in_the_way(profile, soon, searching(None).roomy(math.inf))):
+        return rejection.kept_out(pod, hold)
     if obstacle:
         return rejection.held_up(obstacle, now)
     return rejection.saying(messages.OVER_BUDGET if search.over_budget else messages.NO_VICTIMS)

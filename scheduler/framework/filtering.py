@@ -104,6 +104,16 @@ class Filtering:
             failed |= misfit.nodes
         return ~failed
 
+    def nominee_in_the_way(self) -> Pod | None:
+        """For a pod that fits nowhere: a nominee on a node that it would pass without any."""
+        if self._ahead is None:
+            return None
+        nodes = View(self._cluster, self._ahead.ints(self._cluster.row_of))
+        failed = ~nodes.flags(columns.present)
+        for misfit in (misfit for check in self.checks.values() for misfit in check(nodes)):
+            failed |= misfit.nodes
+        return min(self._ahead.only(~failed), key=Order.of, default=None)
+
     def place(self, node_name: str) -> Pod:
         """The pod on a node that passes, with the volumes and devices that it gets there."""
         pod, node = self._pod, self._cluster.node(node_name)

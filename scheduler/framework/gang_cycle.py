@@ -15,6 +15,7 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.gang import Gang
+from scheduler.cluster.hold import Hold
 from scheduler.cluster.table import Mask
 from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import View
@@ -24,10 +25,11 @@ from scheduler.framework.cycle import (
     AFTER_VICTIMS,
     CONTINUE_AFTER,
     Placement,
+    Reason,
     Rejection,
     best_node,
+    hold_in_the_way,
     unavailable,
-    who_holds,
 )
 from scheduler.framework.eviction import Eviction, trimmed
 from scheduler.framework.filtering import Filtering
@@ -62,7 +64,8 @@ class _Trial:
     # Why those that are left do not fit, and whether an eviction could change that.
     counts: str = ""
     reasons: str = ""
-    held: str = ""
+    kept_out_by: Hold | Pod | None = None
+    unsupported: bool = False
     plugins: set[Plugin] = field(default_factory=set)
     heard: set[str] = field(default_factory=set)
     resolvable: bool = True
@@ -116,8 +119,6 @@ class GangCycle:
         self._over_budget = False
 
     def decide(self) -> Generator[None, None, Placement | Rejection]:
-        if not self._cluster.node_count:
-            return Rejection(messages.NO_NODES, shortfall=messages.NO_NODES)
         with self._cluster.journal.trial():
             for uid in self._homes:
                 self._cluster.put_nominee(uid, None)
@@ -125,6 +126,8 @@ class GangCycle:
             plain = yield from self._arrange(members, evicting=False)
             if plain.complete:
                 return Placement(tuple(plain.places))
+            if not (self._cluster.node_count or plain.unsupported):
+                return Rejection(messages.NO_NODES, shortfall=messages.NO_NODES)
             rejection = self._reject(plain, None)
             rejection = rejection.giving_back(self._profile, members, plain.heard, self._now)
             if plain.unfinished:
@@ -328,6 +331,7 @@ class GangCycle:
         return nodes.table[nodes.numbers[np.min(fits, axis=0).argmin()]].name
 
     def _diagnose(self, trial: _Trial) -> None:
+        unsupported: dict[object, str] = {}
         for pod in {_shape(pod): pod for pod in reversed(trial.left)}.values():
             try:
                 filtering = Filtering(self._profile, pod, starts_in=self._starts_in)
@@ -335,11 +339,14 @@ class GangCycle:
                 trial.counts = trial.reasons = str(error)
                 trial.plugins.add(error.plugin)
                 trial.resolvable = False
+                if error.unsupported:
+                    unsupported[_shape(pod)] = str(error)
                 continue
             nodes = View(self._cluster)
             diagnosis = filtering.diagnose(nodes)
             if (reached := diagnosis.reached.get(self._profile.holds)) is not None:
-                trial.held = who_holds(self._profile, filtering, nodes.only(reached))
+                trial.kept_out_by = hold_in_the_way(self._profile, filtering, nodes.only(reached))
+            trial.kept_out_by = trial.kept_out_by or filtering.nominee_in_the_way()
             trial.plugins.update(diagnosis.reached)
             trial.heard.update(diagnosis.reasons)
             trial.unfinished |= diagnosis.unfinished
@@ -349,6 +356,11 @@ class GangCycle:
                 reason for reason, nodes in found.items() if (nodes & diagnosis.resolvable).any()
             ]
             trial.counts, trial.reasons = diagnosis.summary(), ", ".join(sorted(near or found))
+        if unsupported and (
+            sum(_shape(pod) not in unsupported for pod in self._members) < self._gang.lacking
+        ):
+            trial.counts = trial.reasons = min(unsupported.values())
+            trial.unsupported = True
 
     def _could_ever_fit(self, pod: Pod, trial: _Trial, usable: Mask) -> bool:
         """Whether these nodes, were they empty, could hold the members that are like this one."""
@@ -391,16 +403,18 @@ class GangCycle:
             *(evicting.plugins if evicting else ()),
         ]
         rejection = Rejection(
-            unavailable(
-                profile, plain.counts, shortfall, plain.held or (evicting.held if evicting else "")
-            ),
+            unavailable(profile, plain.counts, shortfall),
             frozenset(plain.plugins),
             frozenset(others),
             tried_preemption=profile.preemption is not None,
             # Its bound members are useless until the rest come, so room is saved up for those.
             nominees=tuple(plain.places) if self._gang.half_bound and plain.resolvable else (),
             shortfall=shortfall,
+            reason=Reason.UNSUPPORTED if plain.unsupported else Reason.UNSCHEDULABLE,
         )
+        if not (evicting and evicting.complete and not evicting.obstacle):
+            others_room = plain.kept_out_by or (evicting.kept_out_by if evicting else None)
+            rejection = rejection.kept_out(self._members[0], others_room)
         if evicting is None:
             return rejection.saying(self._meek) if self._meek and profile.preemption else rejection
         if not evicting.complete:

@@ -79,10 +79,6 @@ def _waits(outlook: Outlook) -> bool:
     return not outlook.hold.nominated
 
 
-def _told_of(pod: Pod) -> str:
-    return messages.holder_in(pod.scheduled_condition.message) if pod.scheduled_condition else ""
-
-
 class Holds(HoldRule):
     @cached_property
     def _outlooks(self) -> Outlooks:
@@ -170,7 +166,8 @@ class Holds(HoldRule):
 
         def remedy(node: Node) -> Remedy:
             hold = holds[objector[self.cluster.nodes.row(node.name)]]
-            return Remedy(messages.held(hold), f"the hold of pod {hold.pod.key} to end")
+            change = f"the hold of pod {hold.pod.key} to end"
+            return Remedy(messages.held(hold, None), change, hold=hold)
 
         def check(nodes: View) -> Iterator[Misfit]:
             yield Misfit(HELD, objector[nodes.index] != _NOBODY, unresolvable=True, remedy=remedy)
@@ -233,8 +230,7 @@ class Holds(HoldRule):
         gangs = parked.values(columns.group).where(
             lambda key: bool((x := self.cluster.gang(key)) and x.placed)
         )
-        told = parked.values(_told_of).among([old.key])
-        return gangs | told | parked.flags(far_reaching) | selected_by(old, parked)
+        return gangs | parked.flags(far_reaching) | selected_by(old, parked)
 
     def hopeful(self, profile: Profile, node: Node, parked: Rows[Pod], among: Mask) -> Mask:
         return self._hopes.on(profile, node, parked, among)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from scheduler.cluster.hold import Hold
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
@@ -31,6 +32,8 @@ class Remedy(NamedTuple):
     change: str
     # How far the node is from passing: up to 1 for a matter of degree.
     distance: float = 1
+    # The hold that objects, if one does.
+    hold: Hold | None = None
 
 
 class Misfit(NamedTuple):
@@ -70,7 +73,7 @@ class UnschedulableError(Exception):
     @property
     def unsupported(self) -> bool:
         """Another scheduler may well place it."""
-        return str(self).startswith(UNSUPPORTED)
+        return UNSUPPORTED in str(self)
 
 
 class PluginError(Exception):

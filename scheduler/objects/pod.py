@@ -70,6 +70,8 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     images: tuple[str, ...] = ()
     # The fields in use that no plugin can judge.
     unsupported: tuple[str, ...] = ()
+    # What puts it in a gang that tenure cannot read.
+    gang_mark: str = ""
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -133,7 +135,7 @@ class Pod(Struct, frozen=True, gc=False):
         return replace(self, spec=replace(self.spec, priority=priority))
 
 
-def _spec(spec: PodSpec) -> Spec:
+def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
     running = spec.containers + tuple(each for each in spec.init_containers if each.is_sidecar)
     unsupported = []
     if spec.workload_ref is not None:
@@ -153,6 +155,7 @@ def _spec(spec: PodSpec) -> Spec:
         host_ports=tuple(port for each in running for port in each.ports if port.host_port > 0),
         images=tuple(each.image for each in spec.init_containers + spec.containers),
         unsupported=tuple(unsupported),
+        gang_mark=pod_group.foreign_mark(meta),
     )
 
 
@@ -202,7 +205,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         uid=meta.uid,
         namespace=shared(meta.namespace),
         name=meta.name,
-        spec=shared(_spec(spec)),
+        spec=shared(_spec(meta, spec)),
         requests=pod_requests(spec, status),
         labels=shared_dict(meta.labels),
         annotations=meta.kept_annotations,

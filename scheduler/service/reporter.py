@@ -18,9 +18,10 @@ from scheduler.engine.reports import (
     Slipped,
     Waited,
 )
+from scheduler.framework.messages import pod_name
 from scheduler.framework.plugin import Notice, PluginError
 from scheduler.framework.work import gpus
-from scheduler.objects.meta import rfc3339
+from scheduler.objects.meta import Reference, rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.service.metrics import Metrics
 
@@ -31,6 +32,10 @@ def _duration(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}h" * bool(hours) + f"{minute}m" * bool(minutes) + f"{second}s"
+
+
+def _story(message: str, details: str) -> dict[str, str]:
+    return {"message": message, "details": details} if details else {"message": message}
 
 
 class Reporter:
@@ -46,13 +51,15 @@ class Reporter:
             case Rejected(pod, rejection, victims, repeated):
                 self._attempt(pod, "unschedulable", took)
                 if not repeated:
-                    log.info("pod is unschedulable", pod=pod.key, message=rejection.message)
+                    story = _story(rejection.message, rejection.details)
+                    log.info("pod is unschedulable", pod=pod.key, **story)
                     self._failed(pod, rejection.message)
                 self._metrics.preemption_attempts.inc(rejection.tried_preemption)
                 if victims:
                     self._metrics.preemption_victims.observe(victims)
-            case Failed(pod, message, error):
-                log.warning("attempt failed", pod=pod.key, message=message, **self._blame(error))
+            case Failed(pod, message, error, details):
+                story = _story(message, details)
+                log.warning("attempt failed", pod=pod.key, **story, **self._blame(error))
                 self._attempt(pod, "error", took)
                 self._failed(pod, message)
             case Fault(error):
@@ -70,19 +77,23 @@ class Reporter:
             case GaveWay(pod, result):
                 self._metrics.gave_way.labels(result).inc()
                 log.debug("gave way", pod=pod.key, result=str(result))
-            case Conflict(harm, regarding, message):
+            case Conflict(harm, regarding, message, details):
                 self._metrics.conflicts.labels(harm).inc()
-                self.tell(Notice(regarding, str(harm), message), took)
+                self._warn(regarding, str(harm), message, details)
             case Notice(regarding, reason, message):
-                log.warning(reason, kind=regarding.kind, name=regarding.name, message=message)
-                self._record(
-                    regarding,
-                    controller=self._scheduler_name,
-                    type="Warning",
-                    reason=reason,
-                    action="Scheduling",
-                    note=message,
-                )
+                self._warn(regarding, reason, message, "")
+
+    def _warn(self, regarding: Reference, reason: str, message: str, details: str) -> None:
+        name = f"{regarding.namespace}/{regarding.name}".removeprefix("/")
+        log.warning(reason, kind=regarding.kind, name=name, **_story(message, details))
+        self._record(
+            regarding,
+            controller=self._scheduler_name,
+            type="Warning",
+            reason=reason,
+            action="Scheduling",
+            note=message,
+        )
 
     def _blame(self, error: Exception | None) -> dict[str, Any]:
         if not isinstance(error, PluginError):
@@ -122,7 +133,7 @@ class Reporter:
 
     def _preempted(self, report: Preempted) -> None:
         victim, preemptor = report.victim, report.preemptor
-        cause = f"by pod {preemptor.key} (priority {preemptor.priority})"
+        cause = f"by {pod_name(preemptor, victim.namespace)} (priority {preemptor.priority})"
         if victim.group and victim.group == preemptor.group:
             cause = "with the rest of its gang"
         self._metrics.lost_cpu.inc(report.lost * victim.requests.amounts.get("cpu", 0) / 1000)
@@ -130,7 +141,7 @@ class Reporter:
         log.info("preempted pod", pod=victim.key, node=victim.node_name, preemptor=preemptor.key)
         self._record(
             victim.reference,
-            related=preemptor.reference,
+            related=preemptor.reference if preemptor.namespace == victim.namespace else None,
             controller=preemptor.spec.scheduler_name,
             type="Normal",
             reason="Preempted",

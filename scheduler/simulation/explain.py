@@ -206,7 +206,7 @@ def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejecti
             found.notes.append("That room is held for it until then.")
         found.notes.append("It is bound once its victims have gone, after their grace period.")
     elif obstacle:
-        found.summary = f"{_NEVER} {messages.in_the_way(obstacle)}"
+        found.summary = f"{_NEVER} {messages.in_the_way(obstacle, None)}"
         found.victims = [_victim(obstacle.pod, obstacle.until, now)]
 
 

@@ -74,7 +74,7 @@ class Mover:
         for pod in pods:
             until, rule = protection(core.profile_of(pod), pod, core.clock.now)
             if until > core.clock.now:
-                yield protected(pod, until, rule)
+                yield protected(pod, until, rule, None)
 
     def spend_budgets(self, pods: list[Pod]) -> list[str]:
         """Says what the Eviction API would refuse."""

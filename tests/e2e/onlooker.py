@@ -15,21 +15,21 @@ class Onlooker:
         """Wait until the pod is bound, and say where."""
         return eventually(lambda: self._api.node_of(name), PATIENCE)
 
-    def told(self, name, message):
+    def told(self, name, message, reason="Unschedulable"):
         """Wait until the pod's status says exactly this."""
 
         def says_so():
             condition = self._api.condition(name, "PodScheduled") or {}
             assert condition.get("message") == message
-            assert (condition["status"], condition["reason"]) == ("False", "Unschedulable")
+            assert (condition["status"], condition["reason"]) == ("False", reason)
             return True
 
         eventually(says_so, PATIENCE)
 
-    def waits(self, name, message):
+    def waits(self, name, message, reason="Unschedulable"):
         """The pod is told this, and then for a while it is not bound and nobody else is evicted."""
         evicted = self.evicted()
-        self.told(name, message)
+        self.told(name, message, reason)
         never(lambda: self._api.node_of(name) or set(self.evicted()) - set(evicted), A_WHILE)
 
     def evicted(self):

@@ -58,7 +58,11 @@ def test_no_member_binds_until_there_is_room_for_all(api, tenure, see):
     api.create(pod_group("g", 2, scheduleTimeoutSeconds=1))
     scheduler = tenure()
     api.create(member("g", 0, cpu=1))
-    see.told("g-0", "0/2 nodes are available: PodGroup default/g has 1 of 2 members.")
+    see.told(
+        "g-0",
+        "0/2 nodes are available: PodGroup default/g has 1 of 2 members.",
+        "WaitingForMembers",
+    )
 
     api.create(member("g", 1, cpu=1))
     for name in ("g-0", "g-1"):
@@ -135,12 +139,12 @@ def test_the_crd_can_come_and_go_without_a_restart(api, tenure, see, request):
         eventually(lambda: not api.get(*CRD) and "PodGroup" not in api.discover(), PATIENCE)
 
     request.addfinalizer(lambda: api.get(*CRD) or api.create(pod_group_crd()))
-    no_group = "0/1 nodes are available: PodGroup default/g does not exist."
+    no_group = "0/1 nodes are available: PodGroup default/g does not exist.", "WaitingForPodGroup"
     remove_crd()
     scheduler = tenure()
     api.create(node("n1"), pod("before"), member("g", 0), member("g", 1))
     assert see.node_of("before") == "n1"
-    see.waits("g-0", no_group)
+    see.waits("g-0", *no_group)
 
     api.create(pod_group_crd(), pod_group("g", 2))
     until_bound(api, "before", "g-0", "g-1")
@@ -148,7 +152,7 @@ def test_the_crd_can_come_and_go_without_a_restart(api, tenure, see, request):
     api.create(member("g", 2, cpu=100))
     see.event("g-2", "FailedScheduling")
     remove_crd()
-    see.told("g-2", no_group)
+    see.told("g-2", *no_group)
     api.create(pod("after"))
     assert see.node_of("after") == "n1"
     eventually(scheduler.ready)
