@@ -16,7 +16,7 @@ from scheduler.framework.cycle import Rejection
 from scheduler.framework.holds import order_of
 from scheduler.framework.plugin import HOLDS, Change
 from scheduler.framework.profile import Profile
-from scheduler.framework.victims import OVERSTAY
+from scheduler.framework.victims import overdue_at
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, WAITING, Pod
@@ -85,6 +85,8 @@ class Promises:
                 # A Binding in flight counts from now, but may have landed in time.
                 return
             cause = self._cause(made, entries[0].profile)
+            if cause is Slip.OTHER and obstacle and obstacle.avoids.breaks_budget:
+                cause = Slip.BUDGET
             ledger.reports.append(Slipped(entries[0].pod, promised, cause))
             for each in made:
                 del self._promises[each.pod.uid]
@@ -121,7 +123,7 @@ class Promises:
                 return cause
         now = self._ledger.clock.now
         for pod in (pod for each in made for pod in self._cluster.pods_on(each.pod.node_name)):
-            if pod.deleted_at + OVERSTAY <= now or pod.uid in self._passed_over:
+            if overdue_at(pod) <= now or pod.uid in self._passed_over:
                 return Slip.STUCK
         # A pod that came as backfill may be under a budget that has not changed.
         return Slip.BUDGET if strict and self._cluster.objects(DISRUPTION_BUDGETS) else Slip.OTHER

@@ -19,13 +19,15 @@ from scheduler.framework.filtering import Diagnosis, Filtering
 from scheduler.framework.plugin import Plugin, UnschedulableError
 from scheduler.framework.preemption import Cause, Obstacle, Search
 from scheduler.framework.profile import Profile
-from scheduler.framework.victims import OVERSTAY
+from scheduler.framework.victims import is_slow, overdue_at
 from scheduler.objects.pod import Pod
 from scheduler.objects.promise import promise
 
 # A pod this new is not told of what its controllers are about to mend.
 _NEW_FOR = 5
 _RETURN_AGAIN = 10
+# A preemptor whose victims may take long looks for others this often.
+_QUICKER_VICTIMS = 30
 CONTINUE_AFTER = 1
 # A preemptor that is to be backfill must still be so when its victims have gone.
 AFTER_VICTIMS = 60
@@ -94,12 +96,12 @@ class Rejection(NamedTuple):
         """Only a toleration stands in its way."""
         return self.obstacle is not None and self.obstacle.cause is Cause.PROTECTED
 
-    def evicting(self, eviction: Eviction) -> "Rejection":
-        return self.naming(partial(messages.waiting_for, eviction), eviction.places[0])._replace(
-            retry_at=min(victim.deleted_at for victim in eviction.victims) + OVERSTAY,
-            eviction=eviction,
-            nominees=eviction.places,
-        )
+    def evicting(self, eviction: Eviction, now: float) -> "Rejection":
+        retry_at = min(map(overdue_at, eviction.victims))
+        if any(is_slow(victim, now) for victim in eviction.victims):
+            retry_at = min(retry_at, now + _QUICKER_VICTIMS)
+        told = self.naming(partial(messages.waiting_for, eviction), eviction.places[0])
+        return told._replace(retry_at=retry_at, eviction=eviction, nominees=eviction.places)
 
     def held_up(self, obstacle: Obstacle, now: float) -> "Rejection":
         told = self.naming(partial(messages.in_the_way, obstacle), obstacle.eviction.places[0])
@@ -298,7 +300,7 @@ def _preempt(
     )
     eviction = nominee and resuming.resumed(now, nominee.node_name)
     if eviction := eviction or search.eviction(now, held):
-        return rejection.evicting(eviction)
+        return rejection.evicting(eviction, now)
     obstacle = search.obstacle(now, held)
     if profile.grants_holds:
         # It may get there sooner, but is promised only room that it has beside the earlier holders.

@@ -425,4 +425,4 @@ class GangCycle:
         if evicting.obstacle:
             return rejection.held_up(evicting.obstacle, self._now)
         eviction = Eviction(tuple(evicting.places), tuple(evicting.victims))
-        return rejection.evicting(trimmed(profile, eviction))
+        return rejection.evicting(trimmed(profile, eviction), self._now)

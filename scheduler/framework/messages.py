@@ -11,6 +11,7 @@ from scheduler.cluster.hold import Hold
 from scheduler.framework.eviction import Eviction
 from scheduler.framework.plugin import Plugin, PluginError, Preemption
 from scheduler.framework.preemption import Cause, Obstacle
+from scheduler.framework.victims import overdue_at
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
@@ -64,7 +65,12 @@ def in_the_way(obstacle: Obstacle, reader: str | None) -> str:
     if obstacle.cause is Cause.REFUSED:
         subject = _subject(pod, reader)
         return f"{subject} is passed over until {rfc3339(until)}: its deletion was refused."
-    return protected(pod, until, obstacle.rule, reader)
+    words = protected(pod, until, obstacle.rule, reader)
+    if obstacle.avoids.breaks_budget:
+        return f"{words} Evicting sooner would violate a PodDisruptionBudget."
+    if obstacle.avoids.slow:
+        return f"{words} The pods that could be evicted sooner have long grace periods."
+    return words
 
 
 def protected(pod: Pod, until: float, rule: Plugin | None, reader: str | None) -> str:
@@ -72,8 +78,10 @@ def protected(pod: Pod, until: float, rule: Plugin | None, reader: str | None) -
 
 
 def stuck(pod: Pod, reader: str | None) -> str:
-    when = rfc3339(pod.deleted_at)
-    return f"{_subject(pod, reader)} should have terminated by {when}, but is still there."
+    subject, end = _subject(pod, reader), rfc3339(pod.deleted_at)
+    if overdue_at(pod) < pod.deleted_at:
+        return f"{subject} is still terminating, and its grace period lasts until {end}."
+    return f"{subject} should have terminated by {end}, but is still there."
 
 
 def _protection(pod: Pod, until: float, rule: Plugin | None) -> str:

@@ -9,7 +9,7 @@ from scheduler.cluster.hold import Hold
 from scheduler.cluster.state import Cluster, Load
 from scheduler.cluster.table import Rows, Table
 from scheduler.framework.profile import Profile
-from scheduler.framework.victims import OVERSTAY, Lower
+from scheduler.framework.victims import Lower, overdue_at
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 
@@ -73,7 +73,7 @@ class Outlooks:
         now, gang_of = self._cluster.now(), self._cluster.gang
         return [
             (
-                pod.deleted_at + OVERSTAY <= now,
+                overdue_at(pod) <= now,
                 (gang := gang_of(pod.group)) and (gang.lacking > 0, gang.started_at, gang.priority),
             )
             for pod in pods

@@ -215,6 +215,10 @@ class EvictionRule(Plugin):
         """From when each pod may go, given since when it has run: a time, or -inf or inf."""
 
 
+def _uid(pod: Pod) -> str:
+    return pod.uid
+
+
 class Preemption(EvictionRule):
     """The rule that turns preemption on. Other rules only add to what it spares."""
 
@@ -222,7 +226,11 @@ class Preemption(EvictionRule):
     args: PreemptionArgs
 
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        return change.kind is DISRUPTION_BUDGETS and self.args.strict_budgets
+        if change.kind is not DISRUPTION_BUDGETS:
+            return False
+        # A holder may be waiting only to keep a budget.
+        holding = parked.values(_uid).among(self.cluster.holds)
+        return self.args.strict_budgets or holding
 
 
 class GangRule(Plugin):

@@ -3,12 +3,16 @@
 The choice is kube-scheduler's: on each node suppose every evictable pod gone, put back as many as
 still leave room, most important first, and take the node whose victims matter least. Here all
 nodes go in step: round k puts back the k-th pod of each, and is one pass of the filters.
+
+Breaking a budget, or waiting out a long grace period, is a last resort. A preemptor rather waits
+for a toleration that is about to end.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +25,22 @@ from scheduler.framework.eviction import Eviction, makes_room, on_node, trimmed
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
-from scheduler.framework.victims import Lower, importance, in_gangs, with_their_gangs
+from scheduler.framework.victims import Lower, importance, in_gangs, is_slow, slow, with_their_gangs
 from scheduler.framework.work import unsaved_since, work_lost
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import WAITING, Pod
 
 # Among equally important pods, those with the least of this are spared first.
 _Order = Callable[[Rows[Pod]], Floats]
+
+# How long a preemptor waits to avoid a last resort, in seconds.
+_SOON = 300
+
+
+class LastResort(NamedTuple):
+    """The last resorts that an eviction takes, the worse one first."""
+
+    breaks_budget: bool = False
+    slow: bool = False
 
 
 class Cause(Enum):
@@ -45,6 +59,8 @@ class Obstacle(NamedTuple):
     eviction: Eviction
     # The rule that protects it, if one does.
     rule: Plugin | None = None
+    # What an earlier eviction would do, if one is possible.
+    avoids: LastResort = LastResort()
 
     @property
     def uncertain(self) -> bool:
@@ -105,6 +121,9 @@ class Search:
         # Whether a strict budget has ruled a choice out.
         self.over_budget = False
         self.lower = Lower(profile, pod, nodes.index, now, passed_over)
+        # Without a hold, or where a plugin names the times, "soon" could be renewed for ever.
+        reliable = profile.grants_holds and len(profile.eviction_rules) == 1
+        self._waits_until = math.inf if reliable else pod.created_at + _SOON
 
     def _on(self, nodes: View, pods: Rows[Pod]) -> Mask:
         chosen = np.zeros(len(self._cluster.nodes.items), np.bool_)
@@ -117,24 +136,70 @@ class Search:
     def _evictable(self, at: float) -> Rows[Pod]:
         return self.lower.pods.only(self.lower.evictable_from <= at)
 
-    def _at_home(self, at: float, node_name: str) -> tuple[View, Rows[Pod]]:
+    def _at_home(self, pods: Rows[Pod], node_name: str) -> tuple[View, Rows[Pod]]:
         home = self._nodes.only(self._nodes.values(columns.name).among([node_name]))
-        there = self._evictable(at)
-        return home, there.only(self._on(home, there))
+        return home, pods.only(self._on(home, pods))
 
     def resumed(self, at: float, node_name: str) -> Eviction | None:
         """While the victims taken on its node can still make room, a pod takes no others."""
         if not node_name:
             return None
-        home, there = self._at_home(at, node_name)
+        home, there = self._at_home(self._evictable(at), node_name)
         terminating = there.only(there.floats(columns.deleted_at) < math.inf)
         leaving = there.only(there.flags(_leaving))
-        return self._best(home, terminating, at) or self._best(home, leaving, at)
+        found = self._best(home, terminating, at) or self._best(home, leaving, at)
+        if found and any(is_slow(victim, at) for victim in found.victims):
+            return self._milder(found, self._best(self._nodes, self._evictable(at), at), at)
+        return found
 
     def eviction(self, at: float, held: str = "") -> Eviction | None:
+        """None also if it is better to wait a little. `obstacle` then says until when."""
+        found = self._cheapest(self._evictable(at), at, held)
+        return None if found and self._milder_soon(found, at, held) else found
+
+    def _cheapest(self, evictable: Rows[Pod], at: float, held: str) -> Eviction | None:
         """On the node that is `held` for it, if that will do: others may be held for other pods."""
-        found = self._best(*self._at_home(at, held), at) if held else None
-        return found or self._best(self._nodes, self._evictable(at), at)
+        found = self._best(*self._at_home(evictable, held), at) if held else None
+        if found and not any(self._last_resort(found, at)):
+            return found
+        other = self._best(self._nodes, evictable, at)
+        return self._milder(found, other, at) if found else other
+
+    def _last_resort(self, eviction: Eviction, at: float) -> LastResort:
+        running = (x for x in eviction.victims if not x.terminating and x.scheduled_at != WAITING)
+        pods = self._cluster.pods.rows(pod.uid for pod in running)
+        together = np.zeros(pods.size, np.int64)
+        return LastResort(
+            pods.size > 0
+            and over_budget(self._cluster, pods, together, strict=self._strict).any().item(),
+            any(is_slow(victim, at) for victim in eviction.victims),
+        )
+
+    def _milder(self, first: Eviction, other: Eviction | None, at: float) -> Eviction:
+        return min(filter(None, (first, other)), key=lambda each: self._last_resort(each, at))
+
+    def _milder_soon(self, found: Eviction, at: float, held: str) -> tuple[float, Eviction] | None:
+        """The first time at which it would need less of a last resort, and whom it would evict."""
+        if not any(resort := self._last_resort(found, at)):
+            return None
+        times = self.lower.evictable_from
+        # A deletion that was refused is likely to be refused again.
+        times = np.where(
+            (times > at) & np.isin(times, [*self._passed_over.values()]), np.inf, times
+        )
+        soon = np.unique(
+            times[(times > at) & (times <= min(at + _SOON, self._waits_until))]
+        ).tolist()
+
+        @cache
+        def outcome(time: float) -> tuple[LastResort, Eviction]:
+            plan = self._cheapest(self.lower.pods.only(times <= time), time, held) or found
+            return self._last_resort(plan, at), plan
+
+        if not soon or (mildest := outcome(soon[-1])[0]) >= resort:
+            return None
+        until = soon[bisect_left(soon, True, key=lambda time: outcome(time)[0] <= mildest)]
+        return until, outcome(until)[1]
 
     def roomy(self, at: float) -> View:
         """The nodes on which evictions would make room."""
@@ -155,7 +220,7 @@ class Search:
         best: tuple[tuple[float, ...], Eviction] | None = None
         for batch in self._batches(self._with_room(nodes, evictable), evictable):
             for order in self._orders(at):
-                victims = self._with_gangs(self._reprieve(batch, evictable, order))
+                victims = self._with_gangs(self._reprieve(batch, evictable, order, at))
                 for cost, eviction in self._cheapest_first(victims, at):
                     if best and best[0] <= cost:
                         break
@@ -166,7 +231,7 @@ class Search:
                     if makes_room(self._profile, *eviction):
                         best = cost, eviction
                         break
-            if best and not best[0][0]:
+            if best and not any(best[0][:2]):
                 break
         if best and any(victim.group for victim in best[1].victims):
             return trimmed(self._profile, best[1])
@@ -190,11 +255,11 @@ class Search:
         pods, rows = pods.only(order), rows[order]
         return _Victims(pods, rows, over_budget(cluster, pods, rows, strict=self._strict))
 
-    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: _Order) -> _Victims:
+    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: _Order, at: float) -> _Victims:
         pods = evictable.only(self._on(nodes, evictable))
         pods, rows, violating = self._sorted(pods, pods.ints(self._cluster.row_of), order)
         turn: Ints = np.empty(pods.size, np.int64)
-        turn[np.lexsort((~violating, rows))] = places(rows)
+        turn[np.lexsort((~slow(pods, at), ~violating, rows))] = places(rows)
         gone = np.ones(pods.size, np.bool_)
         for current in range(turn.max() + 1):
             back = turn == current
@@ -234,6 +299,7 @@ class Search:
         count = np.diff(first, append=pods.size)
         costs = (
             np.add.reduceat(violating.astype(np.int64), first),
+            np.maximum.reduceat(slow(pods, at).astype(np.int64), first),
             priority[first],
             *(
                 [np.add.reduceat(work_lost(self._cluster, pods, at), first)]
@@ -249,22 +315,34 @@ class Search:
             place = on_node(self._pod, self._cluster.nodes[rows[first[node]]].name)
             yield tuple(cost[node] for cost in costs), Eviction((place,), chosen)
 
-    def obstacle(self, at: float, held: str = "") -> Obstacle | None:
-        """For when there is no eviction at that time: who prevents one, if anybody does."""
+    def _earliest(self, at: float, held: str) -> tuple[float, Eviction] | None:
+        """The first eviction that is possible from that time on."""
         later = self.lower.evictable_from > at
         if not later.any() or not (nodes := self._with_room(self._nodes, self.lower.pods)).size:
             return None
-        times = np.unique(self.lower.evictable_from[later]).tolist()
+        times = [at, *np.unique(self.lower.evictable_from[later]).tolist()]
 
         def works_at(time: float) -> bool:
             if self._strict:
-                return self.eviction(time) is not None
+                return self._cheapest(self._evictable(time), time, "") is not None
             return self._with_room(nodes, self._evictable(time)).size > 0
 
-        if (first := bisect_left(times, True, key=works_at)) == len(times):
+        first = bisect_left(times, True, key=works_at)
+        # The columns' sums can show room at once where the exact ones do not.
+        for time in times[first : first + 1 + (first == 0)]:
+            if eviction := self._cheapest(self._evictable(time), time, held):
+                return time, eviction
+        return None
+
+    def obstacle(self, at: float, held: str = "") -> Obstacle | None:
+        """For when there is no eviction at that time: who prevents one, if anybody does."""
+        if not (earliest := self._earliest(at, held)):
             return None
-        until = times[first]
-        if (eviction := self.eviction(until, held)) is None:
+        (until, eviction), avoids = earliest, LastResort()
+        if milder := self._milder_soon(eviction, until, held):
+            avoids = self._last_resort(eviction, until)
+            until, eviction = milder
+        elif until == at:
             return None
         victims = self._cluster.pods.rows(each.uid for each in eviction.victims)
         pod = victims.table[victims.numbers[self.lower.times_of(victims).argmax()]]
@@ -274,4 +352,4 @@ class Search:
             if self._passed_over.get(other.uid) == until:
                 return Obstacle(other, until, Cause.REFUSED, eviction)
         pod, rule = self.lower.protector(with_their_gangs(self._cluster, [pod]), pod)
-        return Obstacle(pod, until, Cause.PROTECTED, eviction, rule)
+        return Obstacle(pod, until, Cause.PROTECTED, eviction, rule, avoids)

@@ -14,7 +14,11 @@ from scheduler.framework.profile import Profile
 from scheduler.objects.pod import WAITING, Pod
 
 # A kubelet needs some time past the grace period to kill a pod and say so.
-OVERSTAY = 30.0
+_OVERSTAY = 30.0
+# A pod that may take longer than this to go is a victim only if no other will do.
+_LONG_GRACE = 600
+# Nobody waits for more of a grace period than this.
+_LONGEST_GRACE = 3600
 # A thousand years. Anything longer would soon pass the last date there is.
 _FOR_EVER = 1000 * 365 * 86400
 
@@ -26,6 +30,26 @@ def _group(pod: Pod) -> str:
 
 def _scheduled_at(pod: Pod) -> float:
     return pod.scheduled_at
+
+
+def overdue_at(pod: Pod) -> float:
+    """From when a terminating pod counts as stuck, and is no longer waited for."""
+    return pod.deleted_at - max(0, pod.spec.grace_seconds - _LONGEST_GRACE) + _OVERSTAY
+
+
+def is_slow(pod: Pod, now: float) -> bool:
+    return _slow_until(pod) > now
+
+
+def slow(pods: Rows[Pod], now: float) -> Mask:
+    return pods.floats(_slow_until) > now
+
+
+def _slow_until(pod: Pod) -> float:
+    """Until when it could take long to go. One that has not started is only sent back."""
+    if pod.spec.grace_seconds <= _LONG_GRACE or pod.scheduled_at == WAITING:
+        return -math.inf
+    return pod.deleted_at - _LONG_GRACE
 
 
 def in_gangs(cluster: Cluster, pods: Rows[Pod]) -> Mask:
@@ -115,7 +139,7 @@ class Lower:
             latest = np.full(len(groups.ids) + 1, -math.inf)
             np.maximum.at(latest, groups.codes, times)
             times = np.where(ganged, latest[groups.codes], times)
-        times[pods.floats(columns.deleted_at) + OVERSTAY <= now] = math.inf
+        times[pods.floats(overdue_at) <= now] = math.inf
         self.evictable_from = times
 
     def times_of(self, pods: Rows[Pod]) -> Floats:

@@ -61,6 +61,8 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     priority: int = 0
     priority_class_name: str = ""
     may_preempt: bool = True
+    # Once it is terminating, that of its deletion.
+    grace_seconds: int = 30
     scheduling_gates: tuple[str, ...] = ()
     node_selector: Selector = ()
     affinity: Affinity = Affinity()
@@ -137,7 +139,7 @@ class Pod(Struct, frozen=True, gc=False):
 
 def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
     running = spec.containers + tuple(each for each in spec.init_containers if each.is_sidecar)
-    unsupported = []
+    grace, unsupported = meta.deletion_grace_period_seconds, []
     if spec.workload_ref is not None:
         unsupported.append("spec.workloadRef")
     if spec.scheduling_group is not None:
@@ -147,6 +149,7 @@ def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
         priority=spec.priority,
         priority_class_name=spec.priority_class_name,
         may_preempt=spec.preemption_policy != "Never",
+        grace_seconds=spec.termination_grace_period_seconds if grace is None else grace,
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates),
         node_selector=equalities(spec.node_selector) if spec.node_selector else (),
         affinity=spec.affinity,

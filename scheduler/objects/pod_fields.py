@@ -66,6 +66,7 @@ class PodSpec(Fields, frozen=True):
     priority: int = 0
     priority_class_name: str = ""
     preemption_policy: str = "PreemptLowerPriority"
+    termination_grace_period_seconds: int = 30
     scheduling_gates: tuple[Named, ...] = ()
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
