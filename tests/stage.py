@@ -23,12 +23,14 @@ from scheduler.engine.commands import (
     Result,
     SetGroupStatus,
     SetStatus,
+    UnmarkVictim,
 )
 from scheduler.engine.engine import Engine
 from scheduler.engine.ledger import Backoff
 from scheduler.engine.reports import Failed, Fault, Report
 from scheduler.framework.booking import Patch
 from scheduler.objects.meta import Kind, rfc3339
+from scheduler.objects.pod import IN_VAIN
 
 Manifest = dict[str, Any]
 
@@ -169,14 +171,21 @@ class Stage:
                     return Result(Outcome.STALE)
                 pod["spec"]["nodeName"] = command.node_name
                 self._set(pod, "PodScheduled", "True", startTime=rfc3339(self.now))
-            case SetStatus(seen, reason, message, node_name):
-                if seen.resource_version != pod["metadata"]["resourceVersion"]:
-                    return Result(Outcome.STALE)
+            case SetStatus(seen) | UnmarkVictim(seen) if (
+                seen.resource_version != pod["metadata"]["resourceVersion"]
+            ):
+                return Result(Outcome.STALE)
+            case SetStatus(_, reason, message, node_name, in_vain):
+                if in_vain:
+                    pod["metadata"].setdefault("annotations", {})[IN_VAIN] = str(in_vain)
                 self._set(
                     pod, "PodScheduled", "False", reason, message, nominatedNodeName=node_name
                 )
-            case MarkVictim():
-                self._set(pod, "DisruptionTarget", "True", "PreemptionByScheduler")
+            case MarkVictim(_, preemptor):
+                by = f"{preemptor.spec.scheduler_name}: preempting"
+                self._set(pod, "DisruptionTarget", "True", "PreemptionByScheduler", by)
+            case UnmarkVictim():
+                self._set(pod, "DisruptionTarget", "False")
             case DeleteVictim(dry_run=False):
                 self.evicted.append(key)
                 self._terminate(pod)

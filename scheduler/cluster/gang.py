@@ -1,7 +1,7 @@
 """Where a PodGroup stands, worked out from its members."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from scheduler.objects.pod import WAITING, Pod
@@ -19,6 +19,8 @@ class Gang(NamedTuple):
     started_at: float
     # A preemption has marked all of it, and deleted only some.
     doomed: bool
+    # The UIDs of the members that have ended, each with whether that was in an earlier run.
+    finished: dict[str, bool]
 
     @property
     def lacking(self) -> int:
@@ -31,18 +33,39 @@ class Gang(NamedTuple):
 
     @property
     def surplus(self) -> int:
-        return max(0, self.standing - self.group.min_member)
+        return max(0, len(self.placed) - self.group.min_member)
+
+
+def _finished(group: PodGroup, members: Collection[Pod]) -> dict[str, bool]:
+    """A member that has ended is of this run if it shares a controller with it, or lived in it."""
+    finished = [pod for pod in members if pod.finished]
+    if not finished:
+        return {}
+    latest = [pod for pod in members if not (pod.finished or pod.terminating)]
+    latest = latest or [max(members, key=lambda pod: pod.created_at)]
+    owners = {pod.controller.uid for pod in latest if pod.controller}
+    own = latest + [pod for pod in finished if pod.controller and pod.controller.uid in owners]
+    began, uids = min(pod.created_at for pod in own), {pod.uid for pod in own}
+    ends = {
+        x.uid: max(x.finished_at, x.scheduled_at if x.node_name else x.created_at) for x in finished
+    }
+    others = {uid: end for uid, end in ends.items() if uid not in uids}
+    # Times are whole seconds. Enough pods for a gang that ended in its first are a gang's.
+    whole = sum(end == began for end in others.values()) >= group.min_member
+    return dict.fromkeys(ends, False) | {
+        uid: end <= began if whole else end < began for uid, end in others.items()
+    }
 
 
 def summarise(
     group: PodGroup,
-    members: Iterable[Pod],
+    members: Collection[Pod],
     holding_room: Callable[[str], Pod | None],
     recorded_start: float,
 ) -> Gang:
-    placed, times = [], []
+    placed, times, finished = [], [], _finished(group, members)
     for member in members:
-        if member.terminating or member.phase == "Failed":
+        if member.terminating or member.phase == "Failed" or finished.get(member.uid):
             continue
         if member.phase == "Succeeded":
             times.append(member.scheduled_at)
@@ -63,4 +86,5 @@ def summarise(
         len(times),
         min(reached, recorded_start) if times else math.inf,
         doomed,
+        finished,
     )

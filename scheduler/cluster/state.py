@@ -1,17 +1,18 @@
 """Everything that a decision reads."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from scheduler.cluster.gang import Gang, summarise
 from scheduler.cluster.hold import Hold, Roster
-from scheduler.cluster.journal import Journal
+from scheduler.cluster.journal import Journal, Journaled
 from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
 from scheduler.objects.meta import Booking, Kind
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
-from scheduler.objects.pod_group import POD_GROUPS
+from scheduler.objects.pod_group import POD_GROUPS, PodGroup
 
 T = TypeVar("T")
 
@@ -64,6 +65,8 @@ class Cluster:
         self._member_by_uid: dict[str, Pod] = {}
         self._gang_starts: dict[str, float] = {}
         self._gangs: dict[str, Gang] = {}
+        # By when each half-bound gang must be complete.
+        self.gang_deadlines = Journaled[str, float](self.journal)
         self._rosters: dict[str, Roster | None] = {}
         self.store = Store()
         # By a PersistentVolumeClaim's key, the pods that hold room and mount it.
@@ -89,10 +92,19 @@ class Cluster:
 
     def gang(self, key: str) -> Gang | None:
         if key not in self._gangs and (group := self.objects(POD_GROUPS).get(key)):
-            start = self._gang_starts.get(key, group.status.started_at)
-            members = self.members.get(key, {}).values()
-            self._gangs[key] = summarise(group, members, self.pods.get, start)
+            self._gangs[key] = self.gang_under(group)
         return self._gangs.get(key)
+
+    def gang_under(self, group: PodGroup) -> Gang:
+        start = self._gang_starts.get(group.key, group.status.started_at)
+        return summarise(group, self.members.get(group.key, {}).values(), self.pods.get, start)
+
+    def saves_room(self, key: str) -> bool:
+        """A half-bound gang is useless until the rest come, so room is saved for a time."""
+        gang = self.gang(key)
+        return bool(
+            gang and gang.half_bound and self.now() < self.gang_deadlines.get(key, math.inf)
+        )
 
     def roster(self, key: str) -> Roster | None:
         if key in self.members and key not in self._rosters:
@@ -193,7 +205,9 @@ class Cluster:
             self._rosters.pop(each.group, None)
         if pod:
             self._member_by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
-            if pod.node_name or pod.terminating:
+            known = self._gangs.get(pod.group)
+            # Beside members that have ended, a pending one may begin a new run.
+            if pod.node_name or pod.terminating or pod.finished or (known and known.finished):
                 self._gangs.pop(pod.group, None)
         if old and not (pod and pod.group == old.group):
             del self.members[old.group][uid]

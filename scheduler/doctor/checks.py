@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
-from scheduler.doctor import sharing
+from scheduler.doctor import gangs, sharing
 from scheduler.doctor.findings import Finding, Findings, Verdict
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
@@ -51,6 +51,7 @@ class Doctor:
         checks += [
             ("policies", self._policies()),
             ("other schedulers", sharing.reach(self._client, ours)),
+            ("PodGroups", gangs.empty_groups(self._client)),
             ("pending pods", self._unserved_pods()),
         ]
         for what, check in checks:

@@ -6,16 +6,20 @@ from collections.abc import Collection
 
 import msgspec
 
+from scheduler.cluster.state import Cluster
 from scheduler.doctor.findings import Finding, Findings, Verdict
+from scheduler.doctor.gangs import pod_groups
 from scheduler.doctor.installations import Installation
 from scheduler.framework.profile import ProfileConfig
+from scheduler.framework.victims import protected_since
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.listing import items, pages
 from scheduler.objects.meta import AnyObject
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels
-from scheduler.objects.pod import PODS, Pod, Spec
+from scheduler.objects.pod import PODS, WAITING, Pod, Spec
 from scheduler.objects.pod_fields import PodFields
+from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.plugins.node_affinity import NodeAffinity, NodeAffinityArgs, unmatched
 
@@ -127,21 +131,25 @@ async def reach(client: Client, ours: Collection[str]) -> Findings:
     # For each node, the priorities that could evict a pod there which should withstand them.
     withstood: defaultdict[str, set[range]] = defaultdict(set)
     rivals: dict[Spec, str] = {}
-    unfinished = "status.phase!=Succeeded,status.phase!=Failed"
-    async for page in pages(client, PODS.path(), fieldSelector=unfinished):
+    cluster = Cluster()
+    async for page in pages(client, PODS.path()):
         for pod in filter(None, (PODS.decode(raw).value for raw in page.items or ())):
-            policy = policies.get(pod.spec.priority_class_name)
             if pod.spec.scheduler_name not in ours:
                 if _is_rival(pod):
                     rivals.setdefault(pod.spec, pod.key)
-            elif (
-                policy
-                and pod.node_name
-                and not pod.terminating
-                and (policy.seconds < 0 or time.time() < pod.scheduled_at + policy.seconds)
-            ):
-                span = range(pod.priority + 1, policy.minimum_preemptable_priority)
-                withstood[pod.node_name].add(span)
+                continue
+            if pod.group:
+                cluster.put_member(pod.uid, pod)
+            if pod.node_name and not pod.finished:
+                cluster.put_pod(pod.uid, pod)
+    for group in await pod_groups(client) if cluster.members else ():
+        cluster.put(POD_GROUPS, group.key, group)
+    now, standing = time.time(), cluster.pods.all()
+    for pod, since in zip(standing, protected_since(cluster, standing, now), strict=True):
+        policy = policies.get(pod.spec.priority_class_name)
+        if policy and since != WAITING and (policy.seconds < 0 or now < since + policy.seconds):
+            span = range(pod.priority + 1, policy.minimum_preemptable_priority)
+            withstood[pod.node_name].add(span)
     if not withstood:
         return
     nodes = await _nodes(client)
@@ -180,7 +188,11 @@ def _pool(profile: ProfileConfig) -> str:
 
 def _is_rival(pod: Pod) -> bool:
     daemon = pod.controller and pod.controller.kind == "DaemonSet"
-    return pod.spec.may_preempt and not daemon and _MIRROR not in (pod.annotations or ())
+    return (
+        pod.spec.may_preempt
+        and not (daemon or pod.finished)
+        and _MIRROR not in (pod.annotations or ())
+    )
 
 
 def _suits(node: Node, spec: Spec) -> bool:

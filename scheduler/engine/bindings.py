@@ -1,15 +1,20 @@
-"""Takes a pod from its placement to its Binding. Its room is kept while it may be bound."""
+"""Takes a pod from its placement to its Binding. Its room is kept while it may be bound.
+
+A gang's Bindings go in rounds, so that a refusal mostly comes while all can still turn back: dry
+runs of all, then those that have been refused before, then the rest.
+"""
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from scheduler.engine.commands import Bind, Outcome, Result
+from scheduler.engine.commands import Bind, DryRunBind, Outcome, Result
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Failed, Scheduled
 from scheduler.engine.statuses import Statuses
+from scheduler.framework import messages
 from scheduler.framework.cycle import Reason
 from scheduler.framework.eviction import makes_room, on_node
 from scheduler.framework.profile import Profile
@@ -19,6 +24,16 @@ from scheduler.objects.pod import Pod
 DOUBT = 60.0
 # After so many failures the pod's status says why it is still pending.
 _TOLD_AFTER = 3
+# After so many, which take about a minute, it counts as refused.
+_MOST_TRIES = 9
+
+
+@dataclass(slots=True)
+class _Rounds:
+    unanswered: set[str]
+    later: deque[list[str]]
+    # The first that is sent for real.
+    first: str
 
 
 @dataclass(slots=True)
@@ -28,10 +43,14 @@ class _Binding:
     version: int
     # The UIDs of the pods that start with it, its own too.
     together: tuple[str, ...]
+    rounds: _Rounds | None
+    # Until that has passed.
+    dry_run: DryRunBind | None
     in_flight: bool = False
     done: bool = False
     errors: int = 0
     in_doubt_until: float = -math.inf
+    failure: str = ""
 
 
 class Bindings:
@@ -51,12 +70,34 @@ class Bindings:
             ledger.queue.move(pod.uid, State.ASSUMED)
             ledger.place(pod.uid, on_node(ledger.queue.entries[pod.uid].pod, pod.node_name))
         version = ledger.version if decided_at is None else -1
+        rounds = self._rounds(together) if len(together) > 1 else None
         for pod in places:
-            command = Bind(pod, pod.node_name)
             self._bindings[pod.uid] = _Binding(
-                command, decided_at or ledger.clock.now, version, together
+                Bind(pod, pod.node_name),
+                decided_at or ledger.clock.now,
+                version,
+                together,
+                rounds,
+                DryRunBind(pod, pod.node_name) if rounds else None,
             )
             self._due[pod.uid] = None
+
+    def _rounds(self, uids: tuple[str, ...]) -> _Rounds:
+        entries = self._ledger.queue.entries
+        parts = ([x for x in uids if bool(entries[x].refused) is early] for early in (True, False))
+        later = deque(filter(None, parts))
+        return _Rounds(set(uids), later, later[0][0])
+
+    def _answered(self, uid: str, rounds: _Rounds | None) -> None:
+        if rounds and uid in rounds.unanswered:
+            rounds.unanswered.remove(uid)
+            if not rounds.unanswered and rounds.later:
+                following = [each for each in rounds.later.popleft() if each in self._bindings]
+                rounds.unanswered = set(following)
+                self._due.update(dict.fromkeys(following))
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._bindings
 
     def _unsent(self, uid: str) -> bool:
         binding = self._bindings.get(uid)
@@ -103,12 +144,15 @@ class Bindings:
     def _drop(self, uid: str, bound_to: str) -> None:
         if binding := self._bindings.pop(uid, None):
             self._due.pop(uid, None)
-            self._ledger.clock.at(math.inf, self._resend, uid)
+            for timer in (self._resend, self._turn_back):
+                self._ledger.clock.at(math.inf, timer, uid)
             # The watch can be quicker than the reply, and is all there is if the reply is lost.
             if bound_to == binding.command.node_name:
                 self._succeed(binding)
             elif not binding.done:
                 self.on_end(uid, False)
+                # Whoever waits for its answer must not wait for ever.
+                self._answered(uid, binding.rounds)
 
     def _succeed(self, binding: _Binding) -> None:
         if not binding.done:
@@ -119,13 +163,16 @@ class Bindings:
                 Scheduled(pod, node_name, entry.attempts, entry.queued_at, binding.decided_at)
             )
             self.on_end(pod.uid, True)
+            self._answered(pod.uid, binding.rounds)
 
-    def next(self) -> Bind | None:
+    def next(self) -> Bind | DryRunBind | None:
         while self._due:
             uid, _ = self._due.popitem(last=False)
             binding = self._bindings[uid]
+            if binding.dry_run:
+                return binding.dry_run
             # Before its first Binding goes, a whole gang can still turn back.
-            first = uid == binding.together[0] and self._unsent(uid)
+            first = binding.rounds and uid == binding.rounds.first and self._unsent(uid)
             if self._ledger.checked(self._still_fit, self._with_gang(uid) if first else (uid,)):
                 binding.in_flight = True
                 return binding.command
@@ -160,38 +207,54 @@ class Bindings:
         free = self._unsent(uids[0]) and uids == binding.together
         return makes_room(profile, places, gone, 0) and (not free or self.clear(profile, places))
 
-    def settle(self, command: Bind, result: Result) -> None:
+    def settle(self, command: Bind | DryRunBind, result: Result) -> None:
         pod, ledger = command.pod, self._ledger
         binding = self._bindings.get(pod.uid)
-        if binding is None or binding.command is not command:
+        if binding is None or command is not (binding.dry_run or binding.command):
             return
         binding.in_flight = False
-        message = f"Binding to node {command.node_name} failed: {result.message}"
+        if result.outcome is Outcome.DONE and binding.dry_run:
+            binding.dry_run, binding.errors = None, 0
+            self._answered(pod.uid, binding.rounds)
+            return
         if result.outcome is Outcome.DONE:
             self._succeed(binding)
-        elif result.outcome is Outcome.REFUSED and not self._in_doubt(binding):
-            undone = [self._bindings[uid].command.pod for uid in self._with_gang(pod.uid)]
-            for each in undone:
-                self._release(each.uid)
-            gang = ledger.cluster.gang(pod.group)
-            for each in undone:
-                if gang and gang.half_bound:
-                    # Nobody of its rank may take its room while it backs off.
-                    ledger.nominate(each, each.node_name)
-                self._statuses.back_off(each, message)
+            return
+        binding.failure = f"Binding to node {command.node_name} failed: {result.message}"
+        if binding.dry_run:
+            binding.failure = (
+                f"Its gang cannot start: {messages.dry_run_failed(pod, result.message)}"
+            )
+        # A conflict may be with an earlier try of this very Binding.
+        elif result.outcome in (Outcome.UNKNOWN, Outcome.STALE):
+            binding.in_doubt_until = ledger.clock.now + DOUBT
+        binding.errors += 1
+        landed = result.outcome is Outcome.STALE and not binding.dry_run
+        exhausted = binding.errors >= _MOST_TRIES and not landed
+        if (result.outcome is Outcome.REFUSED or exhausted) and not self._in_doubt(binding):
+            self._turn_back(pod.uid)
+        elif exhausted:
+            ledger.clock.at(binding.in_doubt_until, self._turn_back, pod.uid)
         else:
-            # A conflict may be with an earlier try of this very Binding.
-            if result.outcome in (Outcome.UNKNOWN, Outcome.STALE):
-                binding.in_doubt_until = ledger.clock.now + DOUBT
-            binding.errors += 1
-            message += "; it will be sent again"
-            if result.outcome is not Outcome.STALE or binding.errors >= _TOLD_AFTER:
+            message = f"{binding.failure}; it will be sent again"
+            if not landed or binding.errors >= _TOLD_AFTER:
                 ledger.reports.append(Failed(pod, message))
             if binding.errors >= _TOLD_AFTER:
                 self._statuses.set(pod.uid, Reason.ERROR, message)
-            ledger.clock.at(
-                ledger.retry_at(binding.errors, result.retry_after), self._resend, pod.uid
-            )
+            retry_at = ledger.retry_at(binding.errors, result.retry_after)
+            ledger.clock.at(retry_at, self._resend, pod.uid)
+
+    def _turn_back(self, uid: str) -> None:
+        ledger, message = self._ledger, self._bindings[uid].failure
+        undone = [self._bindings[each].command.pod for each in self._with_gang(uid)]
+        ledger.queue.note_refusal(uid)
+        for pod in undone:
+            self._release(pod.uid)
+        for pod in undone:
+            if ledger.cluster.saves_room(pod.group):
+                # Nobody of its rank may take its room while it backs off.
+                ledger.nominate(pod, pod.node_name)
+            self._statuses.back_off(pod, message)
 
     def _resend(self, uid: str) -> None:
         self._due[uid] = None

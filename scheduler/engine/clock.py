@@ -27,9 +27,9 @@ class Clock:
         first = self._timers.first()
         return first[1] if first else math.inf
 
-    def advance(self, now: float) -> None:
-        self.now = now
-        while (first := self._timers.first()) and first[1] <= now:
-            action, uid = first[0]
-            self.at(math.inf, action, uid)
-            action(uid)
+    def pop_due(self) -> tuple[Action, str] | None:
+        first = self._timers.first()
+        if not first or first[1] > self.now:
+            return None
+        self.at(math.inf, *first[0])
+        return first[0]

@@ -18,6 +18,13 @@ class Bind(Struct, frozen=True):
     node_name: str
 
 
+class DryRunBind(Struct, frozen=True):
+    """Ask whether admission would refuse the Binding."""
+
+    pod: Pod
+    node_name: str
+
+
 class SetStatus(Struct, frozen=True):
     """Set `PodScheduled=False` and the nomination, if the pod is still at its resourceVersion."""
 
@@ -25,6 +32,7 @@ class SetStatus(Struct, frozen=True):
     reason: str
     message: str
     nominated_node_name: str
+    preemptions_in_vain: int = 0
 
 
 class MarkVictim(Struct, frozen=True):
@@ -32,6 +40,14 @@ class MarkVictim(Struct, frozen=True):
 
     pod: Pod
     preemptor: Pod
+    # Why it goes, if that is not for the preemptor's sake.
+    cause: str = ""
+
+
+class UnmarkVictim(Struct, frozen=True):
+    """Take that condition back, if the pod is still at its resourceVersion."""
+
+    pod: Pod
 
 
 class DeleteVictim(Struct, frozen=True):
@@ -40,6 +56,7 @@ class DeleteVictim(Struct, frozen=True):
     dry_run: bool = False
     # Through the Eviction API, so that the server itself refuses to violate a budget.
     within_budget: bool = False
+    cause: str = ""
 
 
 class SetGroupStatus(Struct, frozen=True):
@@ -47,7 +64,16 @@ class SetGroupStatus(Struct, frozen=True):
     status: GroupStatus
 
 
-Command = Bind | SetStatus | MarkVictim | DeleteVictim | SetGroupStatus | Patch
+Command = (
+    Bind
+    | DryRunBind
+    | SetStatus
+    | MarkVictim
+    | UnmarkVictim
+    | DeleteVictim
+    | SetGroupStatus
+    | Patch
+)
 
 
 class Outcome(Enum):

@@ -14,9 +14,9 @@ from scheduler.engine.launches import Launches
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.promises import Promises
-from scheduler.engine.refills import Refills
-from scheduler.engine.reports import Rejected
+from scheduler.engine.reports import Fault, Rejected
 from scheduler.engine.statuses import Statuses
+from scheduler.engine.throttle import PreemptionThrottle
 from scheduler.framework import messages
 from scheduler.framework.cycle import Placement, Rejection, decide
 from scheduler.framework.gang_cycle import GangCycle
@@ -39,7 +39,7 @@ class Cycles:
         self._ledger, self._statuses, self._bindings = ledger, statuses, bindings
         self._launches, self._preemptions, self._gangs = launches, preemptions, gangs
         self._promises = promises
-        self.giving_way, self.refills = GivingWay(ledger), Refills(ledger)
+        self.giving_way, self.throttle = GivingWay(ledger), PreemptionThrottle(ledger)
         bindings.clear = launches.preparations.clear = self.giving_way.clear
 
     def run(self, entry: Entry) -> Generator[None, None, None]:
@@ -61,41 +61,49 @@ class Cycles:
                 return
             else:
                 entries = muster.entries
-            plan = yield from self.plan(muster, ledger.clock.now)
+            plan = yield from self.decide(muster, ledger.clock.now)
             if muster.gang and isinstance(plan, Rejection):
                 self._gangs.failed(entries, plan)
             elif muster.rejection:
                 pods = [each.pod for each in entries]
                 plan = muster.rejection.giving_back(entry.profile, pods, (), ledger.clock.now)
-            if isinstance(plan, Rejection):
-                plan = self.refills.restrain(entries, plan)
-            elif isinstance(plan, Placement):
-                replan = partial(self.plan, muster, ledger.clock.now, meek=True)
+            if isinstance(plan, Placement):
+                replan = partial(self._plan, muster, ledger.clock.now, messages.BARRED)
                 plan = yield from self.giving_way.amend(entries, plan, replan)
+            if isinstance(plan, float):
+                # It is not told, since Unschedulable would have an autoscaler add a node.
+                for each in entries:
+                    ledger.queue.move(each.pod.uid, State.BACKOFF, plan)
+            elif isinstance(plan, Rejection):
+                self._reject(entries, plan)
+            else:
+                self._launch(muster, plan)
         except Exception as error:
             # One pod that trips a fault must not stop the rest.
-            message = messages.failure(error)
             if entry.errors >= _ERRORS_WITH_A_HOLD:
-                self._promises.decided(entries, Rejection(message))
-            for each in entries:
-                self._statuses.back_off(each.pod, message, error if each is entry else None)
-            return
-        if isinstance(plan, float):
-            # It is not told, since Unschedulable would have an autoscaler add a node.
-            for each in entries:
-                ledger.queue.move(each.pod.uid, State.BACKOFF, plan)
-        elif isinstance(plan, Rejection):
-            self._reject(entries, plan)
-        else:
-            self._launch(muster, plan)
+                ledger.checked(self._promises.decided, entries, Rejection(""))
+            self.fail([entry.pod.uid, *(x.pod.uid for x in entries if x is not entry)], error)
+
+    def fail(self, uids: list[str], error: Exception) -> None:
+        """Have these pods back off, however far an exception has let them get."""
+        ledger, unreported = self._ledger, [error]
+        for uid in filter(ledger.queue.entries.__contains__, uids):
+            ledger.checked(self.recall, uid)
+            ledger.checked(self._preemptions.forget, uid)
+            entry = ledger.queue.entries[uid]
+            # A Binding that may land keeps its room.
+            if uid not in self._bindings and entry.state not in (State.BACKOFF, State.GATED):
+                ledger.checked(ledger.place, uid, None)
+                blamed = unreported.pop() if unreported else None
+                self._statuses.back_off(entry.pod, messages.failure(error), blamed)
+        ledger.reports.extend(map(Fault, unreported))
 
     def _launch(self, muster: Muster, plan: Placement) -> None:
         ledger, entries, profile = self._ledger, muster.entries, muster.entries[0].profile
         nominated = any(each.pod.uid in ledger.cluster.nominees for each in entries)
         for each in entries:
             # The trial has lifted them all, those of spare members too.
-            ledger.nominate(each.pod, "")
-            ledger.hold(each.pod.uid, None)
+            ledger.give_up_room(each.pod)
         queued = ledger.queue.entries
         places = tuple(
             replace(queued[x.uid].pod, node_name=x.node_name, bookings=x.bookings)
@@ -106,15 +114,23 @@ class Cycles:
             timeout = muster.gang.group.timeout or profile.coscheduling.timeout
         self._launches.start(profile, places, timeout, nominated=nominated)
 
-    def plan(
-        self, muster: Muster, now: float, *, meek: bool = False
+    def decide(self, muster: Muster, now: float) -> Generator[None, None, Placement | Rejection]:
+        """What becomes of pods that share a turn. It changes only their count of vain attempts."""
+        entries = muster.entries
+        barred = messages.BARRED if any(each.barred_by for each in entries) else ""
+        plan = yield from self._plan(muster, now, barred)
+        if isinstance(plan, Rejection) and (pause := self.throttle.review(entries, plan)):
+            plan = yield from self._plan(muster, now, pause.words)
+            plan = pause.told(plan, entries[0].pod) if isinstance(plan, Rejection) else plan
+        return self.throttle.without_hold(entries, plan) if isinstance(plan, Rejection) else plan
+
+    def _plan(
+        self, muster: Muster, now: float, barred: str
     ) -> Generator[None, None, Placement | Rejection]:
-        """What would become of pods that share a turn. It changes nothing."""
         if muster.rejection:
             return muster.rejection
         profile, pods = muster.entries[0].profile, [each.pod for each in muster.entries]
         passed_over = self._preemptions.passed_over
-        barred = meek or any(each.barred_by for each in muster.entries)
         if muster.gang is None:
             return decide(profile, pods[0], now, passed_over, barred=barred)
         cycle = GangCycle(profile, muster.gang, pods, now, passed_over, barred=barred)
@@ -125,6 +141,7 @@ class Cycles:
         gated = [each.pod.uid for each in entries if not each.profile.admits(each.pod)]
         for uid in gated:
             self._promises.forget(uid)
+            self._ledger.nominate(self._ledger.queue.entries[uid].pod, "")
             self.giving_way.forget(uid)
             self._ledger.queue.wake(uid)
             self._ledger.queue.move(uid, State.GATED)
@@ -171,6 +188,7 @@ class Cycles:
                 self._statuses.set(uid, rejection.reason, rejection.message, nominated.get(uid, ""))
         self._launches.preparations.give_back(rejection.returns)
         if eviction and running:
+            self.throttle.evicting(entries, eviction)
             self._preemptions.start(entries[0].profile, eviction, rejection.message)
 
 

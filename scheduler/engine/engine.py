@@ -21,13 +21,16 @@ from scheduler.engine.commands import (
     Bind,
     Call,
     Command,
+    DryRunBind,
     Outcome,
     Result,
     SetGroupStatus,
     SetStatus,
+    UnmarkVictim,
 )
 from scheduler.engine.conflicts import Conflicts
 from scheduler.engine.cycles import Cycles
+from scheduler.engine.empty_groups import EmptyGroups
 from scheduler.engine.entry import State
 from scheduler.engine.gangs import Gangs
 from scheduler.engine.host import Host, Inbox
@@ -37,6 +40,7 @@ from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.promises import Promises
 from scheduler.engine.reports import Fault
 from scheduler.engine.statuses import Statuses
+from scheduler.engine.victim_marks import VictimMarks
 from scheduler.framework.booking import Patch
 from scheduler.framework.contention import Rival
 from scheduler.framework.cycle import Placement, Rejection
@@ -73,7 +77,9 @@ class Engine:
             self.gangs,
             self._promises,
         )
-        self._conflicts = Conflicts(ledger)
+        self._conflicts = Conflicts(ledger, self._rivals)
+        self._marks = VictimMarks(ledger, self._preemptions)
+        self._empty_groups = EmptyGroups(ledger, lambda: self._leading)
         self._cycle: Generator[None, None, None] | None = None
         # The pod whose cycle the last step worked on, if on any.
         self.deciding: Pod | None = None
@@ -124,6 +130,7 @@ class Engine:
         # The last leader has told of these.
         self._conflicts.suspects.clear()
         self.gangs.reset()
+        self._empty_groups.reset()
         for kind in self.kinds:
             nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
             for value in nodes if kind is NODES else self.cluster.objects(kind).values():
@@ -147,7 +154,7 @@ class Engine:
     def preview(self, uid: str, now: float) -> Placement | Rejection:
         """What a queued pod's turn would bring at that time, as the cluster stands."""
         with self.cluster.journal.trial():
-            cycle = self._cycles.plan(self.gangs.muster(self.queue.entries[uid]), now)
+            cycle = self._cycles.decide(self.gangs.muster(self.queue.entries[uid]), now)
             while True:
                 try:
                     next(cycle)
@@ -170,8 +177,17 @@ class Engine:
         if not self._cycle:
             # First, so that an answer which came in time is not beaten by its time-out.
             self.clock.now = now
-            self.inbox.serve()
-            self.clock.advance(now)
+            self._guarded("", self.inbox.serve)
+            while timer := self.clock.pop_due():
+                action, subject = timer
+                self._guarded(subject.partition(" ")[0], action, subject)
+
+    def _guarded(self, uid: str, work: Callable[..., None], *args: object) -> None:
+        """An exception costs the pod that the work was for a retry, and the others nothing."""
+        try:
+            work(*args)
+        except Exception as error:
+            self._cycles.fail([uid], error)
 
     def observe(self, kind: Kind[Any], key: str, value: Any) -> None:
         """Take in an object as the API server has it or, with None, that it has gone."""
@@ -204,6 +220,8 @@ class Engine:
 
     def _observe_pod(self, uid: str, pod: Pod | None) -> None:
         self.gangs.observe(uid, pod)
+        if pod and pod.group:
+            self._empty_groups.joined(pod.group)
         if not self.stand_in:
             self._observe_others(uid, pod)
         if pod and pod.finished:
@@ -228,10 +246,8 @@ class Engine:
                 self._ledger.checked(self._conflicts.bound, pod)
         if pod and self._is_rival(pod):
             giving_way.observe(uid, pod)
-            self._ledger.nominate(pod, pod.nominated_node_name)
-        elif former := self._rivals.get(uid):
+        elif uid in self._rivals:
             giving_way.observe(uid, None)
-            self._ledger.nominate(former.pod, "")
 
     def _is_rival(self, pod: Pod) -> bool:
         """Whether another scheduler may be about to place it."""
@@ -250,6 +266,8 @@ class Engine:
         if placed := self.cluster.pods.get(uid):
             moved = replace(pod, node_name=placed.node_name, scheduled_at=placed.scheduled_at)
             ledger.place(uid, replace(moved, bookings=placed.bookings) if entry else None)
+        elif self.queue.entries[uid].state is State.GATED:
+            pass
         elif entry is None or not entry.rejection:
             ledger.nominate(pod, pod.nominated_node_name)
             self._promises.restore(pod, profile)
@@ -268,7 +286,7 @@ class Engine:
             self._statuses.forget(uid)
             self._promises.forget(uid)
             self._cycles.giving_way.forget(uid)
-            self._cycles.refills.forget(uid)
+            self._cycles.throttle.forget(uid)
             self._ledger.nominate(entry.pod, "")
             self.queue.remove(uid)
 
@@ -291,7 +309,7 @@ class Engine:
         """Do a small piece of work, and say whether it has ended a scheduling cycle."""
         if self._cycle is None:
             self.deciding = None
-            self._begin()
+            self._guarded("", self._begin)
         if self._cycle is None or next(self._cycle, True) is None:
             return False
         self.interrupt()
@@ -304,7 +322,7 @@ class Engine:
             self._conflicts.review()
         elif self.gangs.stale:
             if doomed := self.gangs.review():
-                self._finish(doomed)
+                self._evict(*doomed)
         else:
             try:
                 entry = self.queue.step()
@@ -315,8 +333,8 @@ class Engine:
                 if entry:
                     self._cycle, self.deciding = self._cycles.run(entry), entry.pod
 
-    def _finish(self, doomed: Gang) -> None:
-        self._preemptions.finish(doomed)
+    def _evict(self, gang: Gang, cause: str) -> None:
+        self._preemptions.evict(gang, cause)
 
     def interrupt(self) -> None:
         """Undo the cycle in progress, if any, and catch up with what was put off."""
@@ -330,8 +348,19 @@ class Engine:
         """The next write, checked as of now: a Binding or part of a preemption, else a status."""
         if self._cycle:
             return None
+        try:
+            return self._next_command(urgent)
+        except Exception as error:
+            # Whose write was lost is not known. One that is not sent can be decided anew.
+            self.reports.append(Fault(error))
+            for uid in list(self.queue.entries):
+                self._ledger.checked(self._cycles.recall, uid)
+            return None
+
+    def _next_command(self, urgent: bool) -> Command | None:
         if not urgent:
-            return self._statuses.next(urgent=False) or self.gangs.statuses.next()
+            statuses = self._marks.next() or self._statuses.next(urgent=False)
+            return statuses or self.gangs.statuses.next()
         # Preparations first, since one that ends makes a Binding due.
         return (
             self.preparations.next()
@@ -347,8 +376,18 @@ class Engine:
     def settle(self, command: Command | Call, result: Result) -> None:
         if self._cycle:
             self._put_off.append((None, partial(self.settle, command, result)))
-        elif isinstance(command, Bind):
+        else:
+            uid = "" if isinstance(command, Patch | SetGroupStatus) else command.pod.uid
+            self._guarded(uid, self._settle, command, result)
+
+    def _settle(self, command: Command | Call, result: Result) -> None:
+        if isinstance(command, Bind):
             self._bindings.settle(command, result)
+        elif isinstance(command, DryRunBind):
+            self._bindings.settle(command, result)
+            self._preemptions.settle_dry_run(command, result)
+        elif isinstance(command, UnmarkVictim):
+            self._marks.settle(command, result)
         elif isinstance(command, SetStatus):
             self._statuses.settle(command, result)
             if result.outcome is Outcome.REFUSED:

@@ -2,6 +2,7 @@
 
 import math
 from enum import Enum, auto
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -36,6 +37,13 @@ MOVES = {
 Rank = tuple[int, bool, float, float, str]
 
 
+class Refusals(NamedTuple):
+    """When a pod's Binding was refused, for real or in a dry run."""
+
+    first: float
+    last: float
+
+
 class Entry(Struct, frozen=True):
     pod: Pod
     profile: Profile
@@ -50,6 +58,8 @@ class Entry(Struct, frozen=True):
     rejection: Rejection | None = None
     # The plugins that turned it back after it was placed. It evicts nobody until it changes.
     barred_by: tuple[str, ...] = ()
+    refused: Refusals | None = None
+    preemptions_in_vain: int = 0
     half_bound: bool = False
     # Numbers the times that a pod was parked. It has seen every change before its own.
     ticket: int = 0

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduler.cluster.gang import Gang
 from scheduler.cluster.journal import Journaled
 from scheduler.engine.entry import Entry, State
+from scheduler.engine.gang_timeouts import GangTimeouts
 from scheduler.engine.group_statuses import GroupStatuses
 from scheduler.engine.ledger import SMALL_GANG, Ledger
 from scheduler.framework.cycle import Reason, Rejection, unavailable
@@ -39,6 +40,7 @@ class Gangs:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._cluster = ledger, ledger.cluster
         self.statuses = GroupStatuses(ledger)
+        self._timeouts = GangTimeouts(ledger, self._remind)
         # The gangs that have pods in the queue and lack members.
         self.unstarted = Journaled[str, Unstarted](ledger.cluster.journal)
         # Those to look at before the next cycle, and whether to wake them then.
@@ -73,6 +75,10 @@ class Gangs:
             if not (old and new and old.uid == new.uid):
                 self._cluster.put_gang_start(key, None)
                 self.statuses.forget(key)
+                self._timeouts.forget(key)
+            elif old.min_member < new.min_member:
+                # A gang that runs does not become half bound by that.
+                self._cluster.put_gang_start(key, self._cluster.gang_under(old).started_at)
             blank = GroupStatus()
             if not (old and new and replace(old, status=blank) == replace(new, status=blank)):
                 self.statuses.review(key)
@@ -87,6 +93,7 @@ class Gangs:
         else:
             for known in (self.stale, self.unstarted, self._not_before):
                 known.pop(key, None)
+            self._timeouts.forget(key)
 
     def _queued(self, key: str) -> list[Entry]:
         entries = self._ledger.queue.entries
@@ -95,24 +102,26 @@ class Gangs:
 
     def reset(self) -> None:
         self.statuses.reset()
+        self._cluster.gang_deadlines.clear()
         for key in self._cluster.members:
             self._remind(key)
 
     def _remind(self, key: str) -> None:
         self._mark(key, wake=False)
 
-    def review(self) -> Gang | None:
-        """Look at one gang that has changed, and return it if its eviction must be finished."""
+    def review(self) -> tuple[Gang, str] | None:
+        """Look at one gang that has changed. If it is to be evicted, return it and any cause."""
         key, wake = self.stale.popitem()
         gang, clock = self._cluster.gang(key), self._ledger.clock
+        cause = ""
+        if gang and (gang.half_bound or self._timeouts.watches(key)):
+            cause = self._timeouts.review(gang, self._queued(key))
         if wake or key not in self.unstarted or (gang and gang.standing):
             self._update(key, gang, wake)
-        if not (
-            gang and gang.doomed and gang.placed[0].spec.scheduler_name in self._ledger.profiles
-        ):
-            return None
-        clock.at(clock.now + self._ledger.backoff.longest, self._remind, key)
-        return gang
+        if gang and gang.doomed and gang.placed[0].spec.scheduler_name in self._ledger.profiles:
+            clock.at(clock.now + self._ledger.backoff.longest, self._remind, key)
+            return gang, cause
+        return (gang, cause) if gang and cause else None
 
     def _update(self, key: str, gang: Gang | None, wake: bool) -> None:
         queue, entries = self._ledger.queue, self._queued(key)
@@ -145,6 +154,8 @@ class Gangs:
             entries: list[Entry], why: str, reason: Reason = Reason.WAITING_FOR_MEMBERS
         ) -> Muster:
             rejection = Rejection(unavailable(profile, why), shortfall=f"{why}.", reason=reason)
+            if cause := self._timeouts.causes.get(key):
+                rejection = rejection.saying(cause)
             return Muster(entries, rejection=rejection)
 
         if mark := entry.pod.spec.gang_mark:

@@ -20,6 +20,7 @@ from scheduler.framework.cycle import Placement, Rejection
 from scheduler.framework.eviction import makes_room
 from scheduler.framework.plugin import Check, Misfit
 from scheduler.framework.profile import Profile
+from scheduler.framework.victims import overdue_at
 from scheduler.objects.pod import Pod, PodClaim
 
 _Planning = Generator[None, None, Placement | Rejection]
@@ -32,6 +33,8 @@ _PER_TICK = 20
 # In a burst, more pods come and are placed before a Binding of ours lands. Those that have just
 # been bound stand in for them.
 _BURST_PODS, _BURST_SECONDS = 8, 0.25
+# Another scheduler's nomination counts this long, and then while it has victims to wait for.
+_NOMINATION = 60.0
 
 
 @dataclass(slots=True)
@@ -67,6 +70,7 @@ class GivingWay:
         old = self.rivals.table.get(uid)
         if old and pod and old.pod.scheduled_condition != pod.scheduled_condition:
             self._moved(old)
+        self._follow_nomination(old.pod if old else None, pod)
         if pod and not old:
             self._arrivals.append(self._ledger.clock.now)
         if old and pod and _asked(old.pod) == _asked(pod):
@@ -74,6 +78,23 @@ class GivingWay:
         else:
             self.rivals.table.put(uid, Rival(pod, next(self._serials)) if pod else None)
             self._ledger.version += pod is not None
+
+    def _follow_nomination(self, old: Pod | None, new: Pod | None) -> None:
+        ledger = self._ledger
+        if new and new.nominated_node_name != (old.nominated_node_name if old else ""):
+            ledger.nominate(new, new.nominated_node_name)
+            ledger.clock.at(ledger.clock.now + _NOMINATION, self._review_nomination, new.uid)
+        elif old and old.uid in ledger.cluster.nominees:
+            ledger.nominate(new or old, new.nominated_node_name if new else "")
+
+    def _review_nomination(self, uid: str) -> None:
+        ledger = self._ledger
+        if uid in self.rivals.table and (nominee := ledger.cluster.nominees.get(uid)):
+            victims = (x for x in ledger.cluster.pods_on(nominee.node_name) if x.terminating)
+            if (end := max(map(overdue_at, victims), default=0)) > ledger.clock.now:
+                ledger.clock.at(end, self._review_nomination, uid)
+            else:
+                ledger.nominate(nominee, "")
 
     def bound(self, uid: str) -> None:
         if rival := self.rivals.table.get(uid):

@@ -16,7 +16,9 @@ _PROMPT_UP_TO = 64
 
 
 def _status(gang: Gang, members: Collection[Pod]) -> GroupStatus:
-    phases = Counter(pod.phase for pod in members if not pod.terminating)
+    phases = Counter(
+        pod.phase for pod in members if not (pod.terminating or gang.finished.get(pod.uid))
+    )
     running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
     if gang.half_bound:
         # Upstream's word for a group that runs in part.

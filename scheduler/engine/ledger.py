@@ -107,6 +107,10 @@ class Ledger:
                 # It may have kept pods off other nodes too.
                 self.changed(Change(HOLDS, replace(old.pod, node_name=""), None))
 
+    def give_up_room(self, pod: Pod) -> None:
+        self.nominate(pod, "")
+        self.hold(pod.uid, None)
+
     def _moved(self, change: Change) -> None:
         kind, old, new = change
         if old and new and old.node_name != new.node_name:

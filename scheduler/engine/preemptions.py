@@ -4,15 +4,17 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from scheduler.cluster.gang import Gang
-from scheduler.engine.commands import DeleteVictim, MarkVictim, Outcome, Result
+from scheduler.engine.commands import DeleteVictim, DryRunBind, MarkVictim, Outcome, Result
 from scheduler.engine.entry import State
 from scheduler.engine.ledger import Ledger
 from scheduler.engine.reports import Preempted
 from scheduler.engine.statuses import Statuses
+from scheduler.framework import messages
 from scheduler.framework.cycle import Reason
 from scheduler.framework.eviction import Eviction, still_holds
 from scheduler.framework.plugin import Change
@@ -28,14 +30,16 @@ PATIENCE = 60.0
 
 class Step(IntEnum):
     START = auto()
-    DRY_RUN = auto()  # so that no pod dies for room that a refusal then withholds
+    DRY_RUN = (
+        auto()
+    )  # of each deletion and Binding, so that no pod dies for a start that is refused
     NOMINATE = auto()  # so that a successor knows whose the room is
     MARK = auto()  # so that it knows who was chosen, and a Job why its pod ended
     DELETE = auto()
     OBSERVE = auto()  # so that the next cycle sees the victims going, and takes no others
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class _Preemption:
     profile: Profile
     eviction: Eviction
@@ -46,6 +50,8 @@ class _Preemption:
     victims: dict[str, str]
     step: Step = Step.START
     unanswered: set[str] = field(default_factory=set)
+    # Why the victims go, if that is not for the preemptor's sake.
+    cause: str = ""
     # It has begun to delete a gang, which is of no use to anybody in part.
     committed: bool = False
     # A large gang is dear to check, so within one step a check stands until this time.
@@ -55,6 +61,10 @@ class _Preemption:
     def preemptor(self) -> Pod:
         """This very object is in its commands, which tells their answers from another's."""
         return self.eviction.places[0]
+
+    @cached_property
+    def dry_runs(self) -> dict[str, DryRunBind]:
+        return {pod.uid: DryRunBind(pod, pod.node_name) for pod in self.eviction.places}
 
 
 class Preemptions:
@@ -76,8 +86,8 @@ class Preemptions:
         self._by_member |= dict.fromkeys(members, preemption)
         self._proceed(preemption)
 
-    def finish(self, gang: Gang) -> None:
-        """Delete the rest of a gang whose eviction was cut short, whoever began it."""
+    def evict(self, gang: Gang, cause: str) -> None:
+        """A gang that has timed out, or the rest of one whose eviction was cut short."""
         victims = {pod.uid: pod.node_name for pod in gang.placed if pod.uid not in self.passed_over}
         if victims and all(
             each.victims.keys().isdisjoint(victims) for each in self._running.values()
@@ -85,11 +95,15 @@ class Preemptions:
             # The first victim stands in for the preemptor, which is not known.
             eviction = Eviction((replace(gang.placed[0]),), gang.placed)
             profile = self._ledger.profiles[gang.placed[0].spec.scheduler_name]
+            done = Step.MARK if gang.doomed else Step.NOMINATE
             preemption = _Preemption(
-                profile, eviction, "", -1, {}, victims, Step.MARK, committed=True
+                profile, eviction, "", -1, {}, victims, done, cause=cause, committed=True
             )
             self._running[preemption.preemptor.uid] = preemption
             self._proceed(preemption)
+
+    def may_delete(self, uid: str) -> bool:
+        return uid in self._in_doubt or any(uid in each.victims for each in self._running.values())
 
     def stop(self) -> None:
         for preemption in list(self._running.values()):
@@ -176,32 +190,32 @@ class Preemptions:
                     self._statuses.set(
                         uid, Reason.UNSCHEDULABLE, preemption.message, node_name, urgent=True
                     )
-            elif preemption.step in (Step.MARK, Step.DELETE) or (
-                preemption.step is Step.DRY_RUN
-                and (len(remaining) > 1 or preemption.profile.strict_budgets)
-            ):
-                preemption.unanswered = set(remaining)
-                self._due.extend((preemption, victim) for victim in remaining)
+            elif preemption.step is not Step.OBSERVE:
+                asked = [*members, *remaining] if preemption.step is Step.DRY_RUN else remaining
+                preemption.unanswered = set(asked)
+                self._due.extend((preemption, uid) for uid in asked)
 
-    def next(self) -> MarkVictim | DeleteVictim | None:
+    def next(self) -> DryRunBind | MarkVictim | DeleteVictim | None:
         while self._due:
-            preemption, victim_uid = self._due.popleft()
+            preemption, subject = self._due.popleft()
             preemptor, step = preemption.preemptor, preemption.step
             if self._running.get(preemptor.uid) is not preemption:
                 continue
-            victim = self._running_victim(preemption, victim_uid)
+            if subject in preemption.members:
+                return preemption.dry_runs[subject]
+            victim = self._running_victim(preemption, subject)
             if not self._ledger.checked(self._still_right, preemption):
                 self._end(preemption)
             elif victim is None:
-                preemption.unanswered.discard(victim_uid)
+                preemption.unanswered.discard(subject)
                 self._proceed(preemption)
             elif step is Step.MARK:
-                return MarkVictim(victim, preemptor)
+                return MarkVictim(victim, preemptor, preemption.cause)
             else:
                 if step is Step.DELETE and self._ledger.cluster.gang(victim.group):
                     preemption.committed = True
-                strict = preemption.profile.strict_budgets
-                return DeleteVictim(victim, preemptor, step is Step.DRY_RUN, strict)
+                dry_run, strict = step is Step.DRY_RUN, preemption.profile.strict_budgets
+                return DeleteVictim(victim, preemptor, dry_run, strict, preemption.cause)
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:
@@ -220,6 +234,22 @@ class Preemptions:
             )
             and still_holds(preemption.profile, eviction, ledger.clock.now, self.passed_over)
         )
+
+    def settle_dry_run(self, command: DryRunBind, result: Result) -> None:
+        ledger, pod = self._ledger, command.pod
+        preemption = self._by_member.get(pod.uid)
+        if preemption is None or preemption.dry_runs[pod.uid] is not command:
+            return
+        if result.outcome is Outcome.DONE:
+            preemption.unanswered.discard(pod.uid)
+            self._proceed(preemption)
+            return
+        if result.outcome is Outcome.REFUSED:
+            ledger.queue.note_refusal(pod.uid)
+            for member in preemption.eviction.places:
+                ledger.give_up_room(member)
+        cause = messages.dry_run_failed(pod, result.message)
+        self._give_up(preemption.preemptor.uid, cause, result.retry_after)
 
     def settle(self, command: MarkVictim | DeleteVictim, result: Result) -> None:
         ledger, victim, uid = self._ledger, command.pod, command.preemptor.uid
@@ -253,15 +283,17 @@ class Preemptions:
                 self._give_up(uid, hidden, result.retry_after, cause)
 
     def _resend(self, uids: str) -> None:
-        uid, victim_uid = uids.split(" ")
-        if (preemption := self._running.get(uid)) and victim_uid in preemption.unanswered:
-            self._due.append((preemption, victim_uid))
+        uid, subject = uids.split(" ")
+        if (preemption := self._running.get(uid)) and subject in preemption.unanswered:
+            self._due.append((preemption, subject))
 
     def _deleted(self, deletion: DeleteVictim) -> None:
         self._doubt_ends(deletion.pod.uid)
         victim, now = deletion.pod, self._ledger.clock.now
         ran_for, lost = (max(0.0, now - x) for x in (victim.scheduled_at, unsaved_since(victim)))
-        self._ledger.reports.append(Preempted(victim, deletion.preemptor, ran_for, lost))
+        self._ledger.reports.append(
+            Preempted(victim, deletion.preemptor, ran_for, lost, deletion.cause)
+        )
 
     def _doubt_ends(self, uid: str) -> None:
         self._in_doubt.pop(uid, None)

@@ -135,12 +135,12 @@ class Preparations:
         while self._due:
             uid, _ = self._due.popitem(last=False)
             try:
-                patch = self._review(uid)
+                patch, job = self._review(uid), self.jobs[uid]
+                contended = patch and patch.books and not self.clear(job.profile, [job.pod])
             except Exception as error:
                 self._end(uid, error)
                 continue
-            job = self.jobs[uid]
-            if patch and patch.books and not self.clear(job.profile, [job.pod]):
+            if contended:
                 self.on_contention(uid)
                 continue
             if patch:

@@ -91,11 +91,12 @@ class Promises:
             for each in made:
                 del self._promises[each.pod.uid]
         places = {pod.uid: pod for pod in plan.places} if plan else {}
+        holding = any(each.pod.uid in self._cluster.holds for each in made)
         order = order_of(self._cluster, entries[0].pod)
         for entry in entries:
             uid, old = entry.pod.uid, self._promises.pop(entry.pod.uid, None)
             place = places.get(uid)
-            if not place or not (rejection.hold or made):
+            if not place or not (rejection.hold or holding):
                 ledger.hold(uid, None)
                 continue
             until = time if rejection.hold else old.time if old else now

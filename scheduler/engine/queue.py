@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler.cluster.journal import Journal
 from scheduler.engine.agenda import Agenda
 from scheduler.engine.clock import Clock
-from scheduler.engine.entry import MOVES, Entry, Rank, State
+from scheduler.engine.entry import MOVES, Entry, Rank, Refusals, State
 from scheduler.engine.parking import Offer, Parking
 from scheduler.framework.plugin import Change
 from scheduler.framework.profile import Profile
@@ -63,6 +63,10 @@ class Queue:
 
     def note(self, uid: str, **fields: Any) -> None:
         self._put(uid, replace(self.entries[uid], **fields))
+
+    def note_refusal(self, uid: str) -> None:
+        earlier, now = self.entries[uid].refused, self._clock.now
+        self.note(uid, refused=Refusals(earlier.first if earlier else now, now))
 
     def remove(self, uid: str) -> None:
         self._put(uid, None)

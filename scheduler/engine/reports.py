@@ -44,6 +44,8 @@ class Preempted(Struct, frozen=True):
     ran_for: float
     # Since it started, or last saved its work.
     lost: float
+    # Why it went, if that was not for the preemptor's sake.
+    cause: str = ""
 
 
 class Slip(StrEnum):

@@ -96,8 +96,8 @@ class ShadowEngine(Engine):
         super()._leave_queue(uid, bound_to)
         self._rehearsals.said.pop(uid, None)
 
-    def _finish(self, doomed: Gang) -> None:
-        """That is left to whoever began it."""
+    def _evict(self, gang: Gang, cause: str) -> None:
+        """That is left to its scheduler."""
 
     def next_command(self, *, urgent: bool) -> None:
         """Not even the statuses of PodGroups, or of pods whose attempt failed."""

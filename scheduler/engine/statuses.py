@@ -11,6 +11,9 @@ from scheduler.engine.reports import Failed, Rejected
 from scheduler.framework.cycle import Reason, Rejection
 from scheduler.objects.pod import Pod
 
+# A pod keeps the room that it has made through about a minute of errors, but not for ever.
+_ERRORS_WITH_ROOM = 9
+
 
 @dataclass(slots=True)
 class _Status:
@@ -63,6 +66,8 @@ class Statuses:
         ledger.queue.move(
             pod.uid, State.BACKOFF, retry_at, errors=errors, rejection=Rejection(message)
         )
+        if errors >= _ERRORS_WITH_ROOM and not ledger.cluster.saves_room(pod.group):
+            ledger.give_up_room(pod)
         nominee = ledger.cluster.nominees.get(pod.uid)
         reason = Reason.UNSCHEDULABLE if rejected else Reason.ERROR
         self.set(pod.uid, reason, message, nominee.node_name if nominee else "")
@@ -84,14 +89,15 @@ class Statuses:
     def next(self, *, urgent: bool) -> SetStatus | None:
         while due := self._due[urgent]:
             uid, _ = due.popitem(last=False)
-            status, pod = self._statuses[uid], self._ledger.queue.entries[uid].pod
+            status, entry = self._statuses[uid], self._ledger.queue.entries[uid]
+            pod = entry.pod
             if not status.wanted or status.spent_version == pod.resource_version:
                 continue
             if _says(pod, status.wanted):
                 status.wanted = None
             else:
                 status.spent_version = pod.resource_version
-                return SetStatus(pod, *status.wanted)
+                return SetStatus(pod, *status.wanted, entry.preemptions_in_vain)
         return None
 
     def settle(self, command: SetStatus, result: Result) -> None:

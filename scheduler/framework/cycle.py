@@ -156,11 +156,11 @@ def decide(
     now: float,
     passed_over: Mapping[str, float],
     *,
-    barred: bool = False,
+    barred: str = "",
 ) -> Placement | Rejection:
     """`passed_over` has, by UID, until when a pod is not to be chosen as a victim.
 
-    A pod that is `barred` may not preempt.
+    `barred` says why the pod may not preempt, if it may not.
     """
     cluster = profile.cluster
     try:
@@ -227,7 +227,7 @@ def _reject(
     filtering: Filtering,
     now: float,
     passed_over: Mapping[str, float],
-    barred: bool,
+    barred: str,
 ) -> Rejection:
     nodes = View(profile.cluster)
     diagnosis = filtering.diagnose(nodes)
@@ -256,9 +256,7 @@ def _reject(
     ):
         return rejection
     if barred or not pod.spec.may_preempt:
-        return rejection.saying(
-            messages.BARRED if pod.spec.may_preempt else messages.NEVER_PREEMPTS
-        )
+        return rejection.saying(barred if pod.spec.may_preempt else messages.NEVER_PREEMPTS)
     return _preempt(profile, pod, filtering, diagnosis, rejection, now, passed_over)
 
 

@@ -97,13 +97,13 @@ class GangCycle:
         now: float,
         passed_over: Mapping[str, float],
         *,
-        barred: bool = False,
+        barred: str = "",
     ) -> None:
         self._profile, self._cluster, self._gang = profile, profile.cluster, gang
         self._now, self._passed_over = now, passed_over
         everyone = (*members, *gang.placed)
         # Why it may not preempt, if it may not.
-        self._meek = messages.BARRED if barred else ""
+        self._meek = barred
         if not all(pod.spec.may_preempt for pod in members):
             self._meek = messages.NEVER_PREEMPTS
         lowest = min(pod.priority for pod in everyone)
@@ -117,6 +117,7 @@ class GangCycle:
         # When the members of the trial in progress would start, as other pods' holds take it.
         self._starts_in: float = 0
         self._over_budget = False
+        self._saves_room = self._cluster.saves_room(gang.group.key)
 
     def decide(self) -> Generator[None, None, Placement | Rejection]:
         with self._cluster.journal.trial():
@@ -407,8 +408,7 @@ class GangCycle:
             frozenset(plain.plugins),
             frozenset(others),
             tried_preemption=profile.preemption is not None,
-            # Its bound members are useless until the rest come, so room is saved up for those.
-            nominees=tuple(plain.places) if self._gang.half_bound and plain.resolvable else (),
+            nominees=tuple(plain.places) if self._saves_room and plain.resolvable else (),
             shortfall=shortfall,
             reason=Reason.UNSUPPORTED if plain.unsupported else Reason.UNSCHEDULABLE,
         )

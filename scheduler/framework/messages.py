@@ -34,6 +34,10 @@ def failure(error: Exception) -> str:
     return str(error)
 
 
+def dry_run_failed(pod: Pod, answer: str) -> str:
+    return f"a dry run of binding pod {pod.key} to node {pod.node_name} was answered: {answer}"
+
+
 def pod_name(pod: Pod, reader: str | None) -> str:
     return f"pod {pod.key}" if reader in (None, pod.namespace) else "a pod of another namespace"
 

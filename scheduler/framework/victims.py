@@ -123,7 +123,7 @@ class Lower:
             kept &= ~pods.values(_group).among([preemptor.group])
         pods = self.pods = pods.only(kept)
 
-        since = _since(cluster, pods, now)
+        since = protected_since(cluster, pods, now)
         times = np.full(pods.size, -math.inf)
         guarded = since != WAITING
         for rule in profile.eviction_rules:
@@ -158,18 +158,20 @@ class Lower:
         return pods[self._verdicts[rule][places].argmax()], rule
 
 
-def protection(profile: Profile, pod: Pod, now: float) -> tuple[float, EvictionRule | None]:
-    """Until when a standing pod withstands the least pod that outranks it, and by what rule."""
+def protection(
+    profile: Profile, pod: Pod, now: float, preemptor: Pod | None = None
+) -> tuple[float, EvictionRule | None]:
+    """Until when a standing pod withstands it, or else the least that outranks it, and by what."""
     rows = profile.cluster.pods.rows([pod.uid])
-    since = _since(profile.cluster, rows, now)
-    least = pod.with_priority(pod.priority + 1)
+    since = protected_since(profile.cluster, rows, now)
+    other = preemptor or pod.with_priority(pod.priority + 1)
     rules = profile.eviction_rules if since[0] != WAITING else []
-    times = ((float(rule.evictable_from(rows, since, least)[0]), rule) for rule in rules)
+    times = ((float(rule.evictable_from(rows, since, other)[0]), rule) for rule in rules)
     until, rule = max(times, key=lambda each: each[0], default=(-math.inf, None))
     return math.inf if until > now + _FOR_EVER else until, rule
 
 
-def _since(cluster: Cluster, pods: Rows[Pod], now: float) -> Floats:
+def protected_since(cluster: Cluster, pods: Rows[Pod], now: float) -> Floats:
     """From when each pod's protection counts. WAITING if it has none to claim."""
 
     def gang_start(key: str) -> float:

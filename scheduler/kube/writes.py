@@ -8,11 +8,13 @@ from scheduler.engine.commands import (
     Bind,
     Command,
     DeleteVictim,
+    DryRunBind,
     MarkVictim,
     Outcome,
     Result,
     SetGroupStatus,
     SetStatus,
+    UnmarkVictim,
 )
 from scheduler.framework.booking import Patch
 from scheduler.kube.claims import update_claim
@@ -26,6 +28,7 @@ from scheduler.kube.client import (
     quote,
 )
 from scheduler.objects.meta import rfc3339
+from scheduler.objects.pod import IN_VAIN
 from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 
@@ -51,12 +54,13 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
     path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
     body: dict[str, object]
     match command:
-        case Bind():
+        case Bind() | DryRunBind():
             body = {
                 "metadata": {"name": pod.name, "uid": pod.uid},
                 "target": {"kind": "Node", "name": command.node_name},
             }
-            reply = await client.request("POST", f"{path}/binding", body, timeout=server_timeout)
+            path += "/binding" if isinstance(command, Bind) else "/binding?dryRun=All"
+            reply = await client.request("POST", path, body, timeout=server_timeout)
         case DeleteVictim(within_budget=True):
             options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * command.dry_run}
             body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
@@ -70,7 +74,7 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
             reply = await client.request(
                 "DELETE", path, body, accept=METADATA_ONLY, timeout=server_timeout
             )
-        case SetStatus() | MarkVictim():
+        case SetStatus() | MarkVictim() | UnmarkVictim():
             reply = await client.request(
                 "PATCH",
                 f"{path}/status",
@@ -118,24 +122,29 @@ def _status(command: SetStatus) -> dict[str, object]:
     before = pod.scheduled_condition
     if not before or before.status != "False" or not before.last_transition_time:
         condition["lastTransitionTime"] = rfc3339(time.time())
+    # A patch that arrived after the Binding would mark a bound pod unschedulable.
+    metadata: dict[str, object] = {"resourceVersion": pod.resource_version}
+    if command.preemptions_in_vain > pod.preemptions_in_vain:
+        metadata["annotations"] = {IN_VAIN: str(command.preemptions_in_vain)}
     return {
-        # A patch that arrived after the Binding would mark a bound pod unschedulable.
-        "metadata": {"resourceVersion": pod.resource_version},
+        "metadata": metadata,
         "status": {"conditions": [condition], "nominatedNodeName": command.nominated_node_name},
     }
 
 
-def _mark(command: MarkVictim) -> dict[str, object]:
-    scheduler_name = command.preemptor.spec.scheduler_name
-    condition = {
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": f"{scheduler_name}: preempting to accommodate a higher priority pod",
-        "lastTransitionTime": rfc3339(time.time()),
-    }
-    # A running pod's version keeps moving, so the UID guards against a namesake.
-    return {"metadata": {"uid": command.pod.uid}, "status": {"conditions": [condition]}}
+def _mark(command: MarkVictim | UnmarkVictim) -> dict[str, object]:
+    condition = {"type": "DisruptionTarget", "lastTransitionTime": rfc3339(time.time())}
+    if isinstance(command, MarkVictim):
+        cause = command.cause or "preempting to accommodate a higher priority pod"
+        message = f"{command.preemptor.spec.scheduler_name}: {cause}"
+        condition |= {"status": "True", "reason": "PreemptionByScheduler", "message": message}
+        # A running pod's version keeps moving, so the UID guards against a namesake.
+        metadata = {"uid": command.pod.uid}
+    else:
+        condition |= {"status": "False", "reason": "", "message": ""}
+        # The pod may have been deleted since, or marked by somebody else.
+        metadata = {"resourceVersion": command.pod.resource_version}
+    return {"metadata": metadata, "status": {"conditions": [condition]}}
 
 
 def _group_status(command: SetGroupStatus) -> dict[str, object]:

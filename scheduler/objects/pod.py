@@ -25,7 +25,7 @@ from scheduler.objects.meta import (
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
 from scheduler.objects.pod_fields import PodFields, PodSpec, PodStatus
 from scheduler.objects.requests import WHOLE_NODE, Requests, pod_requests
-from scheduler.objects.selectors import Selector, equalities
+from scheduler.objects.selectors import Selector, equalities, integer
 from scheduler.objects.volume_sources import Disk, Handle
 from scheduler.objects.volumes import Demand
 
@@ -33,8 +33,10 @@ from scheduler.objects.volumes import Demand
 WAITING = -math.inf
 # One object for all pods.
 _NEVER = -math.inf
+_FINISHED = "Succeeded", "Failed"
 _PREEMPTED = "True", "PreemptionByScheduler"
 CHECKPOINT = "tenure/checkpoint-time"
+IN_VAIN = "tenure/preemptions-in-vain"
 
 
 class PodVolume(Struct, frozen=True, gc=False):
@@ -98,6 +100,7 @@ class Pod(Struct, frozen=True, gc=False):
     # Infinite until known, which sorts such a pod as the youngest.
     scheduled_at: float = math.inf
     started_at: float = math.inf
+    finished_at: float = _NEVER
     # When it last saved its work, by its own account.
     checkpointed_at: float = _NEVER
     # When its grace period ends, once it is terminating.
@@ -105,11 +108,13 @@ class Pod(Struct, frozen=True, gc=False):
     # It has the condition that a scheduler gives its victims, which names that scheduler.
     preempted: bool = False
     preempted_by: str = ""
-    # The rest is kept only until the pod is bound.
+    # Of a pending pod, and of a victim.
     resource_version: str = ""
+    # The rest is kept only until the pod is bound.
     generation: int = 0
     nominated_node_name: str = ""
     scheduled_condition: Condition | None = None
+    preemptions_in_vain: int = 0
 
     @property
     def key(self) -> str:
@@ -125,7 +130,7 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
 
     @property
     def reference(self) -> Reference:
@@ -190,6 +195,12 @@ def _checkpoint(text: str | None) -> float:
     return _NEVER
 
 
+def _finished_at(status: PodStatus) -> float:
+    """The kubelet's last change to its conditions is that it is no longer ready."""
+    times = (seconds(each.last_transition_time) for each in status.conditions)
+    return max(filter(None, times), default=_NEVER)
+
+
 _decode = msgspec.json.Decoder(PodFields).decode
 
 
@@ -204,6 +215,8 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     created_at = seconds(meta.creation_timestamp) or 0.0
     started_at = seconds(status.start_time)
     bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
+    # Taken out, so that writing it does not pass for a change of the pod.
+    in_vain = meta.annotations.pop(IN_VAIN, "")
     return meta, Pod(
         uid=meta.uid,
         namespace=shared(meta.namespace),
@@ -221,14 +234,16 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         created_at=created_at,
         scheduled_at=math.inf if pending else seconds(bound_at) or started_at or created_at,
         started_at=started_at or math.inf,
+        finished_at=_finished_at(status) if status.phase in _FINISHED else _NEVER,
         checkpointed_at=_checkpoint(meta.annotations.get(CHECKPOINT)),
         deleted_at=seconds(meta.deletion_timestamp) or math.inf,
         preempted=preempted,
         preempted_by=disruption.message.partition(":")[0][:253] if disruption and preempted else "",
-        resource_version=meta.resource_version if pending else "",
+        resource_version=meta.resource_version if pending or preempted else "",
         generation=meta.generation if pending else 0,
         nominated_node_name=status.nominated_node_name if pending else "",
         scheduled_condition=scheduled if pending else None,
+        preemptions_in_vain=max(0, integer(in_vain) or 0) if in_vain and pending else 0,
     )
 
 

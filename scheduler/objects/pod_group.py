@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, Struct
 
-from scheduler.objects.meta import Fields, Kind, ObjectMeta, seconds
+from scheduler.objects.meta import Fields, Kind, ObjectMeta, Reference, seconds
 from scheduler.objects.quantity import amount, nanos
 
 LABEL = "scheduling.x-k8s.io/pod-group"
@@ -23,6 +23,12 @@ MARKS = frozenset(
         "yunikorn.apache.org/task-group-name",
         "pod-group-name",
     }
+)
+
+
+HOW_TO_JOIN = (
+    f"Pods join it with the label {LABEL}, which belongs in a Job's pod template and not on the "
+    "Job itself."
 )
 
 
@@ -53,6 +59,11 @@ class PodGroup(Struct, frozen=True, gc=False):
     # 0 if the group does not say.
     timeout: int = 0
     status: GroupStatus = GroupStatus()
+    created_at: float = 0.0
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(POD_GROUPS.api_version, "PodGroup", self.name, self.uid, self.namespace)
 
     @property
     def key(self) -> str:
@@ -91,6 +102,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, PodGroup]:
         {name: amount(name, nanos(str(text))) for name, text in spec.min_resources.items()},
         max(0, spec.schedule_timeout_seconds),
         GroupStatus(status.phase, status.running, status.succeeded, status.failed, started_at),
+        seconds(meta.creation_timestamp) or 0.0,
     )
 
 

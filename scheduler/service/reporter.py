@@ -148,5 +148,5 @@ class Reporter:
             action="Preempting",
             note=f"Preempted {cause} on node "
             f"{victim.node_name}. This pod has priority {victim.priority} and ran for "
-            f"{_duration(report.ran_for)}.",
+            f"{_duration(report.ran_for)}. {report.cause}".rstrip(),
         )

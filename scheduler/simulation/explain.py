@@ -264,7 +264,7 @@ def _copies(core: Core, profile: Profile, pod: Pod) -> int:
             )
             copy = replace(pod, uid=f"{pod.uid}-{n}", name=f"{pod.name}-{n}", volumes=volumes)
             copy = Controllers(core.cluster, core.cluster.put).provide(copy)
-            plan = decide(profile, copy, core.clock.now, {}, barred=True)
+            plan = decide(profile, copy, core.clock.now, {}, barred=messages.BARRED)
             if n == MOST_COPIES or not isinstance(plan, Placement):
                 break
             core.cluster.put_pod(copy.uid, plan.places[0])

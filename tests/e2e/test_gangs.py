@@ -7,6 +7,7 @@ import pytest
 from tests.builders import gang, member, node, pod, pod_group, priority_class
 from tests.e2e.onlooker import A_WHILE, PATIENCE
 from tests.rig import eventually, never
+from tests.rig.admission import refusing
 from tests.rig.chart import pod_group_crd
 from tests.rig.sweeper import Sweeper
 
@@ -247,28 +248,102 @@ def test_a_running_gang_gives_up_its_surplus_and_then_goes_whole(api, tenure, se
     status(api, "g", phase="Pending", scheduleStartTime=None)
 
 
-def test_a_gang_half_bound_by_a_refused_binding_says_so_and_keeps_its_room(api, proxy, tenure, see):
+def test_a_gang_half_bound_by_a_refused_binding_says_so_and_keeps_its_room(api, tenure, see):
     api.create(node("n1", cpu=2), *gang("g", 2, cpu=1))
-    refusal = proxy.answer("POST", "/g-1/binding$", 403, times=None)
-    scheduler = tenure({"podMaxBackoffSeconds": 1}, kubeconfig=proxy.kubeconfig)
-    status(api, "g", phase="Unknown", scheduleStartTime=None)
-    eventually(lambda: gangs(scheduler) == (1, 1))
+    with refusing(api, "g-1", "POST", "binding", dry_runs=False):
+        scheduler = tenure({"podMaxBackoffSeconds": 1})
+        status(api, "g", phase="Unknown", scheduleStartTime=None)
+        eventually(lambda: gangs(scheduler) == (1, 1))
 
-    api.create(pod("peer", cpu=1))
-    see.event("peer", "FailedScheduling")
-    never(lambda: bound(api) != ["g-0"])
+        api.create(pod("peer", cpu=1))
+        see.event("peer", "FailedScheduling")
+        never(lambda: bound(api) != ["g-0"])
 
-    refusal.release()
     until_bound(api, "g-0", "g-1")
     status(api, "g", phase="Scheduling")
     eventually(lambda: gangs(scheduler) == (0, 0))
+
+
+def test_a_denied_binding_evicts_nobody_and_binds_no_other_member(api, tenure, see):
+    api.create(priority_class("high", 100), *gang("g", 4, cpu=1, priority_class="high"))
+    api.create(node("n1", cpu=4), *(pod(f"low-{n}", cpu=1, node="n1") for n in range(4)))
+    with refusing(api, "g-2", "POST", "binding"):
+        tenure({"podMaxBackoffSeconds": 1})
+        note = see.event("g-0", "FailedScheduling")
+        assert "a dry run of binding pod default/g-2 to node n1 was answered" in note["note"]
+        never(lambda: see.evicted() or see.nomination("g-0"), 2)
+
+        for n in range(4):
+            api.delete("Pod", f"low-{n}", grace=0)
+        never(lambda: bound(api), 2)
+
+    until_bound(api, *(f"g-{n}" for n in range(4)))
+
+
+def test_a_gang_that_stays_half_bound_gives_its_room_back(api, kubelets, tenure, see):
+    api.create(node("n1", cpu=4), pod_group("g", 4, scheduleTimeoutSeconds=2))
+    api.create(*(member("g", n, cpu=1) for n in range(4)))
+    with refusing(api, "g-3", "POST", "binding", dry_runs=False):
+        tenure()
+        see.event("g-3", "FailedScheduling")
+        api.create(pod("other", cpu=4))
+        until_bound(api, "other")
+
+        why = "PodGroup default/g timed out with 3 of 4 members bound"
+        note = see.event("g", "GangTimedOut")["note"]
+        assert note.startswith(why)
+        assert "ValidatingAdmissionPolicy 'g-3'" in note
+        assert why in see.event("g-0", "Preempted")["note"]
+
+
+def test_a_job_that_is_run_again_is_a_new_gang(api, control_plane, kubelets, tenure, see):
+    api.create(node("n1", cpu=3))
+    tenure()
+    control_plane.kubectl("apply", "--filename", EXAMPLE)
+    status(api, "training", phase="Running")
+    for name in (earlier := bound(api)):
+        kubelets.finish(name)
+    status(api, "training", phase="Finished")
+
+    api.create(pod("service", cpu=2, node="n1"))
+    template = api.get("Job", "training")["spec"]["template"]
+    template["metadata"]["labels"] = member("training", 0)["metadata"]["labels"]
+    spec = {"completions": 3, "parallelism": 3, "template": template}
+    api.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "b"}, "spec": spec})
+    status(api, "training", phase="Pending", succeeded=0, scheduleStartTime=None)
+    eventually(lambda: len(api.list("Pod")) == 7, PATIENCE)
+    never(lambda: bound(api) != ["service", *earlier], A_WHILE)
+
+    api.delete("Pod", "service", grace=0)
+    status(api, "training", phase="Running", running=3, succeeded=0)
+
+
+def test_doctor_names_an_empty_group_and_counts_protection_from_a_gangs_start(api, command):
+    api.create(priority_class("batch", 10, minimum=1000, seconds=600), priority_class("high", 100))
+    api.create(node("n1"), pod_group("empty", 2), *gang("g", 1, node="n1", priority_class="batch"))
+    api.create(pod("web", node="n1", priority_class="high", scheduler="default-scheduler"))
+    text = command("doctor")[1]
+    assert "warning  No pod has joined the PodGroup default/empty." in text
+    assert "PodGroup default/g" not in text
+    assert "default-scheduler can evict protected pods on n1" in text
+
+    started = {"status": {"scheduleStartTime": "2001-01-01T00:00:00Z"}}
+    api.patch("PodGroup", "g", started, subresource="status")
+    assert "can evict protected pods" not in command("doctor")[1]
+
+
+@pytest.mark.full
+def test_a_group_that_nobody_joins_gets_an_event(api, tenure, see):
+    tenure()
+    api.create(pod_group("empty", 2))
+    assert see.event("empty", "NoMembers")["note"].startswith("No pod has joined this PodGroup.")
 
 
 def test_a_gang_half_bound_by_a_kill_is_completed_before_older_work(api, proxy, tenure, see):
     alone = {"leaderElection": {"leaderElect": False}}
     api.create(node("n1", cpu=2), pod("elder", cpu=1, schedulingGates=[{"name": "later"}]))
     api.create(*gang("g", 2, cpu=1))
-    unsent = proxy.hold("POST", "/g-1/binding$", times=None)
+    unsent = proxy.hold("POST", "/g-1/binding$", times=None, when=lambda each: not each.dry_run)
     killed = tenure(alone, kubeconfig=proxy.kubeconfig)
     see.node_of("g-0")
     killed.kill()

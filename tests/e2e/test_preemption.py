@@ -6,6 +6,7 @@ import pytest
 
 from tests.builders import disruption_budget, node, pod, priority_class, taint
 from tests.rig import SLOW_TO_STOP, eventually, never
+from tests.rig.admission import refusing
 
 NO_CPU = "0/1 nodes are available: 1 Insufficient cpu."
 
@@ -39,13 +40,61 @@ def test_it_nominates_then_marks_then_deletes_then_binds(api, proxy, tenure, see
     api.delete("Pod", "low", grace=0)
     assert see.node_of("urgent") == "n1"
     writes = [each for each in proxy.requests if "/default/pods/" in each.path]
-    assert [(each.verb, each.path.partition("/pods/")[2]) for each in writes] == [
+    sent = [(each.verb, each.path.partition("/pods/")[2]) for each in writes]
+    assert sorted(sent[:2]) == [("DELETE", "low"), ("POST", "urgent/binding")]
+    assert [each.dry_run for each in writes] == [True, True, False, False, False, False]
+    assert sent[2:] == [
         ("PATCH", "urgent/status"),
         ("PATCH", "low/status"),
         ("DELETE", "low"),
         ("POST", "urgent/binding"),
     ]
-    assert writes[2].body["preconditions"] == {"uid": victim["metadata"]["uid"]}
+    assert writes[4].body["preconditions"] == {"uid": victim["metadata"]["uid"]}
+
+
+def test_neither_victim_nor_preemptor_is_told_the_name_of_the_other_tenants_pod(api, tenure, see):
+    api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}})
+    api.create(node("n1", cpu=1), pod("secret", cpu=1, node="n1", namespace="other"))
+    scheduler = tenure()
+    api.create(pod("urgent", cpu=1, priority_class="high"))
+
+    see.told("urgent", f"{NO_CPU} Waiting for a pod of another namespace to terminate on node n1.")
+    (event,) = eventually(lambda: api.events("secret", "Preempted", "other"), 60)
+    assert event["note"].startswith("Preempted by a pod of another namespace (priority 1000)")
+    assert "urgent" not in str([event, api.get("Pod", "secret", "other")])
+    assert "secret" not in str([see.event("urgent", "FailedScheduling"), api.list("Event")])
+    assert "Waiting for other/secret to terminate" in scheduler.output
+
+
+def test_a_victim_whose_deletion_is_denied_loses_its_mark(api, tenure, see):
+    api.create(node("n1", cpu=1), pod("low", cpu=1, node="n1"))
+    with refusing(api, "low", "DELETE", dry_runs=False):
+        tenure()
+        api.create(pod("urgent", cpu=1, priority_class="high"))
+        eventually(
+            lambda: (api.condition("low", "DisruptionTarget") or {}).get("status") == "False"
+        )
+        assert see.evicted() == []
+
+
+@pytest.mark.full
+def test_stuck_victims_stop_a_preemptor_after_the_second_even_across_a_restart(api, tenure, see):
+    stays = {"metadata": {"finalizers": ["tenure.test/stuck"]}, "terminationGracePeriodSeconds": 1}
+    for n in range(5):
+        api.create(node(f"n{n}", cpu=1), pod(f"low-{n}", cpu=1, node=f"n{n}", **stays))
+    first = tenure()
+    api.create(pod("urgent", cpu=1, priority_class="high"))
+    eventually(lambda: len(see.evicted()) == 2, 60)
+    assert api.get("Pod", "urgent")["metadata"]["annotations"] == {
+        "tenure/preemptions-in-vain": "1"
+    }
+    first.stop()
+
+    tenure()
+    never(lambda: len(see.evicted()) > 2, 40)
+    message = api.condition("urgent", "PodScheduled")["message"]
+    assert "it evicts nobody while victims are stuck" in message
+    assert all(f"Pod default/{name} on node" in message for name in see.evicted())
 
 
 def test_a_slow_deletion_holds_up_no_other_pod(api, proxy, tenure, see):

@@ -156,7 +156,7 @@ def test_a_refused_binding_leaves_a_gang_half_bound_with_its_room_kept(world):
         isinstance(each, Bind) and each.pod.name == "g-1" and Result(Outcome.REFUSED)
     )
     world.add(node("n1", cpu=2), *gang("g", 2, cpu=1), pod("peer", cpu=1))
-    world.advance(60)
+    world.advance(45)
     assert (nodes_of(world, "g", 2), world.node_of("peer")) == (["n1", None], None)
     assert status(world, "g")["phase"] == "Unknown"
     assert world.engine.gangs.unstarted["default/g"].half_bound

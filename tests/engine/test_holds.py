@@ -232,7 +232,7 @@ def test_the_hold_becomes_a_nomination_in_the_step_of_the_evictions(held):
     held.commands.clear()
     held.advance(1)
 
-    first = held.commands[0]
+    first = next(each for each in held.commands if isinstance(each, SetStatus))
     assert (type(first), first.pod.name, first.nominated_node_name) == (SetStatus, "urgent", "n1")
     assert (held.evicted, held.node_of("late"), promise(held)) == (["old"], None, None)
 

@@ -1,6 +1,14 @@
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim, MarkVictim, Outcome, Result, SetStatus
+from scheduler.engine.commands import (
+    Bind,
+    DeleteVictim,
+    DryRunBind,
+    MarkVictim,
+    Outcome,
+    Result,
+    SetStatus,
+)
 from scheduler.engine.reports import Preempted
 from tests.builders import container, disruption_budget, node, pod, priority_class, taint
 from tests.world import World
@@ -112,6 +120,7 @@ def test_the_writes_go_in_an_order_that_is_safe_to_stop(world):
     assert [
         (type(each), each.pod.name, getattr(each, "dry_run", None)) for each in world.commands
     ] == [
+        (DryRunBind, "p", None),
         (DeleteVictim, "a", True),
         (DeleteVictim, "b", True),
         (SetStatus, "p", None),
@@ -283,7 +292,10 @@ def test_a_throttled_deletion_waits_as_long_as_the_server_asks(world):
 def test_a_deletion_whose_reply_is_lost_is_reported_once_the_watch_shows_it(world):
     world.add(node("n1", cpu=1), standing("low", "n1"))
     world.interfere = lambda each: (
-        isinstance(each, DeleteVictim) and world.apply(each) and Result(Outcome.UNKNOWN)
+        isinstance(each, DeleteVictim)
+        and not each.dry_run
+        and world.apply(each)
+        and Result(Outcome.UNKNOWN)
     )
     world.add(pod("p", cpu=1, priority=10))
 

@@ -265,7 +265,7 @@ def test_a_preemptor_whose_room_is_refilled_twice_pauses_and_says_so(world):
 
     assert (world.evicted, world.nominated("ours")) == (["t0", "t1"], None)
     assert world.message("ours").endswith(
-        "Pods of another scheduler have taken the room that it made 2 times, so it evicts nobody "
+        "It has evicted pods 2 times without starting, so it evicts nobody "
         "until 2030-01-01T00:05:00Z."
     )
     world.advance(300)
@@ -307,6 +307,42 @@ def test_a_protected_pod_that_another_scheduler_evicts_is_reported(world, after,
         f"The scheduler {OTHER} evicted this pod, which was protected until 2030-01-01T00:01:00Z."
     )
     assert conflicts(world) == [("ProtectedPodEvicted", "job", message)] * reported
+
+
+@pytest.mark.parametrize(
+    ("nominated", "when", "reported"),
+    [("top", "before", 0), ("top", "after", 0), ("top", "bound", 0), ("middle", "after", 1)],
+)
+def test_an_eviction_for_an_entitled_pod_is_not_reported(world, nominated, when, reported):
+    world.add(node("n1"), priority_class("batch", 1, minimum=9, seconds=60))
+    world.add(pod("job", priority_class="batch"), theirs("top", priority=9))
+    world.add(theirs("middle", priority=8))
+    nomination = theirs(nominated) | {"status": {"nominatedNodeName": "n1"}}
+    if when == "before":
+        world.change(nomination)
+    why = "PreemptionByScheduler", f"{OTHER}: preempting to accommodate a higher priority pod"
+    world._set(world.objects["Pod", "job"], "DisruptionTarget", "True", *why)
+    world.terminate("job")
+    world.advance(1)
+    bind(world, nominated, "n1") if when == "bound" else world.change(nomination)
+    world.advance(60)
+
+    assert len(conflicts(world)) == reported
+
+
+@pytest.mark.parametrize(("victim", "seconds"), [(False, 60), (True, 330)])
+def test_another_schedulers_nomination_keeps_room_only_for_a_time(world, victim, seconds):
+    world.add(node("n1", cpu=2), theirs("old", cpu=1, node="n1", terminationGracePeriodSeconds=300))
+    if victim:
+        world.terminate("old")
+    world.add(theirs("other", cpu=2, priority=1) | {"status": {"nominatedNodeName": "n1"}})
+    world.add(pod("ours", cpu=1))
+    world.advance(seconds - 1)
+    world.change(theirs("other", cpu=2, labels={"still": "pending"}))
+    assert world.node_of("ours") is None
+
+    world.advance(1)
+    assert world.node_of("ours") == "n1"
 
 
 def test_a_pod_that_lost_its_room_long_ago_gives_way_again(world):

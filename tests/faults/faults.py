@@ -9,7 +9,7 @@ from functools import partial
 
 from tests.faults.wave import leads, soon
 from tests.faults.witness import REFUSED, evicted, node_of
-from tests.rig import ApiError
+from tests.rig.admission import refusing
 
 WRITES = [("POST", "/binding$"), ("PATCH", "/status$"), ("DELETE", "/pods/")]
 
@@ -145,37 +145,9 @@ def token_no_longer_valid(wave):
     proxy.kubeconfig.write_text(json.dumps(kubeconfig))
 
 
-@contextmanager
 def _refusing(wave, name, verb, subresource=None):
-    """An admission policy refuses this request about one pod."""
-    api, policy = wave.api, "ValidatingAdmissionPolicy"
-    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": name}}
-    rule = {
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
-        "operations": ["CREATE" if verb == "POST" else verb],
-        "resources": [f"pods/{subresource}" if subresource else "pods"],
-        "resourceNames": [name],
-    }
-    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]}
-    binding = {"policyName": name, "validationActions": ["Deny"]}
-
-    def refused():
-        body = {"metadata": {"name": name}, "target": {"name": "any"}}
-        path = api.path("Pod", name, subresource=subresource)
-        try:
-            api.request(verb, path, body if subresource else None, dryRun="All")
-        except ApiError as error:
-            return error.code == 422
-
-    api.patch("Pod", name, {"metadata": {"labels": {REFUSED: ""}}})
-    api.create(head | {"kind": policy, "spec": spec})
-    api.create(head | {"kind": f"{policy}Binding", "spec": binding})
-    soon(refused)
-    yield
-    api.delete(f"{policy}Binding", name)
-    api.delete(policy, name)
-    soon(lambda: not refused())
+    wave.api.patch("Pod", name, {"metadata": {"labels": {REFUSED: ""}}})
+    return refusing(wave.api, name, verb, subresource)
 
 
 def binding_refused(wave):

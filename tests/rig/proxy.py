@@ -33,6 +33,12 @@ class Request:
     body: object
     code: int | None = None  # None until it is answered.
 
+    @property
+    def dry_run(self):
+        return "dryRun" in self.query or bool(
+            isinstance(self.body, dict) and self.body.get("dryRun")
+        )
+
 
 @dataclass
 class Rule:

@@ -1,0 +1,27 @@
+"""The checks of PodGroups."""
+
+from scheduler.doctor.findings import Finding, Findings, Verdict
+from scheduler.kube.client import Client
+from scheduler.kube.listing import items
+from scheduler.objects.meta import api_root
+from scheduler.objects.pod import PODS
+from scheduler.objects.pod_group import HOW_TO_JOIN, LABEL, POD_GROUPS, PodGroup
+
+
+async def pod_groups(client: Client) -> list[PodGroup]:
+    # Without the CRD, a list could be forbidden rather than empty.
+    if (await client.request("GET", api_root(POD_GROUPS.api_version))).status == 404:
+        return []
+    found = await items(client, POD_GROUPS.path())
+    return [group for raw in found if (group := POD_GROUPS.decode(raw).value)]
+
+
+async def empty_groups(client: Client) -> Findings:
+    """One that has a phase has had members."""
+    if not (new := {each.key for each in await pod_groups(client) if not each.status.phase}):
+        return
+    members = (
+        PODS.decode(raw).value for raw in await items(client, PODS.path(), labelSelector=LABEL)
+    )
+    for key in sorted(new - {pod.group for pod in members if pod}):
+        yield Finding(Verdict.WARNING, f"No pod has joined the PodGroup {key}.", HOW_TO_JOIN)
