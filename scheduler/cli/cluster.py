@@ -19,6 +19,8 @@ from scheduler.simulation.live import Reading, credentials_for, list_all
 class Survey(Reading):
     namespace: str = "default"
     configs: list[Config] = field(default_factory=list)
+    # Why a configuration could not be read, if one could not.
+    config_error: str = ""
 
     @property
     def config(self) -> Config | None:
@@ -44,6 +46,7 @@ def _warning(found: Survey, need: str) -> Iterator[None]:
         forbidden = isinstance(error, ApiError) and error.reply.status == 403
         cause = f"missing permission to {need}" if forbidden else str(error)
         found.warnings.append(f"tenure's configuration is not used ({cause}); --config gives one")
+        found.config_error = f"It decides as the one in use does ({cause}). --config gives one."
 
 
 async def _find_configs(client: Client, found: Survey) -> None:

@@ -58,8 +58,11 @@ def explain(
             loaded = found.config or loaded
         home = namespace or (found.namespace if found else "default")
         simulator = Simulator(loaded, time, tell)
+        if found:
+            references = simulator.intake.references
+            references.live, references.config_error = True, found.config_error
         simulator.load(found.items if found else from_paths(source or ()))
-        complaints = len(simulator.findings.errors)
+        complaints, known = len(simulator.findings.errors), simulator.findings.not_simulated
         arrived = simulator.load(from_paths([filename]), home, at_least=1) if filename else []
         key = _key(pod, home) if pod else next((each.key for each in arrived), "")
         subject = simulator.core.pod(key)
@@ -70,9 +73,17 @@ def explain(
             raise typer.Exit(1)
         if subject is None or subject.finished or (subject.terminating and not subject.node_name):
             absent = f"there is no pending or running pod {key}"
-            raise ConfigError(absent if pod else f"{filename}: has no pod that would be pending")
+            new = (x for x in simulator.findings.not_simulated if x not in known)
+            causes = (f"{x.kind} {x.key} is not simulated: {x.cause}" for x in new)
+            cause = next(causes, "has no pod that would be pending")
+            raise ConfigError(absent if pod else f"{filename}: {cause}")
         tell("judging")
-        answer = explaining.explain(simulator.core, subject, copies=bool(filename))
+        answer = explaining.explain(
+            simulator.core, simulator.intake, subject, copies=bool(filename)
+        )
+        if not pod and len(arrived) > 1:
+            note = f"This is about {key} alone, of the file's {len(arrived):,} pods."
+            answer.notes.append(f"{note} tenure simulate places them all.")
     if output == "json":
         show_json(answer)
     else:

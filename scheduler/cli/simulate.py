@@ -37,7 +37,8 @@ def simulate(
     ] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write a web page.")] = None,
     fail_on_pending: Annotated[
-        bool, Option("--fail-on-pending", help=f"Exit with {PENDING} if a pod stays Pending.")
+        bool,
+        Option("--fail-on-pending", help=f"Exit with {PENDING} unless every pod is surely placed."),
     ] = False,
     output: Output = "text",
     now: Now = None,
@@ -60,7 +61,8 @@ def simulate(
         from scheduler.cli.replay import compare
 
         runs = compare(files or (), configs, variant or (), time if now else None, output, report)
-        raise typer.Exit(PENDING if fail_on_pending and any(run.pending for run in runs) else 0)
+        unplaced = any(run.pending or run.not_simulated or run.assumptions for run in runs)
+        raise typer.Exit(PENDING if fail_on_pending and unplaced else 0)
     if variant or len(configs) > 1:
         raise typer.BadParameter("--variant and a second --config need --replay")
     from scheduler.config.errors import ConfigError
@@ -72,16 +74,18 @@ def simulate(
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
         loaded, standing, warnings = load_config(*configs), list[Item](), list[str]()
-        namespace = "default"
+        namespace, config_error = "default", ""
         if live:
             from scheduler.cli.cluster import survey
 
             tell("listing the cluster")
             found = survey(kubeconfig, context, want_config=not configs)
             standing, warnings, namespace = found.items, found.warnings, found.namespace
-            loaded = found.config or loaded
+            loaded, config_error = found.config or loaded, found.config_error
         simulator = Simulator(loaded, time, tell)
         simulator.findings.warnings += warnings
+        references = simulator.intake.references
+        references.live, references.config_error = live, config_error
         template = simulator.template(scale_up) if scale_up else None
         simulator.load(chain(standing, from_paths(files or ())), namespace)
         errors = simulator.findings.errors
@@ -105,5 +109,9 @@ def simulate(
             report.write_text(page(findings), encoding="utf-8")
     if findings.errors:
         raise typer.Exit(1)
-    if fail_on_pending and any(pod.node is None for pod in findings.pods):
+    pending = any(pod.node is None for pod in findings.pods)
+    objections = any(drain.objections for drain in findings.drains)
+    if fail_on_pending and (
+        pending or objections or findings.not_simulated or findings.assumptions
+    ):
         raise typer.Exit(PENDING)

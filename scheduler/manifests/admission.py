@@ -42,6 +42,8 @@ class Admission:
 
     def __init__(self, known: Mapping[str, Mapping[str, Manifest]]) -> None:
         self.known = known
+        # The PriorityClasses that are not known, and whose pods were taken to preempt.
+        self.guessed: set[str] = set()
 
     def admit(self, pod: Manifest, path: str = "spec") -> None:
         """Raises ConfigError where the server would refuse it."""
@@ -94,6 +96,8 @@ class Admission:
                 cause = unknown("PriorityClass", name, classes).partition("; ")
                 hint = cause[2] if "did you mean" in cause[2] else "add it to the input"
                 raise ConfigError(f"{path}.priorityClassName", f"{cause[0]}; {hint}")
+            if name and "preemptionPolicy" not in spec:
+                self.guessed.add(name)
             return
         value = found.get("value", 0)
         if spec.setdefault("priority", value) != value:

@@ -17,9 +17,12 @@ from scheduler.manifests.admission import (
     settle_volume,
     settle_volume_claim,
 )
+from scheduler.manifests.operators import CustomWorkload, custom_workload
 from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest
+from scheduler.manifests.snapshot import forbidden_kind
 from scheduler.manifests.sources import NOTHING, Item
 from scheduler.manifests.tidy import Tidier, Warn
+from scheduler.manifests.workloads import Identity, spec_path
 from scheduler.objects.devices import API_VERSION as DEVICES
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, rfc3339
 from scheduler.objects.node import NODES, Node
@@ -98,6 +101,9 @@ class Reader:
         serials: Iterator[int],
     ) -> None:
         """`serials` complete each `generateName`."""
+        self.custom: list[CustomWorkload] = []
+        # The kinds that a server refused to list.
+        self.unlisted: list[str] = []
         self._created, self._namespace = rfc3339(now), namespace
         self._warnings, self._skipped, self._serials = warnings, skipped, serials
         self._seen: dict[tuple[str, str], tuple[str, int]] = {}
@@ -119,11 +125,29 @@ class Reader:
             raise ConfigError(*item.fault)
         if item.kind == NOTHING:
             self._warnings.append(line(item.origin, "is empty"))
+            cause = "It is empty, as after a command that failed."
+            self.custom.append(CustomWorkload(("file", "", item.origin), cause))
+        elif unlisted := forbidden_kind(item):
+            self.unlisted.append(unlisted)
         elif item.fault or (kind := kind_of(item)) is None:
-            self._skipped[item.kind] += 1
+            self._skip(item)
         else:
             return self._manifest(item, kind)
         return None
+
+    def _skip(self, item: Item) -> None:
+        try:
+            found = custom_workload(item, self._namespace)
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(str(error)) from None
+        if found:
+            self.custom.append(found)
+        if not (found and found.cause):
+            self._skipped[item.kind] += 1
+
+    def identity(self, item: Item) -> Identity:
+        namespace, name = _texts(item, *_NAMES)
+        return item.kind, namespace[:300] or self._namespace, name[:300]
 
     def _manifest(self, item: Item, kind: Kind[Any]) -> Manifest:
         def warn(path: str, cause: str) -> None:
@@ -151,11 +175,12 @@ class Reader:
             warn("", f"replaces the one in {origin}")
         if kind is PODS and "spec" not in manifest:
             raise ConfigError("spec", "is required")
+        if kind.name == "CronJob":
+            # From here on it is one of its Jobs.
+            manifest["spec"] = manifest["spec"]["jobTemplate"]["spec"]
         if kind.name in WORKLOADS and "template" not in manifest.setdefault("spec", {}):
-            if not item.stored and kind.name in ("Deployment", "Job", "DaemonSet"):
-                raise ConfigError("spec.template", "is required")
-            if not item.stored:
-                warn("spec.template", "is missing, so it makes no pods")
+            if not item.stored and kind.name in ("Deployment", "Job", "CronJob", "DaemonSet"):
+                raise ConfigError(f"{spec_path(kind.name)}.template", "is required")
         elif kind.name in WORKLOADS:
             _check_selector(manifest["spec"], kind.name, warn)
         elif kind is NODES:

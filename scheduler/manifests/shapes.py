@@ -87,6 +87,35 @@ class _Workload(Fields, frozen=True):
     status: _WorkloadStatus
 
 
+class _JobTemplate(Fields, frozen=True):
+    spec: WorkloadSpec
+
+
+class _CronSpec(Fields, frozen=True):
+    job_template: _JobTemplate
+
+
+class _CronJob(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _CronSpec
+
+
+class _Target(Fields, frozen=True):
+    kind: str
+    name: str
+
+
+class _AutoscalerSpec(Fields, frozen=True):
+    scale_target_ref: _Target
+    min_replicas: int
+    max_replicas: int
+
+
+class _Autoscaler(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: _AutoscalerSpec
+
+
 class _ReplicationSpec(Fields, frozen=True):
     template: Template
     selector: _Strings
@@ -147,7 +176,13 @@ TEMPLATES = (
     _unwatched("LimitRange", "v1", _LimitRange),
     _unwatched("RuntimeClass", "node.k8s.io/v1", _RuntimeClass, namespaced=False),
 )
-_MAKERS = (_unwatched("Deployment", "apps/v1", _Workload), _unwatched("Job", "batch/v1", _Workload))
+AUTOSCALERS = _unwatched("HorizontalPodAutoscaler", "autoscaling/v2", _Autoscaler)
+_MAKERS = (
+    _unwatched("Deployment", "apps/v1", _Workload),
+    _unwatched("Job", "batch/v1", _Workload),
+    _unwatched("CronJob", "batch/v1", _CronJob),
+    AUTOSCALERS,
+)
 WATCHED: tuple[Kind[Any], ...] = (
     NODES,
     PODS,
@@ -164,6 +199,7 @@ KINDS = {kind.name: kind for kind in (*WATCHED, *TEMPLATES, *_MAKERS)}
 # The kinds that make pods, and what is read of them when they are to.
 WORKLOADS: dict[str, type[Fields]] = {
     "ReplicationController": _Replication,
+    "CronJob": _CronJob,
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), _Workload),
 }
 
@@ -220,6 +256,9 @@ CHOICES: dict[type, dict[str, Collection[str]]] = {
 REQUIRED: dict[type, tuple[str, ...]] = {
     PodSpec: ("containers",),
     Template: ("spec",),
+    _CronJob: ("spec",),
+    _CronSpec: ("jobTemplate",),
+    _JobTemplate: ("spec",),
     ClassFields: ("provisioner",),
     DeviceRequest: ("deviceClassName",),
     Requirement: ("key", "operator"),
@@ -234,7 +273,7 @@ _POSITIVE, _COUNT = range(1, 2**31), range(2**31)
 RANGES = {
     "weight": range(1, 101),
     **dict.fromkeys(("hostPort", "containerPort"), range(2**16)),
-    **dict.fromkeys(("minAvailable", "maxUnavailable", "succeeded"), _COUNT),
+    **dict.fromkeys(("minAvailable", "maxUnavailable", "succeeded", "minReplicas"), _COUNT),
     **dict.fromkeys(("maxSkew", "minDomains"), _POSITIVE),
     **dict.fromkeys(("replicas", "parallelism", "completions", "minMember", "start"), _COUNT),
     **dict.fromkeys(("priority", "value"), range(-(2**31), 2**31)),

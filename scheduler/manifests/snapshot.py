@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 import yaml
@@ -13,7 +15,7 @@ from scheduler.manifests.shapes import KINDS, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
 from scheduler.objects import avoid_pods, storage, volumes
-from scheduler.objects.meta import identity
+from scheduler.objects.meta import Fields, Kind, identity
 from scheduler.objects.pod import CHECKPOINT
 from scheduler.objects.promise import promise, promise_in
 
@@ -27,6 +29,15 @@ _ANNOTATIONS = (
     volumes.SELECTED_NODE,
 )
 _CONDITIONS = ("PodScheduled", "DisruptionTarget", "PodResizePending")
+
+
+class _Details(Fields, frozen=True):
+    kind: str
+
+
+class _Status(Fields, frozen=True):
+    reason: str
+    details: _Details
 
 
 class _Dumper(Dumper):
@@ -65,8 +76,28 @@ def _trim(part: Manifest) -> None:
         _trim(spec["template"])
 
 
+def forbidden(kind: Kind[Any]) -> Item:
+    """Stands for the objects of a kind that may not be listed, as the server's reply does."""
+    status = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "Forbidden"}
+    status_of_kind = status | {"details": {"group": kind.group, "kind": kind.plural}}
+    return Item("cluster", "Status", "v1", Raw(msgspec.json.encode(status_of_kind)))
+
+
+def forbidden_kind(item: Item) -> str:
+    """The name of the kind for which the item stands, if it is such a reply."""
+    if item.kind == "Status":
+        with suppress(ValueError, RecursionError):
+            status = msgspec.json.decode(item.raw, type=_Status)
+            names = (x.name for x in KINDS.values() if x.plural == status.details.kind)
+            return next(names, "") if status.reason == "Forbidden" else ""
+    return ""
+
+
 def _cut(item: Item) -> Manifest:
-    given, tidier = msgspec.json.decode(item.raw), Tidier(lambda *_: None, stored=True)
+    given: Manifest = msgspec.json.decode(item.raw)
+    if item.kind == "Status":
+        return given
+    tidier = Tidier(lambda *_: None, stored=True)
     manifest = tidier.struct(given, KINDS[item.kind].fields)
     _trim(manifest)
     return {"apiVersion": item.api_version, "kind": item.kind} | manifest

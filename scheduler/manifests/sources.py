@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta, Raw, field
 
 from scheduler.config.document import Limits, documents, read_file, read_stream
-from scheduler.config.errors import ConfigError
+from scheduler.config.errors import ConfigError, quoted
 from scheduler.manifests.shapes import KINDS
 from scheduler.objects.meta import Fields
 
@@ -111,6 +111,8 @@ def from_json(
         inner = (kind.removesuffix("List"), api_version) if kind != "List" else ()
         for i, item in enumerate(head.items or ()):
             yield from from_json(item, f"{origin}: items[{i}]", *inner)
+    elif kind and head.items:
+        yield _unreadable(origin, "kind", f'{quoted(kind)} has items; did you mean "List"?')
     elif kind:
         stored = bool(meta and meta.uid and meta.creation_timestamp)
         stored &= kind != "Pod" or head.spec.priority is not None

@@ -7,15 +7,18 @@ from itertools import count, islice
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.manifests.shapes import Manifest
-from scheduler.objects.placement import REQUIRED
-from scheduler.objects.pod import Pod
+from scheduler.objects.placement import REQUIRED, NodeAffinity
+from scheduler.objects.pod import Pod, Spec
 from scheduler.objects.selectors import LabelSelector, Requirement, Selector, integer, selects
 from scheduler.objects.volumes import ClaimTemplate, Demand
 
-_Owner = tuple[str, str, str]
+# Kind, namespace and name.
+Identity = tuple[str, str, str]
 _HASH = "pod-template-hash"
+_JOBS = ("Job", "CronJob")
 _JOB_PREFIXES = ("", "batch.kubernetes.io/")
 _JOB_ENDS = ("Complete", "SuccessCriteriaMet", "Failed", "FailureTarget")
 
@@ -28,23 +31,54 @@ _DAEMON_TOLERATIONS = {
 }
 
 
-def _identity(manifest: Manifest) -> _Owner:
+def identity_of(manifest: Manifest) -> Identity:
     return manifest["kind"], manifest["metadata"]["namespace"], manifest["metadata"]["name"]
 
 
-def _controller(manifest: Manifest) -> _Owner | None:
+def controller_of(manifest: Manifest) -> Identity | None:
     meta = manifest["metadata"]
     owners = (each for each in meta.get("ownerReferences", ()) if each.get("controller"))
     return next(((x.get("kind", ""), meta["namespace"], x.get("name", "")) for x in owners), None)
 
 
+def floor_of(autoscaler: Manifest) -> dict[Identity, int]:
+    """The fewest replicas that a HorizontalPodAutoscaler allows its target."""
+    spec, namespace = autoscaler.get("spec", {}), autoscaler["metadata"]["namespace"]
+    target = spec.get("scaleTargetRef", {})
+    return {(target.get("kind", ""), namespace, target.get("name", "")): spec.get("minReplicas", 1)}
+
+
+def spec_path(kind: str) -> str:
+    return "spec.jobTemplate.spec" if kind == "CronJob" else "spec"
+
+
+def _rules(spec: Spec) -> set[object]:
+    """Those that keep a pod off nodes. Selectors of pods are left out: a server adds to them."""
+    affinity = spec.affinity
+    return {
+        *spec.node_selector,
+        *spec.host_ports,
+        *filter(None, [affinity.node_affinity.required]),
+        *(("affinity", x.topology_key) for x in affinity.pod_affinity.required),
+        *(("anti-affinity", x.topology_key) for x in affinity.pod_anti_affinity.required),
+        *(
+            (x.topology_key, x.max_skew)
+            for x in spec.spread
+            if x.when_unsatisfiable == "DoNotSchedule"
+        ),
+    }
+
+
 class Workload:
-    def __init__(self, manifest: Manifest, at_least: int = 0) -> None:
-        self._at_least = at_least
+    def __init__(self, manifest: Manifest, at_least: int = 0, *, stored: bool = True) -> None:
+        """One that is not `stored` by a server is being asked about, and so is taken to run."""
+        self._at_least, self.stored = at_least, stored
         self.manifest, self._spec = manifest, manifest["spec"]
-        self.kind, self.namespace, self.name = _identity(manifest)
+        self.kind, self.namespace, self.name = identity_of(manifest)
         # Its pods that exist already.
         self.pods: list[Pod] = []
+        # The RuntimeClass that its new pods go without.
+        self.missing_runtime_class = ""
 
     @cached_property
     def _template(self) -> bytes:
@@ -60,12 +94,35 @@ class Workload:
         """A dump often lacks them. The pods in it show that they exist, and their priority."""
         spec = self._spec["template"]["spec"]
         if self.pods and spec.get("runtimeClassName") not in known["RuntimeClass"]:
-            spec.pop("runtimeClassName", None)
+            self.missing_runtime_class = spec.pop("runtimeClassName", "")
         if (name := spec.get("priorityClassName")) and name not in known["PriorityClass"]:
             for pod in (x for x in self.pods if x.spec.priority_class_name == name):
                 spec["priority"] = pod.priority
-                if not pod.spec.may_preempt:
-                    spec["preemptionPolicy"] = "Never"
+                spec["preemptionPolicy"] = (
+                    "PreemptLowerPriority" if pod.spec.may_preempt else "Never"
+                )
+
+    def scale_to(self, min_replicas: int) -> None:
+        """As an autoscaler would, which leaves a workload at 0 alone."""
+        if replicas := self._spec.get("replicas", 1):
+            self._spec["replicas"] = max(replicas, min_replicas)
+
+    def outgrows(self, new: Pod) -> bool:
+        """Whether its template, of which this is a pod, asks for more than its pods do.
+
+        Less is no sign of a change, since webhooks add to pods.
+        """
+        affinity = new.spec.affinity
+        if self.kind == "DaemonSet":
+            # Its controller replaces that.
+            affinity = replace(affinity, node_affinity=NodeAffinity())
+        rules = _rules(replace(new.spec, affinity=affinity))
+        return any(
+            any(x > pod.requests.amounts.get(name, 0) for name, x in new.requests.amounts.items())
+            or rules - _rules(pod.spec)
+            or len(new.resource_claims) > len(pod.resource_claims)
+            for pod in self.living
+        )
 
     @property
     def selector(self) -> Selector:
@@ -100,7 +157,7 @@ class Workload:
 
     @property
     def _short_by(self) -> int:
-        spec, status = self._spec, self.manifest.get("status", {})
+        spec = self._spec
         if "deletionTimestamp" in self.manifest["metadata"] or self.kind == "DaemonSet":
             return 0
         if self.kind == "StatefulSet":
@@ -108,14 +165,27 @@ class Workload:
             start, replicas = spec.get("ordinals", {}).get("start", 0), int(spec.get("replicas", 1))
             held = (integer(x.name.rpartition("-")[2]) for x in self.pods if not x.finished)
             return replicas - len({n for n in held if n is not None and 0 <= n - start < replicas})
-        if self.kind != "Job":
+        if self.kind not in _JOBS:
             return max(0, int(spec.get("replicas", 1)) - len(self.living))
-        ended = any(
+        return 0 if self.stored and (self.kind == "CronJob" or self.suspended) else self._unstarted
+
+    @property
+    def suspended(self) -> bool:
+        """It would make pods if it were resumed."""
+        return bool(self.kind in _JOBS and self._spec.get("suspend") and self._unstarted)
+
+    @property
+    def _ended(self) -> bool:
+        return "deletionTimestamp" in self.manifest["metadata"] or any(
             each.get("type") in _JOB_ENDS and each.get("status") == "True"
-            for each in status.get("conditions", ())
+            for each in self.manifest.get("status", {}).get("conditions", ())
         )
-        done = self._succeeded
-        if ended or spec.get("suspend") or (done and "completions" not in spec):
+
+    @property
+    def _unstarted(self) -> int:
+        """How many more pods a Job would run at once."""
+        spec, done = self._spec, self._succeeded
+        if self._ended or (done and "completions" not in spec):
             return 0
         wanted: int = spec.get("parallelism", 1)
         wanted = min(wanted, spec.get("completions", wanted + done) - done)
@@ -124,13 +194,17 @@ class Workload:
     @property
     def _succeeded(self) -> int:
         recorded: int = self.manifest.get("status", {}).get("succeeded", 0)
+        if not (self.stored or self.living):
+            # Any pods of its name are an earlier run's.
+            return recorded
         return max(recorded, sum(pod.phase == "Succeeded" for pod in self.pods))
 
     @property
     def later(self) -> int:
         """How many more pods a Job would make, each when another has succeeded."""
         left: int = self._spec.get("completions", 0) - self._succeeded
-        return max(0, left - len(self.living) - self.lacking)
+        running = len(self.living) + self.lacking
+        return max(0, left - running) if running and not self._ended else 0
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -165,7 +239,8 @@ class Workload:
                     for each in self.claim_templates
                 }
                 spec["volumes"] = list((given_volumes | claimed).values())
-            case "Job":
+            case "Job" | "CronJob":
+                owner["kind"] = "Job"
                 for prefix in () if self._spec.get("manualSelector") else _JOB_PREFIXES:
                     labels |= {f"{prefix}job-name": self.name, f"{prefix}controller-uid": uid}
                 if self._spec.get("completionMode") == "Indexed":
@@ -198,9 +273,10 @@ class Workload:
 
 def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workload]:
     """Give each its pods, and return all but the ReplicaSets for which a Deployment speaks."""
-    by_identity = {_identity(each.manifest): each for each in workloads}
+    by_identity = {identity_of(each.manifest): each for each in workloads}
+    deployments = {key: each for key, each in by_identity.items() if each.kind == "Deployment"}
     top = {
-        identity: by_identity.get(_controller(each.manifest) or identity, each)
+        identity: deployments.get(controller_of(each.manifest) or identity, each)
         for identity, each in by_identity.items()
     }
     # By namespace, and by namespace and label.
@@ -213,6 +289,8 @@ def claim_pods(workloads: Sequence[Workload], pods: Iterable[Pod]) -> list[Workl
         found = top.get((owner.kind, pod.namespace, owner.name))
         if found is None and owner.kind == "ReplicaSet":
             found = top.get(("Deployment", pod.namespace, owner.name.rpartition("-")[0]))
+        if found is None and owner.kind == "Job":
+            found = top.get(("CronJob", pod.namespace, owner.name))
         if found:
             found.pods.append(pod)
     makers = [each for identity, each in by_identity.items() if top[identity] is each]

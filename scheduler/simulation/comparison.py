@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from scheduler.simulation.gaps import caveats, gap_sections
 from scheduler.simulation.record import Replay
 from scheduler.simulation.sections import Section, counted
 from scheduler.simulation.timing import span
@@ -11,13 +12,15 @@ def headline(runs: Sequence[Replay]) -> str:
     pods = max(len({each.pod for each in run.attempts}) for run in runs)
     nodes = max(len(run.nodes) for run in runs)
     ways = f", in {len(runs)} ways" * (len(runs) > 1)
-    return f"{counted(pods, 'pod')} replayed on {counted(nodes, 'node')}{ways}."
+    counts = f"{counted(pods, 'pod')} replayed on {counted(nodes, 'node')}{ways}."
+    return " ".join((counts, *caveats(*runs)))
 
 
 def sections(runs: Sequence[Replay]) -> list[Section]:
     """Those with something to show."""
     waits = sorted(((x, run.name) for run in runs for x in run.waits), key=lambda x: -x[0].priority)
     every = (
+        *gap_sections(*runs),
         Section("Outcome", (), ("", *(run.name for run in runs)), list(_outcome(runs))),
         Section(
             "Waits",

@@ -28,6 +28,9 @@ from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.core import Core, gated
+from scheduler.simulation.gaps import Assumption, NotSimulated
+from scheduler.simulation.intake import Intake
+from scheduler.simulation.references import assumptions
 from scheduler.simulation.sections import counted
 from scheduler.simulation.verdicts import lifted, verdicts
 
@@ -95,9 +98,21 @@ class Explanation(_Part):
     # Those of earlier pods, which bind this one.
     holds: list[HeldRoom] = []
     nodes: list[NodeVerdict] = []
+    not_simulated: list[NotSimulated] = []
+    assumptions: list[Assumption] = []
 
 
-def explain(core: Core, pod: Pod, *, copies: bool) -> Explanation:
+def explain(core: Core, intake: Intake, pod: Pod, *, copies: bool) -> Explanation:
+    found, references = _answer(core, pod, copies=copies), intake.references
+    missing = references.of_placement([pod])
+    for each in found.victims if found.answer != "never" else ():
+        if victim := core.pod(f"{each.namespace}/{each.name}"):
+            missing += references.of_disruption(victim, pod)
+    found.not_simulated, found.assumptions = intake.not_simulated, assumptions(missing)
+    return found
+
+
+def _answer(core: Core, pod: Pod, *, copies: bool) -> Explanation:
     profile, found = core.profile_of(pod), Explanation(pod.namespace, pod.name)
     found.holds = _holds(core, pod)
     found.nodes = [

@@ -1,6 +1,7 @@
 """An explanation in words and tables."""
 
 from scheduler.simulation.explain import MOST_COPIES, Explanation, Victim
+from scheduler.simulation.gaps import caveats, gap_sections
 from scheduler.simulation.sections import Section, listed
 
 _SCORED = 5
@@ -14,7 +15,7 @@ def _fate(victim: Victim) -> str:
 
 
 def opening(found: Explanation) -> list[str]:
-    lines = [found.summary, *found.notes, *filter(None, [found.gang])]
+    lines = [found.summary, *caveats(found), *found.notes, *filter(None, [found.gang])]
     if found.copies is not None:
         number = "At least " * (found.copies == MOST_COPIES) + f"{found.copies:,}"
         fit = "copy fits" if found.copies == 1 else "copies fit"
@@ -28,6 +29,7 @@ def sections(found: Explanation) -> list[Section]:
     best, total = fitting[:_SCORED], len(found.nodes)
     plugins = list(best[0].scores) if best else []
     every = [
+        *gap_sections(found),
         Section(
             f"Nodes that it does not fit: {total - len(fitting):,} of {total:,}",
             columns=("count", "cause", "nodes"),

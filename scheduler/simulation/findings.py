@@ -5,6 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from scheduler.simulation.gaps import Assumption, NotSimulated
+
 Amounts = dict[str, int]
 
 
@@ -66,6 +68,7 @@ class ScaleUp(_Part):
     node_count: int
     daemon_sets: list[str]
     unhelped: list[Unhelped]
+    notes: list[str]
 
 
 class Move(_Part):
@@ -96,6 +99,8 @@ class Findings(_Part):
     drains: list[Drain] = []
     scale_up: ScaleUp | None = None
     scale_down: ScaleDown | None = None
+    not_simulated: list[NotSimulated] = []
+    assumptions: list[Assumption] = []
     # By kind, the objects that do not matter to scheduling.
     skipped: dict[str, int] = {}
     warnings: list[str] = []

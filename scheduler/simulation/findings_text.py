@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 from scheduler.objects.quantity import format_amount
 from scheduler.simulation.findings import Drain, Findings, ScaleDown, ScaleUp, Usage
+from scheduler.simulation.gaps import caveats, gap_sections
 from scheduler.simulation.sections import Section, counted
 
 
 def headline(findings: Findings) -> str:
     placed = sum(pod.node is not None for pod in findings.pods)
-    return (
+    counts = (
         f"{counted(placed, 'pod')} placed, {len(findings.evictions):,} evicted, "
         f"{len(findings.pods) - placed:,} left Pending."
     )
+    return " ".join((counts, *caveats(findings)))
 
 
 def sections(findings: Findings) -> list[Section]:
@@ -21,6 +23,7 @@ def sections(findings: Findings) -> list[Section]:
 
 
 def _sections(findings: Findings) -> Iterator[Section]:
+    yield from gap_sections(findings)
     yield from map(_drain, findings.drains)
     if findings.scale_up:
         yield _scale_up(findings.scale_up)
@@ -71,7 +74,7 @@ def _drain(drain: Drain) -> Section:
     answer = "All its pods fit elsewhere."
     if drain.stranded:
         answer = f"No room elsewhere for {counted(len(drain.stranded), 'pod')}: see Pending."
-    objections = drain.objections or ["No PodDisruptionBudget or toleration stands in the way."]
+    objections = drain.objections or ["No PodDisruptionBudget or toleration in the input objects."]
     return Section(f"Drain {drain.node}", (answer, *objections, *drain.notes))
 
 
@@ -83,7 +86,7 @@ def _scale_up(scale_up: ScaleUp) -> Section:
     if scale_up.unhelped:
         sentences.append(f"No such node would help {counted(len(scale_up.unhelped), 'pod')}.")
     rows = [(f"{x.namespace}/{x.name}", ", ".join(x.reasons)) for x in scale_up.unhelped]
-    return Section("Scale up", sentences, ("pod", "on a new node"), rows)
+    return Section("Scale up", sentences + scale_up.notes, ("pod", "on a new node"), rows)
 
 
 def _scale_down(scale_down: ScaleDown) -> Iterator[Section]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap, Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import count
@@ -16,10 +16,19 @@ from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Rows
 from scheduler.config.errors import ConfigError, line
 from scheduler.manifests.admission import Admission
+from scheduler.manifests.operators import CustomWorkload, Dependents
 from scheduler.manifests.reading import Reader, decoded, made_up_uid, title
-from scheduler.manifests.shapes import KINDS, WATCHED, Manifest
+from scheduler.manifests.shapes import AUTOSCALERS, KINDS, WATCHED, WORKLOADS, Manifest
 from scheduler.manifests.sources import Item
-from scheduler.manifests.workloads import Workload, claim_pods
+from scheduler.manifests.workloads import (
+    Identity,
+    Workload,
+    claim_pods,
+    controller_of,
+    floor_of,
+    identity_of,
+    spec_path,
+)
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES, Node
@@ -29,9 +38,17 @@ from scheduler.objects.selectors import selects
 from scheduler.plugins.node_affinity import demands, meeting, named_nodes
 from scheduler.simulation.budgets import allowed_by
 from scheduler.simulation.core import Core
+from scheduler.simulation.gaps import NotSimulated
+from scheduler.simulation.references import NAME_LABEL, References
 
 MOST_REPLICAS = 500_000
-_SIZED_BY = {"Job": "spec.parallelism", "DaemonSet": "spec"}
+_SIZED_BY = {
+    "Job": "spec.parallelism",
+    "CronJob": "spec.jobTemplate.spec.parallelism",
+    "DaemonSet": "spec",
+}
+_SUSPENDED = "It is suspended in its cluster. Remove its metadata.uid to see it run."
+_CHANGED = "Its template asks for more than its pods have, and no rollout is simulated."
 # The kinds whose manifests are needed again later.
 _KEPT = ("PriorityClass", "RuntimeClass", "LimitRange", "DaemonSet", "PodDisruptionBudget")
 
@@ -49,6 +66,11 @@ class Batch:
     skipped: Counter[str] = field(default_factory=Counter)
     # The pending pods among the errors, by `namespace/name`.
     refused: dict[str, str] = field(default_factory=dict)
+    # For each workload, why it is not simulated. Empty if it is.
+    causes: dict[Identity, str] = field(default_factory=dict)
+    # The kinds that a server refused to list.
+    unlisted: list[str] = field(default_factory=list)
+    guessed_classes: set[str] = field(default_factory=set)
 
 
 class Intake:
@@ -57,6 +79,12 @@ class Intake:
         self.kept = {kind: Journaled[str, Manifest](core.cluster.journal) for kind in _KEPT}
         # The budgets that came without a status, and whether each has been counted yet.
         self._counted = Journaled[str, bool](core.cluster.journal)
+        self.references = References(core)
+        self._causes = Journaled[Identity, str](core.cluster.journal)
+
+    @property
+    def not_simulated(self) -> list[NotSimulated]:
+        return [NotSimulated(*identity, cause) for identity, cause in sorted(self._causes.items())]
 
     def read(self, items: Iterable[Item], namespace: str = "default", at_least: int = 0) -> Batch:
         """Changes nothing. `namespace` is for the objects that name none.
@@ -67,6 +95,8 @@ class Intake:
         now = self._core.clock.now
         reader = Reader(now, namespace, batch.warnings, batch.skipped, self._serials)
         late: dict[tuple[str, str], tuple[Item, Manifest]] = {}
+        owners: list[Identity] = []
+        floors: dict[Identity, int] = {}
         for item in items:
             try:
                 found = reader.read(item)
@@ -78,8 +108,13 @@ class Intake:
                     continue
                 elif isinstance(found, tuple):
                     batch.objects.append(found)
+                elif item.kind == AUTOSCALERS.name:
+                    floors |= {} if item.stored else floor_of(found)
                 else:
                     key = self._take(item, found, batch)
+                    if item.kind in WORKLOADS:
+                        owners += filter(None, [controller_of(found)])
+                        batch.causes[identity_of(found)] = _lack_of_template(item, found)
                     if item.kind == "Pod" or "template" in found.get("spec", ()):
                         late[item.kind, key] = item, found
             except ConfigError as error:
@@ -95,14 +130,37 @@ class Intake:
                     pod = decoded(PODS, manifest)
                     (batch.standing if pod.node_name else batch.arriving).append(pod)
                 else:
-                    workload = Workload(manifest, at_least)
+                    workload = Workload(manifest, at_least, stored=item.stored)
+                    if floor := floors.get(identity_of(manifest)):
+                        workload.scale_to(floor)
                     origins[workload] = item
                     batch.arriving.append(workload)
             except ConfigError as error:
                 self._refuse(item, error, reader, batch)
         if origins:
-            self._check_workloads(origins, admission, reader, batch)
+            self._check_workloads(origins, admission, reader, batch, rollouts=not at_least)
+        if reader.custom:
+            self._check_custom(reader.custom, owners, batch)
+        batch.unlisted, batch.guessed_classes = reader.unlisted, admission.guessed
         return batch
+
+    def _pods_after(self, batch: Batch) -> Iterator[Pod]:
+        given = (each for each in (*batch.standing, *batch.arriving) if isinstance(each, Pod))
+        yield from {pod.key: pod for pods in (self._core.pods(), given) for pod in pods}.values()
+
+    def _check_custom(
+        self, custom: list[CustomWorkload], owners: list[Identity], batch: Batch
+    ) -> None:
+        owners = owners + [owner for each in custom for owner in each.owners]
+        given = {*batch.causes, *(each.identity for each in custom)}
+        dependents = Dependents(self._pods_after(batch), owners, given)
+        latest = {each.identity: each for each in custom}
+        for identity, cause, running, _ in latest.values():
+            if cause and running and dependents.exist(identity):
+                batch.skipped[identity[0]] += 1
+                cause = ""
+            # Another group's kind may share its name with one that is read.
+            batch.causes[identity] = cause or batch.causes.get(identity, "")
 
     def _take(self, item: Item, manifest: Manifest, batch: Batch) -> str:
         kind, meta = KINDS[item.kind], manifest["metadata"]
@@ -116,6 +174,8 @@ class Intake:
     def _refuse(self, item: Item, error: ConfigError, reader: Reader, batch: Batch) -> None:
         message = line(item.origin, title(item), *error.args)
         batch.errors.append(message)
+        if item.kind in WORKLOADS:
+            batch.causes[reader.identity(item)] = message
         if stand_in := reader.salvage(item, message):
             if stand_in.node_name:
                 batch.standing.append(stand_in)
@@ -123,18 +183,30 @@ class Intake:
                 batch.refused[stand_in.key] = message
 
     def _check_workloads(
-        self, origins: dict[Workload, Item], admission: Admission, reader: Reader, batch: Batch
+        self,
+        origins: dict[Workload, Item],
+        admission: Admission,
+        reader: Reader,
+        batch: Batch,
+        *,
+        rollouts: bool,
     ) -> None:
-        given = (each for each in (*batch.standing, *batch.arriving) if isinstance(each, Pod))
-        pods = {pod.key: pod for pods in (self._core.pods(), given) for pod in pods}
         sound, total, nodes = set(), 0, cache(partial(self._nodes_after, batch))
-        for workload in claim_pods(list(origins), pods.values()):
+        for workload in claim_pods(list(origins), self._pods_after(batch)):
+            identity, lacking = identity_of(workload.manifest), workload.lacking
+            updated = rollouts and not workload.stored and bool(workload.living)
+            if workload.suspended and not lacking and workload.kind == "Job":
+                batch.causes[identity] = _SUSPENDED
             try:
-                if (lacking := workload.lacking) or workload.kind == "DaemonSet":
+                if lacking or workload.later or updated or workload.kind == "DaemonSet":
                     workload.do_without_classes(admission.known)
                     sample = workload.pod("0")
-                    admission.admit(sample, "spec.template.spec")
+                    admission.admit(sample, f"{spec_path(workload.kind)}.template.spec")
                     pod = decoded(PODS, sample)
+                    if updated and workload.outgrows(pod):
+                        batch.causes[identity] = _CHANGED
+                    if lacking and pod.node_name and pod.node_name not in nodes().table:
+                        batch.causes[identity] = f"Its node {pod.node_name} is not in the input."
                     if workload.kind == "DaemonSet":
                         lacking = max(0, _hosts(pod, nodes()).size - len(workload.living))
                     if total + lacking > MOST_REPLICAS:
@@ -168,8 +240,16 @@ class Intake:
             self._counted.pop(key, None)
             if "disruptionsAllowed" not in manifest.get("status", {}):
                 self._counted[key] = False
-        for each in batch.objects:
-            core.put(*each)
+        for identity, cause in batch.causes.items():
+            self._causes.pop(identity, None)
+            if cause:
+                self._causes[identity] = cause
+        self.references.unlisted.update(dict.fromkeys(batch.unlisted))
+        self.references.guessed_classes.update(dict.fromkeys(batch.guessed_classes))
+        for kind, key, value in batch.objects:
+            core.put(kind, key, value)
+            if kind is NAMESPACES:
+                self.references.namespaces.pop(key, None)
         put = partial(self._put, updating=updating)
         for pod in batch.standing:
             put(pod)
@@ -183,6 +263,8 @@ class Intake:
 
     def _put(self, pod: Pod, *, updating: bool = False) -> Pod:
         core = self._core
+        if self._causes:
+            self._causes.pop(("Pod", pod.namespace, pod.name), None)
         if (old := core.pod(pod.key)) and updating:
             lasting = ("uid", "node_name", "created_at", "scheduled_at", "started_at")
             pod = replace(pod, **{name: getattr(old, name) for name in lasting})
@@ -192,13 +274,15 @@ class Intake:
             # A copy of another pod's manifest, with a new name.
             pod = replace(pod, uid=made_up_uid("Pod", pod.key))
         if pod.namespace not in core.cluster.objects(NAMESPACES):
-            core.put(NAMESPACES, pod.namespace, {"kubernetes.io/metadata.name": pod.namespace})
+            core.put(NAMESPACES, pod.namespace, {NAME_LABEL: pod.namespace})
+            self.references.namespaces[pod.namespace] = None
         core.put_pod(pod)
         return pod
 
     def _made_by(self, workload: Workload, coming: set[str]) -> Iterable[Pod]:
         """`coming` has the names of given pods, which would replace any made under them."""
-        core = self._core
+        core, uid = self._core, workload.manifest["metadata"]["uid"]
+        self.references.runtime_classes[uid] = workload.missing_runtime_class
         if workload.kind == "DaemonSet":
             served = {name for pod in workload.living for name in _served_by(pod)}
             return [pod for name, pod in self.daemons(workload).items() if name not in served]
@@ -252,6 +336,13 @@ class Intake:
                 manifest, self._counted[key] = self.kept[DISRUPTION_BUDGETS.name][key], True
                 allowed = allowed_by(manifest, core.cluster, core.pending())
                 core.put(DISRUPTION_BUDGETS, key, replace(budget, disruptions_allowed=allowed))
+
+
+def _lack_of_template(item: Item, workload: Manifest) -> str:
+    """A snapshot keeps only the selectors of ReplicaSets and the like, beside their pods."""
+    spec = workload["spec"]
+    lacks = not item.stored and "template" not in spec and spec.get("replicas") != 0
+    return "It has no spec.template." * lacks
 
 
 def _hosts(daemon: Pod, nodes: Rows[Node]) -> Rows[Node]:

@@ -1,5 +1,6 @@
 """`scheduler.Simulation` and `scheduler.replay`. docs/library.md is the guide."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -20,8 +21,10 @@ from scheduler.manifests.sources import Item, from_objects, from_paths
 from scheduler.objects.pod import Pod
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.core import Core
+from scheduler.simulation.gaps import Assumption, NotSimulated
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.record import Replay
+from scheduler.simulation.references import Dependence, assumptions
 from scheduler.simulation.replay import Replayer
 from scheduler.simulation.script import Script
 from scheduler.simulation.verdicts import Verdict, verdicts
@@ -50,6 +53,10 @@ class Outcome:
     evicted: dict[str, str] = field(default_factory=dict)
     # Every pod that is pending now, and why.
     pending: dict[str, str] = field(default_factory=dict)
+    # Every workload that was added and whose pods are in none of the above.
+    not_simulated: list[NotSimulated] = field(default_factory=list)
+    # The missing objects with which the pods above might fare otherwise.
+    assumptions: list[Assumption] = field(default_factory=list)
 
 
 def _config(given: _Config) -> Config:
@@ -113,6 +120,7 @@ class Simulation:
         self._core.on_report = self._hear
         self._intake, self._skip_invalid = Intake(self._core), skip_invalid
         self._outcome = Outcome()
+        self._missing: list[Dependence] = []
         self.warnings: list[str] = []
         # A model of the `kubernetes` package can be iterated too, over its fields.
         one = isinstance(objects, Mapping) or hasattr(objects, "metadata")
@@ -146,6 +154,7 @@ class Simulation:
         found = read_cluster(None if kubeconfig is None else Path(kubeconfig), context)
         simulation = cls(config=config, now=now)
         simulation.warnings += found.warnings
+        simulation._intake.references.live = True
         simulation._add(found.items, skip_invalid=True)
         return simulation
 
@@ -154,6 +163,9 @@ class Simulation:
         if batch.errors and not (skip_invalid or self._skip_invalid):
             raise _refusal(batch.errors)
         self.warnings += batch.errors + batch.warnings
+        for key, error in batch.refused.items():
+            namespace, _, name = key.partition("/")
+            batch.causes["Pod", namespace, name] = error
         self._intake.apply(batch)
         self._core.hear_reports()
 
@@ -182,7 +194,10 @@ class Simulation:
         cluster = self._core.cluster
         with cluster.journal.trial():
             pod = Controllers(cluster, cluster.put).provide(pod)
-            return verdicts(self._core.profile_of(pod), pod, node_name)
+            found = verdicts(self._core.profile_of(pod), pod, node_name)
+            if assumed := tuple(assumptions(self._intake.references.of_placement([pod]))):
+                return [dataclasses.replace(each, assumptions=assumed) for each in found]
+            return found
 
     def _sole_pod(self, given: object) -> Pod:
         batch = self._intake.read(from_objects([given]))
@@ -203,11 +218,15 @@ class Simulation:
         if not 0 <= seconds < _LAST_TIME - self.now:
             raise ValueError(f"the clock cannot advance by {seconds!r} seconds")
         core, outcome = self._core, Outcome()
-        self._outcome = outcome
+        self._outcome, self._missing = outcome, []
         self._intake.count_budgets()
         core.engine.queue.renew_at_once()
         core.advance(seconds)
         outcome.pending.update((pod.key, core.message(pod)) for pod in core.pending())
+        outcome.not_simulated.extend(self._intake.not_simulated)
+        pods = list(filter(None, map(core.pod, (*outcome.placed, *outcome.pending))))
+        self._missing += self._intake.references.of_placement(pods)
+        outcome.assumptions.extend(assumptions(self._missing))
         return outcome
 
     def _hear(self, report: Report) -> None:
@@ -216,6 +235,7 @@ class Simulation:
                 self._outcome.placed[pod.key] = node_name
             case Preempted(victim, preemptor):
                 self._outcome.evicted[victim.key] = preemptor.key
+                self._missing += self._intake.references.of_disruption(victim, preemptor)
             case Notice():
                 self.warnings.append(str(report))
 

@@ -10,7 +10,7 @@ from scheduler.kube.credentials import Credentials, CredentialsError, find_crede
 from scheduler.kube.listing import items
 from scheduler.kube.permissions import Permission
 from scheduler.manifests.shapes import TEMPLATES, WATCHED
-from scheduler.manifests.snapshot import cut_down
+from scheduler.manifests.snapshot import cut_down, forbidden
 from scheduler.manifests.sources import Item, from_json
 from scheduler.objects.node import NODES
 from scheduler.objects.owners import CONTROLLERS
@@ -44,6 +44,7 @@ async def list_all(client: Client) -> Reading:
                 fatal.append(f"{lack} in all namespaces" if kind.namespaced else lack)
             else:
                 reading.warnings.append(f"{lack}; they are left out, so the answer may be wrong")
+                reading.items.append(forbidden(kind))
         elif not (kind.optional and found.reply.status == 404):
             raise ConnectionError(f"cannot list {kind.plural}: {found}")
     if fatal:

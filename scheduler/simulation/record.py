@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from scheduler.simulation.gaps import Assumption, NotSimulated
+
 
 class _Part(Struct, rename="camel"):
     pass
@@ -66,6 +68,8 @@ class Replay(_Part):
     nodes: dict[str, dict[str, int]]
     attempts: list[Attempt]
     warnings: list[str]
+    not_simulated: list[NotSimulated]
+    assumptions: list[Assumption]
 
 
 def percentile(ordered: Sequence[float], percent: int) -> float:

@@ -20,6 +20,7 @@ from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.objects.promise import promise_in
 from scheduler.simulation.record import Attempt, Promise, Replay, utilization, waits
+from scheduler.simulation.references import assumptions
 from scheduler.simulation.script import Role, Script
 from scheduler.simulation.timing import LONGEST, span
 
@@ -164,6 +165,7 @@ class Replayer:
     def _evicted(self, victim: Pod, preemptor: Pod) -> None:
         life, now = self._ended(victim.uid), self._core.clock.now
         saved_at = min(now, max(victim.scheduled_at, victim.checkpointed_at))
+        self._script.missing += self._script.intake.references.of_disruption(victim, preemptor)
         life.saved += saved_at - victim.scheduled_at
         life.attempt.preemptor, life.attempt.lost = preemptor.key, now - saved_at
         self._lost_cpu += victim.requests.amounts.get("cpu", 0) / 1000 * life.attempt.lost
@@ -202,6 +204,11 @@ class Replayer:
         promises = [promise for each in attempts for promise in each.promises]
         # Their attempts come first, and they have not waited to get there.
         stood = sum(bool(role.pod.node_name) for role in self._script.roles)
+        unborn = {
+            life.role.pod.key: "The replay was stopped before it arrived."
+            for uid, life in self._lives.items()
+            if core.by_uid(uid) is None
+        }
         return Replay(
             name=name,
             start=rfc3339(self._start),
@@ -214,8 +221,10 @@ class Replayer:
             waits=list(waits(attempts[stood:], end)),
             promised=len(promises),
             slips=dict(sorted(Counter(each.slip for each in promises if each.slip).items())),
-            pending={pod.key: core.message(pod) for pod in core.pending()},
+            pending={pod.key: core.message(pod) for pod in core.pending()} | unborn,
             nodes=nodes,
             attempts=attempts,
             warnings=self._script.warnings,
+            not_simulated=self._script.intake.not_simulated,
+            assumptions=assumptions(self._script.missing),
         )

@@ -15,8 +15,8 @@ def scale_down(
     placed: Container[str],
     stuck: Container[str],
     progress: Callable[[str], object],
-) -> ScaleDown:
-    """Removes them from the simulation.
+) -> tuple[ScaleDown, list[Pod]]:
+    """Removes them from the simulation. Also returns the pods that it has moved.
 
     `placed` has the pods that it has placed itself, and `stuck` the nodes whose drain fails.
     """
@@ -47,7 +47,7 @@ def scale_down(
     found.nodes.sort()
     found.kept.sort(key=lambda each: each.name)
     found.notes += unowned(list(moved.values()))
-    return found
+    return found, list(moved.values())
 
 
 def _load(node: Node, pods: list[Pod]) -> float:

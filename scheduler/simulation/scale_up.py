@@ -19,6 +19,7 @@ from scheduler.simulation.core import Core
 from scheduler.simulation.findings import ScaleUp, Unhelped
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.moving import largest_first, why_unpacked
+from scheduler.simulation.sections import listed
 from scheduler.simulation.verdicts import verdicts
 
 
@@ -103,7 +104,13 @@ class Grower:
                 core.remove_pod(pod)
                 core.put_pod(pod)
         core.run()
-        return ScaleUp(self._template.name, self._added, daemons, unhelped)
+        guessed = sorted(set(daemons) & set(map(_daemon_set, self._samples)))
+        note = (
+            "These DaemonSets are not in the input, so one pod stands for each, without its "
+            f"node affinity: {listed(guessed)}."
+        )
+        notes = [note] * bool(guessed and self._added)
+        return ScaleUp(self._template.name, self._added, daemons, unhelped, notes)
 
     def _queue(self, pods: list[Pod]) -> None:
         for pod in pods:

@@ -13,7 +13,7 @@ from scheduler.config.load import Config
 from scheduler.config.schema import KIND
 from scheduler.manifests.reading import title
 from scheduler.manifests.sources import Item
-from scheduler.manifests.workloads import Workload
+from scheduler.manifests.workloads import Workload, identity_of
 from scheduler.objects.meta import ObjectMeta, seconds
 from scheduler.objects.pod import Pod
 from scheduler.simulation.core import Core
@@ -52,6 +52,10 @@ class Script:
             for each in variant
             if each.kind == KIND
         ]
+        for each in list(batch.arriving):
+            if isinstance(each, Workload) and each.kind == "CronJob":
+                batch.arriving.remove(each)
+                batch.causes[identity_of(each.manifest)] = "A replay does not play its schedule."
         workloads = [each for each in batch.arriving if isinstance(each, Workload)]
         self.errors += [
             line(f"Job {x.namespace}/{x.name}: spec.completions: is above {MOST_REPLICAS:,}")
@@ -80,6 +84,8 @@ class Script:
         given = {x.key: x for x in (*batch.standing, *batch.arriving) if isinstance(x, Pod)}
         self.intake.apply(batch)
         pods = list(core.pods())
+        # Only now are all the pods there at once.
+        self.missing = self.intake.references.of_placement(core.pending())
         taken = {pod.key for pod in pods}
         makers = {x.manifest["metadata"]["uid"]: (x, _successors(x, taken)) for x in workloads}
         roles = []

@@ -25,6 +25,7 @@ from scheduler.simulation.findings import (
 )
 from scheduler.simulation.intake import Intake
 from scheduler.simulation.moving import Mover, unowned
+from scheduler.simulation.references import Dependence, assumptions
 from scheduler.simulation.scale_down import scale_down
 from scheduler.simulation.scale_up import Grower, Template
 from scheduler.simulation.sections import counted, listed
@@ -40,6 +41,7 @@ class Simulator:
         self.core.on_report = self._hear
         self._refused: dict[str, str] = {}
         self._decided = 0
+        self._missing: list[Dependence] = []
 
     def _hear(self, report: Report) -> None:
         match report:
@@ -49,6 +51,7 @@ class Simulator:
             case Preempted(victim, preemptor):
                 evicted = EvictedPod(victim.namespace, victim.name, victim.node_name, preemptor.key)
                 self.findings.evictions.append(evicted)
+                self._missing += self.intake.references.of_disruption(victim, preemptor)
             case Notice():
                 self.findings.warnings.append(str(report))
 
@@ -63,6 +66,7 @@ class Simulator:
         findings.skipped = dict(sorted((Counter(findings.skipped) + batch.skipped).items()))
         self._refused |= batch.refused
         arrived = self.intake.apply(batch)
+        findings.not_simulated = self.intake.not_simulated
         self.core.hear_reports()
         return arrived
 
@@ -110,12 +114,26 @@ class Simulator:
         messages = {pod.key: core.message(pod) for pod in core.pending()}
         for drain in findings.drains:
             drain.stranded = [pod.key for pod in leaving[drain.node] if pod.key in messages]
+        disrupted = [pod for pods in leaving.values() for pod in pods]
         if shrink:
             stuck = {each.node for each in findings.drains if each.stranded or each.objections}
-            findings.scale_down = scale_down(core, mover, asked, stuck, self._progress)
+            findings.scale_down, moved = scale_down(core, mover, asked, stuck, self._progress)
+            disrupted += moved
+        self._tell_assumptions(list(asked.values()), disrupted, before)
         self._tell_fates(asked, messages)
         self._tell_loads(before, drains)
         return findings
+
+    def _tell_assumptions(self, asked: list[Pod], disrupted: list[Pod], before: _Loads) -> None:
+        references, cluster = self.intake.references, self.core.cluster
+        # With the DaemonSets' pods, which nobody asked about.
+        on_new_nodes = [
+            pod for x in cluster.node_names() if x not in before for pod in cluster.pods_on(x)
+        ]
+        found = self._missing + references.of_placement(asked + disrupted + on_new_nodes)
+        found += [each for pod in disrupted for each in references.of_disruption(pod)]
+        found += [(x, pod.key) for x in references.all_of("DaemonSet") for pod in on_new_nodes]
+        self.findings.assumptions = assumptions(found)
 
     def _tell_fates(self, asked: dict[str, Pod], messages: dict[str, str]) -> None:
         evicted = {f"{x.namespace}/{x.name}": x for x in self.findings.evictions}

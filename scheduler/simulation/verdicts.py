@@ -14,6 +14,7 @@ from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import UnschedulableError
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
+from scheduler.simulation.gaps import Assumption
 
 
 @final
@@ -28,6 +29,7 @@ class Verdict:
     # Only where all nodes were judged together, since scores are relative.
     score: int | None = None
     scores: Mapping[str, int] = field(default_factory=dict, hash=False)
+    assumptions: tuple[Assumption, ...] = ()
 
     def __bool__(self) -> bool:
         return self.fits

@@ -5,6 +5,8 @@ import pytest
 
 from scheduler import Simulation
 from tests.builders import gang, node, pod, priority_class
+from tests.manifests.reader import run, simulate
+from tests.rig import eventually
 from tests.rig.chart import pod_group_crd
 from tests.simulation.commands import fates
 
@@ -33,6 +35,41 @@ def test_it_predicts_what_tenure_then_does(api, control_plane, command, tenure, 
     assert {name: see.node_of(name) for name in predicted} == predicted
     assert api.get("Pod", "old") is None
     see.told("huge", outcome.pending["default/huge"])
+
+
+def test_an_eviction_that_rests_on_what_the_user_may_not_list_does_not_pass(api, control_plane):
+    kubectl = control_plane.kubectl
+    api.create(
+        node("a"), priority_class("batch", 1, minimum=99, seconds=600), priority_class("high", 9)
+    )
+    api.create(pod("old", cpu=4, node="a", priority_class="batch"))
+    api.create(pod("urgent", cpu=4, priority_class="high"))
+    kubectl("create", "clusterrole", "least", "--verb=list", "--resource=nodes,pods")
+    grant = ("--clusterrole=least", "--serviceaccount=default:default")
+    kubectl("create", "clusterrolebinding", "least", *grant)
+    guest = control_plane.kubeconfig_for(token=kubectl("create", "token", "default").strip())
+    eventually(lambda: run("snapshot", "--kubeconfig", guest).exit_code == 0)
+
+    def verdict(*args, stdin=None):
+        found = simulate(*args, "--fail-on-pending", stdin=stdin)
+        return (
+            found["placed"],
+            [(x["kind"], x["name"]) for x in found["assumptions"]],
+            found["status"],
+        )
+
+    missing = [("PodDisruptionBudget", ""), ("PriorityClass", "batch")]
+    config = ("KubeSchedulerConfiguration", "tenure")
+    assert verdict("--live", "--kubeconfig", guest) == ({"urgent": "a"}, [config, *missing], 3)
+    for form in ("json", "yaml"):
+        snapshot = run("snapshot", "--kubeconfig", guest, "-o", form).stdout
+        assert verdict("-", stdin=snapshot) == ({"urgent": "a"}, missing, 3)
+    outcome = Simulation.from_cluster(kubeconfig=guest).schedule()
+    assert [(x.kind, x.name) for x in outcome.assumptions] == missing
+
+    # Whoever may list the classes knows that this one protects nobody any more.
+    kubectl("delete", "priorityclass", "batch")
+    assert verdict("--live", "--kubeconfig", control_plane.kubeconfig) == ({"urgent": "a"}, [], 0)
 
 
 def test_the_library_names_the_permissions_that_it_lacks(api, control_plane):

@@ -29,6 +29,11 @@ def workload(kind, name, *, pod=None, **spec):
     }
 
 
+def cron_job(name, **job):
+    spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": workload("Job", name, **job)["spec"]}}
+    return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": spec}
+
+
 def stored(manifest):
     """As far as the reader can tell, an API server has returned it."""
     meta = {"uid": manifest["metadata"]["name"], "creationTimestamp": "2030-01-01T00:00:00Z"}

@@ -23,7 +23,7 @@ from tests.builders import (
     taint,
     term,
 )
-from tests.manifests.reader import simulate, stored, workload
+from tests.manifests.reader import cron_job, simulate, stored, workload
 
 WEB = {"app": "web"}
 TIME = "2030-01-01T00:00:00Z"
@@ -79,6 +79,15 @@ SOUND = [
     workload("StatefulSet", "db", ordinals={"start": 1}),
     workload("Job", "once", completions=1) | {"status": {"succeeded": 0}},
     workload("ReplicationController", "rc"),
+    cron_job("nightly"),
+    {"apiVersion": "ray.io/v1", "kind": "RayJob"}
+    | {"metadata": {"name": "ray", "ownerReferences": [OWNER]}, "spec": {"head": pod("head")}}
+    | {"status": {"conditions": [{"type": "Failed", "status": "False"}]}},
+    {
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"},
+        "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3},
+    },
     workload("DaemonSet", "agent", pod={"affinity": RULES["affinity"]}),
     {"kind": "Service", "metadata": {"name": "web"}, "spec": {"selector": WEB}},
     {"kind": "Namespace", "metadata": {"name": "default", "labels": WEB}},

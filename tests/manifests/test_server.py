@@ -25,7 +25,7 @@ from tests.builders import (
     taint,
     term,
 )
-from tests.manifests.reader import read, simulate, workload
+from tests.manifests.reader import cron_job, read, simulate, workload
 from tests.rig import binary, eventually
 from tests.rig.process import Process
 
@@ -203,7 +203,6 @@ def test_workloads_make_the_pods_of_their_controllers_and_none_twice(
         workload("Job", "once"),
         workload("Job", "few", parallelism=5, completions=2),
         workload("Job", "indexed", parallelism=2, completions=9, completionMode="Indexed"),
-        workload("Job", "held", suspend=True),
         workload("Job", "manual", manualSelector=True, selector={"matchLabels": {"app": "manual"}}),
         workload("DaemonSet", "agent"),
         workload("DaemonSet", "disks", pod={"nodeSelector": {"disk": "ssd"}, "hostNetwork": True}),
@@ -221,6 +220,28 @@ def test_workloads_make_the_pods_of_their_controllers_and_none_twice(
     for kinds, form in (("all,nodes", "yaml"), ("deploy,sts,ds,jobs,pods,nodes", "json")):
         found = simulate("-", stdin=control_plane.kubectl("get", kinds, "-o", form))
         assert (sorted(found["placed"]), found["said"]) == (names, "")
+
+
+def test_a_suspended_job_and_a_cron_job_make_the_pods_that_they_have_once_they_run(
+    api, control_plane
+):
+    held, nightly = workload("Job", "held", parallelism=2, suspend=True), cron_job("nightly")
+    api.create(node("n1"), held, nightly)
+
+    def dump():
+        text = control_plane.kubectl("get", "cronjobs,jobs,pods,nodes", "-o", "json")
+        found = simulate("-", "--fail-on-pending", stdin=text)
+        return len(found["placed"]), [x["name"] for x in found["notSimulated"]], found["status"]
+
+    assert dump() == (0, ["held"], 3)
+
+    api.patch("Job", "held", {"spec": {"suspend": False}})
+    control_plane.kubectl("create", "job", "nightly", "--from=cronjob/nightly")
+    eventually(lambda: len(api.list("Pod")) == 3)
+    theirs = Counter(likeness(parsed(PODS, each)) for each in api.list("Pod"))
+
+    assert Counter(map(likeness, read(held, nightly)[0].pods())) == theirs
+    assert dump() == (3, [], 0)
 
 
 def test_a_budget_without_a_status_allows_what_its_controller_would(api, kubelets):

@@ -56,11 +56,19 @@ def test_a_folder_is_read_without_its_hidden_and_foreign_files(tmp_path):
 
 
 @pytest.mark.parametrize("text", ["", "# Nothing\n---\n"])
-def test_an_empty_input_draws_a_warning(text):
+def test_an_empty_input_draws_a_warning_and_does_not_pass(text):
     found = simulate("-", stdin=text)
 
     assert "warning: standard input: is empty\n" in found["said"]
     assert found["status"] == 0
+    assert simulate("-", "--fail-on-pending", stdin=text)["status"] == 3
+
+
+@pytest.mark.parametrize("kind", ["LIST", "List.", "List "])
+def test_a_list_whose_kind_is_misspelt_is_not_skipped(kind):
+    found = simulate("-", stdin=json.dumps(LIST | {"kind": kind}))
+
+    assert found["said"].endswith(f'kind: "{kind}" has items; did you mean "List"?\n')
 
 
 def test_a_list_without_items_is_no_mistake():

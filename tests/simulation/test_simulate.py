@@ -128,6 +128,13 @@ def test_a_toleration_and_a_second_budget_object_to_a_drain():
     ]
 
 
+@pytest.mark.parametrize(("allowed", "code"), [(0, 3), (1, 0)])
+def test_a_drain_that_a_budget_forbids_does_not_pass(allowed, code):
+    objects = [*map(node, "ab"), replica("p", "a"), disruption_budget("web", WEB, allowed=allowed)]
+    result = invoke("simulate", "-", "--drain=a", "--fail-on-pending", objects=objects)
+    assert result.exit_code == code
+
+
 def test_a_pod_that_tolerates_the_cordon_does_not_fit_elsewhere_by_going_back():
     found = simulate(
         [node("a"), replica("p", "a", tolerations=[{"operator": "Exists"}])], "--drain=a"
