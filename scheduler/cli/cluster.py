@@ -46,7 +46,7 @@ def _warning(found: Survey, need: str) -> Iterator[None]:
         forbidden = isinstance(error, ApiError) and error.reply.status == 403
         cause = f"missing permission to {need}" if forbidden else str(error)
         found.warnings.append(f"tenure's configuration is not used ({cause}); --config gives one")
-        found.config_error = f"It decides as the one in use does ({cause}). --config gives one."
+        found.config_error = f"It would change nothing ({cause}). --config gives one."
 
 
 async def _find_configs(client: Client, found: Survey) -> None:
