@@ -63,9 +63,9 @@ networkPolicy:
 podGroupCRD:
   enabled: false
 
-# Refuses a PriorityClass whose toleration annotations are misspelt or do not parse.
+# Refuses a PriorityClass whose toleration policy cannot be read, or protects against nobody.
 priorityClassValidation:
-  enabled: false
+  enabled: true
 
 # Three classes to start from, named after the scheduler: -batch, -normal and -urgent.
 examplePriorityClasses:

@@ -1,19 +1,40 @@
-"""A PriorityClass, and the toleration policy in its annotations."""
+"""A PriorityClass, and the toleration policy in its annotations.
 
+The chart's priorityclass-validation.yaml has the same patterns, and refuses what is a problem here.
+"""
+
+import math
+import re
 from difflib import get_close_matches
+from fractions import Fraction
+from string import whitespace
 
 import msgspec
 from msgspec import Raw, Struct
 
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, Reference
-from scheduler.objects.selectors import integer
 
 PREFIX = "preemption-toleration.scheduling.x-k8s.io/"
 FORMER_PREFIX = "preemption-toleration.scheduling.sigs.k8s.io/"
 MINIMUM = "minimum-preemptable-priority"
 SECONDS = "toleration-seconds"
-_BITS = {MINIMUM: 32, SECONDS: 64}
-_KEYS = [prefix + name for prefix in (PREFIX, FORMER_PREFIX) for name in _BITS]
+_KEYS = [prefix + name for prefix in (PREFIX, FORMER_PREFIX) for name in (MINIMUM, SECONDS)]
+
+# A key is meant for tenure if it has the right prefix, or about the right name after no prefix or
+# about the right one. The same name under another domain is another project's.
+_OURS = re.compile(
+    r"(?i)^preemption-toleration\.scheduling\.(x-|sigs\.)k8s\.io"
+    r"|^(|tenure/|preemption-toleration(\.scheduling)?/"
+    r"|.*(preempt|tolerat|scheduling).*(x-k|sigs.k|k8|8k?s|kubernetes).{0,6}/.?)"
+    r"(tol[a-z]*.?sec|min[a-z]*.?pre[a-z]*.?pri)[a-z]*$"
+)
+_LONGEST_KEY = 317
+# Helm prints a million as 1e+06. Other decimals are left out, since 10.000 is ten or ten thousand.
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.0)?|[1-9][0-9]*(\.[0-9]+)?[eE]\+?[0-9]{1,2})")
+_TERM = re.compile(r"([0-9]+(?:\.[0-9]+)?)([dhms])")
+_DURATION = re.compile(f"(?:{_TERM.pattern})+")
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_LONGEST_VALUE = 99
 
 
 class Policy(Struct, frozen=True, gc=False):
@@ -22,6 +43,11 @@ class Policy(Struct, frozen=True, gc=False):
     seconds: int
     # It stands in for annotations that cannot be read.
     unreadable: bool = False
+
+
+# A wait can be undone, and an eviction cannot. The minimum is system-cluster-critical's priority.
+_UNREADABLE = Policy(2_000_000_000, -1, unreadable=True)
+_MEANWHILE = "; until then, only system-critical pods may preempt the pods of this class"
 
 
 class PriorityClass(Struct, frozen=True, gc=False):
@@ -37,42 +63,62 @@ class PriorityClass(Struct, frozen=True, gc=False):
         return Reference("scheduling.k8s.io/v1", "PriorityClass", self.name, self.uid)
 
 
+def _priority(text: str) -> int | None:
+    if _NUMBER.fullmatch(text) and -(2**31) <= float(text) <= 2**31 - 1:
+        return math.ceil(float(text))
+    return None
+
+
+def _seconds(text: str) -> int | None:
+    if _NUMBER.fullmatch(text):
+        return math.ceil(Fraction(text))
+    if _DURATION.fullmatch(text):
+        return math.ceil(sum(Fraction(count) * _UNITS[unit] for count, unit in _TERM.findall(text)))
+    return None
+
+
+_SETTINGS = {
+    MINIMUM: (_priority, "a 32-bit integer such as '10000'"),
+    SECONDS: (_seconds, "whole seconds such as '600', or a duration such as '1h30m'"),
+}
+
+
 def _policy(annotations: dict[str, str], value: int) -> tuple[Policy | None, list[str]]:
     problems = [
-        f"annotation {key!r} is unknown and has no effect; did you mean {meant!r}?"
+        f"annotation {key!r} is unknown: remove it, or rename it to {_meant(key)!r}"
         for key in annotations
-        if key not in _KEYS and (meant := _meant(key))
+        if key not in _KEYS and len(key) <= _LONGEST_KEY and _OURS.match(key)
     ]
-    settings: dict[str, int | None] = {}
-    for name, bits in _BITS.items():
+    settings: dict[str, int] = {}
+    for name, (read, expected) in _SETTINGS.items():
         key = PREFIX + name if PREFIX + name in annotations else FORMER_PREFIX + name
         if key in annotations:
-            settings[name] = integer(annotations[key], bits)
-            if settings[name] is None:
-                problems.append(
-                    f"annotation {key!r} must be a decimal {bits}-bit integer, not "
-                    f"{annotations[key][:40]!r}, so the class protects no pod"
-                )
-    valid = {name: number for name, number in settings.items() if number is not None}
-    if not settings or valid != settings:
+            text = annotations[key].strip(whitespace)
+            if len(text) <= _LONGEST_VALUE and (number := read(text)) is not None:
+                settings[name] = number
+            else:
+                problems.append(f"annotation {key!r} is {text[:40]!r}: set it to {expected}")
+    # Beside both settings, an unknown key leaves nothing in doubt.
+    if problems and len(settings) < len(_SETTINGS):
+        return _UNREADABLE, [problem + _MEANWHILE for problem in problems]
+    if not settings:
         return None, problems
-    policy = Policy(valid.get(MINIMUM, value + 1), valid.get(SECONDS, 0))
-    if policy.seconds and policy.minimum_preemptable_priority <= value + 1:
+    policy = Policy(settings.get(MINIMUM, value + 1), settings.get(SECONDS, 0))
+    if policy.minimum_preemptable_priority <= value + 1:
         problems.append(
-            f"{SECONDS} protects against nobody: set {PREFIX + MINIMUM!r} above the priority "
-            "of the pods that should wait"
+            f"the policy protects against nobody: set {PREFIX + MINIMUM!r} above the priority "
+            "of the pods that should wait, or remove the policy"
         )
-    elif SECONDS not in valid:
-        problems.append(f"{MINIMUM} protects for 0 seconds: set {PREFIX + SECONDS!r} too")
+    if not policy.seconds:
+        problems.append(
+            f"the policy protects for 0 seconds: set {PREFIX + SECONDS!r} to how long pods "
+            "should be safe, or remove the policy"
+        )
     return policy, problems
 
 
-def _meant(key: str) -> str | None:
-    """The key of which this one seems a misspelling."""
-    prefix, _, name = key[:300].rpartition("/")
-    ours = get_close_matches(prefix + "/", [PREFIX, FORMER_PREFIX], cutoff=0.8)
-    close = get_close_matches(name, _BITS, cutoff=0 if ours else 0.85)
-    return PREFIX + close[0] if close else None
+def _meant(key: str) -> str:
+    return PREFIX + get_close_matches(key.rpartition("/")[2].lower(), _SETTINGS, cutoff=0)[0]
 
 
 class _PriorityClassFields(Fields, frozen=True):

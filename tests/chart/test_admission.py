@@ -1,68 +1,77 @@
 """The admission policy and the scheduler judge a PriorityClass alike."""
 
-import json
-
 import pytest
+import yaml
 
-from scheduler.objects.priority_class import FORMER_PREFIX, PREFIX, PRIORITY_CLASSES
+from scheduler.objects.priority_class import MINIMUM, PREFIX, SECONDS
 from tests.builders import priority_class
+from tests.objects.spellings import FAULTY, SOUND, WHOLE
 from tests.rig import ApiError, eventually
-
-MINIMUM, SECONDS = "minimum-preemptable-priority", "toleration-seconds"
-SMALL = ["0", "-0", "+7", "-1", "007", "2147483647", "-2147483648", "0" * 98 + "1"]
-LARGE = ["2147483648", "-2147483649", "+09223372036854775807", "-9223372036854775808"]
-NO_NUMBER = ["", "-", "+-1", " 1", "1\n", "1_0", "1.0", "1e3", "0x1", "10m", "\u0665"]
-TOO_LARGE = ["9223372036854775808", "-9223372036854775809", "1" + "0" * 19, "0" * 99 + "1"]
-SOUND = [
-    {},
-    {"example.com/owner": "me"},
-    {PREFIX + SECONDS: "1", FORMER_PREFIX + SECONDS: "never read"},
-    *({prefix + MINIMUM: text} for prefix in (PREFIX, FORMER_PREFIX) for text in SMALL),
-    *({prefix + SECONDS: text} for prefix in (PREFIX, FORMER_PREFIX) for text in SMALL + LARGE),
-]
-FAULTY = [
-    {SECONDS: "1"},
-    {PREFIX + "toleration-second": "1"},
-    {FORMER_PREFIX + "minimum-preemptible-priority": "1"},
-    {"preemption-toleration.scheduling.k8s.io/" + MINIMUM: "1"},
-    {PREFIX + SECONDS: "bad", FORMER_PREFIX + SECONDS: "1"},
-    {PREFIX + SECONDS: "1", FORMER_PREFIX + MINIMUM: "bad"},
-    *({prefix + MINIMUM: text} for prefix in (PREFIX, FORMER_PREFIX) for text in LARGE),
-    *(
-        {prefix + name: text}
-        for prefix in (PREFIX, FORMER_PREFIX)
-        for name in (MINIMUM, SECONDS)
-        for text in NO_NUMBER + TOO_LARGE
-    ),
-]
+from tests.rig.chart import CHART, helm
 
 
-def tenure_objects_to(annotations):
-    raw = json.dumps(priority_class("c", 10, annotations=annotations)).encode()
-    problems = PRIORITY_CLASSES.decode(raw).value.problems
-    return any(problem.startswith("annotation ") for problem in problems)
-
-
-def test_the_policy_refuses_the_annotations_that_tenure_cannot_read(api, install):
-    def refusal(annotations):
-        manifest = priority_class("c", 10, annotations=annotations)
+@pytest.fixture
+def refusal(api):
+    def attempt(annotations, value=10):
+        manifest = priority_class("c", value, annotations=annotations)
         try:
             api.request("POST", api.path("PriorityClass"), manifest, dryRun="All")
         except ApiError as error:
+            message = str(error).partition("denied request: ")[2].partition('"')[0]
             # Anything else is an expression that failed to run.
-            return str(error).partition("denied request: annotation ")[2] or pytest.fail(str(error))
+            if not message.startswith(("annotation ", "set the annotation ")):
+                raise
+            return message
 
-    api.create(priority_class("older", 10, seconds="1h"))
-    install(priorityClassValidation={"enabled": True}, replicaCount=0)
+    return attempt
+
+
+def test_by_default_it_refuses_exactly_the_classes_that_tenure_finds_faulty(install, refusal):
+    install(replicaCount=0)
     eventually(lambda: refusal({SECONDS: "1"}))
 
-    assert [each for each in SOUND if refusal(each) or tenure_objects_to(each)] == []
-    assert [each for each in FAULTY if not (refusal(each) and tenure_objects_to(each))] == []
-    assert refusal({SECONDS: "1"}).startswith(f"toleration-seconds is unknown; use {PREFIX}")
-    assert refusal({PREFIX + MINIMUM: "x"}).startswith(
-        f"{PREFIX}{MINIMUM} must be a decimal 32-bit integer"
+    assert [annotations for annotations, _ in SOUND if refusal(annotations)] == []
+    assert [annotations for annotations, _ in FAULTY if not refusal(annotations)] == []
+    assert [bool(refusal(WHOLE, value)) for value in (-5, 0, 48, 49)] == [False] * 3 + [True]
+    assert refusal({SECONDS: "1"}) == (
+        "annotation toleration-seconds is unknown: remove it, or rename it to "
+        f"{PREFIX}{MINIMUM} or {PREFIX}{SECONDS}"
     )
+    assert refusal({PREFIX + SECONDS: "60"}) == (
+        f"set the annotation {PREFIX}{MINIMUM} to the lowest priority that may preempt at once, "
+        "a 32-bit integer above 11; or remove the toleration policy"
+    )
+    assert refusal({PREFIX + MINIMUM: "50"}) == (
+        f"set the annotation {PREFIX}{SECONDS} to whole seconds above 0 such as 600, a duration "
+        "such as 1h30m, or -1 for ever; or remove the toleration policy"
+    )
+    for path in (CHART.parents[1] / "examples").rglob("*.yaml"):
+        for each in yaml.safe_load_all(path.read_text()):
+            if each["kind"] == "PriorityClass":
+                assert not refusal(each["metadata"].get("annotations"), each["value"]), path
 
-    api.patch("PriorityClass", "older", {"metadata": {"labels": {"still": "possible"}}})
-    with pytest.raises(ApiError, match="must be a decimal 64-bit integer"):
-        api.patch("PriorityClass", "older", {"metadata": {"annotations": {PREFIX + SECONDS: "2h"}}})
+
+def test_under_two_releases_an_older_class_is_checked_only_when_its_policy_changes(
+    api, control_plane, install, refusal
+):
+    def edit(name, **metadata):
+        api.patch("PriorityClass", name, {"metadata": metadata})
+
+    for name in ("mended", "stripped", "deleted"):
+        api.create(priority_class(name, 10, seconds="soon", annotations={MINIMUM: "50"}))
+    install("one", replicaCount=0)
+    install("two", replicaCount=0, schedulerName="second")
+    eventually(lambda: refusal({SECONDS: "1"}))
+
+    edit("deleted", labels={"a": "b"}, annotations={"c": "d"}, finalizers=["example.com/keep"])
+    api.delete("PriorityClass", "deleted")
+    edit("deleted", finalizers=None)
+    assert api.get("PriorityClass", "deleted") is None
+    edit("stripped", annotations=None)
+    edit("mended", annotations=WHOLE | {MINIMUM: None})
+
+    helm("uninstall", "one", "--namespace=tenure", plane=control_plane)
+    assert len(api.list("ValidatingAdmissionPolicyBinding")) == 1
+    for seconds in ("later", None):
+        with pytest.raises(ApiError, match=f"set the annotation {PREFIX}{SECONDS}"):
+            edit("mended", annotations={PREFIX + SECONDS: seconds})

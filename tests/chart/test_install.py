@@ -23,7 +23,7 @@ from tests.rig import ApiError, Proxy, eventually, never
 from tests.rig.chart import CHART, HelmError, helm, render
 from tests.world import with_args
 
-OPTIONS = ("priorityClassValidation", "examplePriorityClasses", "grafanaDashboard", "networkPolicy")
+OPTIONS = ("examplePriorityClasses", "grafanaDashboard", "networkPolicy")
 EVERYTHING = {option: {"enabled": True} for option in OPTIONS}
 RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
 OURS = "app.kubernetes.io/name=tenure,app.kubernetes.io/instance=tenure"

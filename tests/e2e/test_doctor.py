@@ -63,7 +63,7 @@ def test_a_sound_cluster_passes_and_the_leader_is_named(api, control_plane, tenu
 def test_each_problem_of_an_installation_comes_with_its_mend(api, doctor):
     api.create(*installed(CONFIG), pod("typo", scheduler="bacth"), pod("red", scheduler="\x1b[31m"))
     api.create(
-        priority_class("good", 1, minimum=100, seconds=60), priority_class("bad", 2, seconds="1h")
+        priority_class("good", 1, minimum=100, seconds=60), priority_class("bad", 2, seconds="1 hr")
     )
     code, lines = doctor()
     text = "\n".join(lines)
@@ -72,7 +72,7 @@ def test_each_problem_of_an_installation_comes_with_its_mend(api, doctor):
     assert "ok       Deployment default/batch serves batch." in lines
     assert "problem  Service account default/batch cannot list nodes, watch nodes," in text
     assert "problem  Nobody leads for batch: the Lease default/batch does not exist." in lines
-    assert "must be a decimal 64-bit integer, not '1h'" in text
+    assert "toleration-seconds' is '1 hr': set it to whole seconds" in text
     assert "problem  The profile batch ignores every toleration policy." in lines
     assert lines[-2:] == [
         "problem  Nobody seems to serve the scheduler name 'bacth'. "

@@ -40,7 +40,7 @@ def bind(api, name, node_name):
 
 def test_it_only_reads_while_it_would_bind_and_preempt(api, proxy, shadow):
     api.create(node("n1", cpu=2), priority_class("urgent", 100))
-    api.create(priority_class("faulty", 1, seconds="1h"), pod("victim", cpu=1, node="n1"))
+    api.create(priority_class("faulty", 1, seconds="soon"), pod("victim", cpu=1, node="n1"))
     eventually(lambda: shadow.metric("scheduler_cache_size") == 2)
     api.create(pod("urgent", cpu=2, priority_class="urgent", scheduler=THEIRS))
     api.create(*(pod(name, cpu=1, scheduler=THEIRS) for name in "ab"))

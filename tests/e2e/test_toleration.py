@@ -91,23 +91,36 @@ def test_protection_for_ever_ends_with(api, tenure, see, change):
     see.evicts("training")
 
 
-def test_an_invalid_policy_protects_nobody_and_is_reported_until_it_is_mended(api, tenure, see):
+def test_an_unreadable_policy_protects_and_is_reported_until_it_is_mended(api, tenure, see):
     scheduler = tenure()
     train(api)
-    edit_policy(api, seconds="10m")
+    edit_policy(api, seconds="ten")
 
     warning = see.event("batch", "InvalidTolerationPolicy")
     assert (warning["type"], warning["regarding"]["kind"]) == ("Warning", "PriorityClass")
     assert warning["note"] == (
-        f"annotation '{TOLERATION}toleration-seconds' must be a decimal 64-bit integer, "
-        "not '10m', so the class protects no pod"
+        f"annotation '{TOLERATION}toleration-seconds' is 'ten': set it to whole seconds such as "
+        "'600', or a duration such as '1h30m'; until then, only system-critical pods may preempt "
+        "the pods of this class"
     )
     assert scheduler.metric("tenure_invalid_toleration_policies") == 1
-    api.create(pod("urgent", cpu=1, priority_class="urgent"))
-    see.evicts("training")
+    api.create(pod("critical", cpu=1, priority_class="critical"))
+    eventually(lambda: api.condition("critical", "PodScheduled"))
+    assert not see.evicted()
 
-    edit_policy(api, seconds=600)
-    eventually(lambda: scheduler.metric("tenure_invalid_toleration_policies") == 0)
+    edit_policy(api, seconds="10m")
+    see.evicts("training")
+    assert scheduler.metric("tenure_invalid_toleration_policies") == 0
+
+
+def test_a_system_critical_pod_preempts_under_an_unreadable_policy(api, tenure, see):
+    edit_policy(api, minimum="high")
+    tenure()
+    train(api)
+
+    api.create(pod("agent", cpu=1, priority_class="system-cluster-critical"))
+
+    see.evicts("training")
 
 
 def test_default_preemption_ignores_a_policy_and_warns_of_it(api, tenure, see):

@@ -47,7 +47,7 @@ def test_a_toleration_can_last_for_ever(world, seconds):
     [
         lambda world: world.change(priority_class("batch", 10, minimum=1000, seconds=5)),
         lambda world: world.change(priority_class("batch", 10, minimum=100, seconds=600)),
-        lambda world: world.change(priority_class("batch", 10, minimum=1000, seconds="10m")),
+        lambda world: world.change(priority_class("batch", 10, minimum=1000, seconds="5s")),
         lambda world: world.delete("batch", "PriorityClass"),
     ],
 )

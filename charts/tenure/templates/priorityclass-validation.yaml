@@ -1,3 +1,4 @@
+{{- /* It judges as scheduler/objects/priority_class.py does. A test holds the two together. */}}
 {{- if and .Values.priorityClassValidation.enabled (not .Values.shadow) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -12,49 +13,63 @@ spec:
         apiVersions: [v1]
         resources: [priorityclasses]
         operations: [CREATE, UPDATE]
-  matchConditions:
-    # A faulty class from before the policy can still be labelled, or lose a finalizer.
-    - name: has-new-annotations
-      expression: >-
-        has(object.metadata.annotations) && (oldObject == null ||
-        oldObject.metadata.?annotations.orValue({}) != object.metadata.annotations)
   variables:
     - name: given
-      expression: object.metadata.annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: before
+      expression: >-
+        oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})
     - name: prefixes
       expression: >-
         ['preemption-toleration.scheduling.x-k8s.io/', 'preemption-toleration.scheduling.sigs.k8s.io/']
-    # The digits of each setting's greatest and least value. int() would fail on an overflow.
-    - name: limits
+    # The keys that are meant for tenure, misspelt or not, before and after the request.
+    - name: ours
       expression: >-
-        {'minimum-preemptable-priority': ['2147483647', '2147483648'],
-        'toleration-seconds': ['9223372036854775807', '9223372036854775808']}
-    # Keys with a right prefix or a right name, but not both.
-    - name: misspelt
+        (variables.given.map(key, key) + variables.before.map(key, key)).filter(key, key.matches(
+        r'(?i)^preemption-toleration\.scheduling\.(x-|sigs\.)k8s\.io' +
+        r'|^(|tenure/|preemption-toleration(\.scheduling)?/' +
+        r'|.*(preempt|tolerat|scheduling).*(x-k|sigs.k|k8|8k?s|kubernetes).{0,6}/.?)' +
+        r'(tol[a-z]*.?sec|min[a-z]*.?pre[a-z]*.?pri)[a-z]*$'))
+    # A class without a policy passes, and so does an older one whose policy is left as it is.
+    - name: exempt
       expression: >-
-        variables.given.filter(key,
-        variables.prefixes.exists(prefix, key.startsWith(prefix)) != (key.find('[^/]*$') in variables.limits))
-    # Keys that tenure reads: for each setting, the one with the first prefix that is there.
-    - name: read
+        !variables.ours.exists(key, key in variables.given) ||
+        variables.ours.all(key, variables.given[?key] == variables.before[?key])
+    - name: unknown
       expression: >-
-        variables.limits.map(name, variables.prefixes.map(prefix, prefix + name in variables.given, prefix + name))
-        .map(keys, size(keys) > 0, keys[0])
-    - name: unparsable
+        variables.ours.filter(key, key in variables.given && !variables.prefixes.exists(prefix,
+        key in [prefix + 'minimum-preemptable-priority', prefix + 'toleration-seconds']))
+    # The key that tenure reads for each setting: the older one only if it stands alone.
+    - name: keys
       expression: >-
-        variables.read.filter(key, ![variables.given[key]].all(text,
-        size(text) < 100 && text.matches('^[+-]?[0-9]+$') &&
-        [text.find('[1-9][0-9]*')].all(digits,
-        [variables.limits[key.find('[^/]*$')][text.startsWith('-') ? 1 : 0]].all(limit,
-        size(digits) < size(limit) || size(digits) == size(limit) && digits <= limit))))
+        ['minimum-preemptable-priority', 'toleration-seconds'].map(name,
+        !(variables.prefixes[0] + name in variables.given) && variables.prefixes[1] + name in variables.given
+        ? variables.prefixes[1] + name : variables.prefixes[0] + name)
+    # Their values without the space around them. One that is missing or garbled is empty.
+    - name: texts
+      expression: >-
+        variables.keys.map(key, variables.given[?key].orValue('')).map(text,
+        text.matches('^[[:space:]]*[!-~]{1,99}[[:space:]]*$') ? text.trim() : '')
+    - name: number
+      expression: >-
+        r'^[+-]?([0-9]+(\.0)?|[1-9][0-9]*(\.[0-9]+)?[eE]\+?[0-9]{1,2})$'
   validations:
-    - expression: size(variables.misspelt) == 0
+    - expression: variables.exempt || size(variables.unknown) == 0
       messageExpression: >-
-        'annotation ' + variables.misspelt[0] + ' is unknown; use ' + variables.prefixes[0] +
-        'minimum-preemptable-priority or ' + variables.prefixes[0] + 'toleration-seconds'
-    - expression: size(variables.unparsable) == 0
+        'annotation ' + variables.unknown[0] + ' is unknown: remove it, or rename it to ' +
+        variables.keys[0] + ' or ' + variables.keys[1]
+    - expression: >-
+        variables.exempt || variables.texts[0].matches(variables.number) &&
+        double(variables.texts[0]) > double(object.value + 1) && double(variables.texts[0]) <= 2147483647.0
       messageExpression: >-
-        'annotation ' + variables.unparsable[0] + ' must be a decimal ' +
-        (variables.unparsable[0].endsWith('seconds') ? '64' : '32') + '-bit integer'
+        'set the annotation ' + variables.keys[0] + ' to the lowest priority that may preempt at once, ' +
+        'a 32-bit integer above ' + string(object.value + 1) + '; or remove the toleration policy'
+    - expression: >-
+        variables.exempt || variables.texts[1].matches('[1-9]') &&
+        (variables.texts[1].matches(variables.number) || variables.texts[1].matches(r'^([0-9]+(\.[0-9]+)?[dhms])+$'))
+      messageExpression: >-
+        'set the annotation ' + variables.keys[1] + ' to whole seconds above 0 such as 600, a duration ' +
+        'such as 1h30m, or -1 for ever; or remove the toleration policy'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
