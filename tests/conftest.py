@@ -57,9 +57,9 @@ def tenure(control_plane, installation, api, request):
     """Starts a tenure with the chart's account and config, and can wait until it is ready."""
     started = request.node.stash[SCHEDULERS] = []
 
-    def start(config=None, *args, kubeconfig=None, program=None, wait=True):
+    def start(config=None, *args, kubeconfig=None, wait=True, **options):
         config, kubeconfig = installation.under(config), kubeconfig or installation.kubeconfig
-        scheduler = Tenure(control_plane, config, *args, kubeconfig=kubeconfig, program=program)
+        scheduler = Tenure(control_plane, config, *args, kubeconfig=kubeconfig, **options)
         started.append(scheduler)
         if wait:
             scheduler.wait_until_ready()

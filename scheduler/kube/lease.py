@@ -3,6 +3,9 @@
 No two clocks are compared. A standby takes the Lease when it has itself seen it unchanged for the
 Lease's duration. A leader counts its shorter `renew_deadline` from before it sent its last renewal.
 The difference between the two is the margin in which the leader's last writes must end.
+
+A missing Lease may have been deleted under a leader that does not know yet. So it is created as
+held by "unknown", and waited out like any other. Only a leader still in its term takes it at once.
 """
 
 import asyncio
@@ -20,6 +23,8 @@ from scheduler.objects.meta import Fields
 
 # A standby looks at least this often, so that a released Lease is soon taken.
 _LONGEST_LOOK = 0.5
+# No replica has this identity.
+_UNKNOWN = "unknown"
 
 log = structlog.get_logger()
 
@@ -55,10 +60,10 @@ class Elector:
         retry_period: float,
     ) -> None:
         self._client, self._identity = client, identity
-        self._namespace, self._name = namespace, name
+        self._namespace, self._name, self._key = namespace, name, f"{namespace}/{name}"
         self._path = f"{leases_path(namespace)}/{name}"
         self._duration, self._deadline, self._period = lease_duration, renew_deadline, retry_period
-        self._seen: Lease | None = None
+        self._seen = Lease({})
         self._seen_at = 0.0
         # The other replica that was last logged as the leader.
         self._follows = ""
@@ -67,7 +72,7 @@ class Elector:
         self._claiming_since = math.inf
         # Whether this replica could schedule. If not, it leaves the Lease to one that can.
         self.fit: Callable[[], bool] = lambda: True
-        # Why the Lease cannot be read or written, if it cannot.
+        # Why the Lease cannot be used, if it cannot.
         self.problem = "the Lease has not been read yet"
         # Told of the start and the end of each term.
         self.on_change: Callable[[bool], None] = lambda leading: None
@@ -91,7 +96,7 @@ class Elector:
             if not (self._in_term and self.fit() and await self._claim()):
                 await self._look()
         except ApiError as error:
-            problem = f"cannot use the Lease {self._namespace}/{self._name}: {error}"
+            problem = f"cannot use the Lease {self._key}: {error}"
             if problem != self.problem:
                 log.warning("cannot use the Lease", problem=problem)
             self.problem = problem
@@ -105,45 +110,74 @@ class Elector:
 
     async def _look(self) -> None:
         reply = await self._request("GET", self._path)
-        if reply.status != 404:
+        if reply.status == 404 and not self._taken() and self.fit():
+            reply = await self._create()
+            if reply.status != 409:
+                self._see(reply.decoded(Lease))
+        elif reply.status != 404:
             self._see(reply.decoded(Lease))
-        holder = self._seen.spec.holder_identity if self._seen else ""
-        now, taken = time.monotonic(), False
-        if self._seen and holder not in ("", self._identity):
+        if self._held_by_another():
             self._leads_until, self._claiming_since = -math.inf, math.inf
-            # Also if the Lease was deleted: its holder may not know yet.
-            taken = now < self._seen_at + self._seen.spec.lease_duration_seconds
-        if taken and holder != self._follows:
-            self._follows = holder
-            log.info("standing by", lease=f"{self._namespace}/{self._name}", leader=holder)
         # Claims that land but get no answer would keep everybody out, so those pause.
-        pausing = max(0, now - self._claiming_since) // self._duration % 3 > 0
-        if taken or not self.fit():
+        pausing = max(0, time.monotonic() - self._claiming_since) // self._duration % 3 > 0
+        if self._taken():
+            self._stand_by()
+        elif not self.fit():
             self.problem = ""
-        elif not (pausing and holder == self._identity):
-            await self._claim(create=not reply.ok)
+        elif reply.ok and not (pausing and self._seen.spec.holder_identity == self._identity):
+            await self._claim()
+
+    def _held_by_another(self) -> bool:
+        holder = self._seen.spec.holder_identity
+        return not self.leading() if holder == _UNKNOWN else holder not in ("", self._identity)
+
+    def _taken(self) -> bool:
+        """Also if the Lease was deleted since: its holder may be about to create it again."""
+        expiry = self._seen_at + self._seen.spec.lease_duration_seconds
+        return self._held_by_another() and time.monotonic() < expiry
+
+    def _stand_by(self) -> None:
+        holder, seconds = self._seen.spec.holder_identity, self._seen.spec.lease_duration_seconds
+        if holder != _UNKNOWN:
+            self.problem = ""
+            if holder != self._follows:
+                log.info("standing by", lease=self._key, leader=holder)
+        else:
+            self.problem = (
+                f"the Lease {self._key} is new; waiting {seconds} s, in case it was deleted "
+                "under a leader that is still writing"
+            )
+            if holder != self._follows:
+                log.info("waiting to lead", reason=self.problem)
+        self._follows = holder
 
     def _see(self, lease: Lease) -> None:
-        if self._seen is None or lease.spec != self._seen.spec:
+        created = lease.metadata["uid"] != self._seen.metadata.get("uid")
+        if created or lease.spec != self._seen.spec:
             self._seen_at = time.monotonic()
         self._seen = lease
 
-    async def _claim(self, *, create: bool = False) -> bool:
+    async def _create(self) -> Reply:
+        seconds = max(math.ceil(self._duration), self._seen.spec.lease_duration_seconds)
+        lease = Lease({"name": self._name}, LeaseSpec(_UNKNOWN, seconds))
+        return await self._request("POST", leases_path(self._namespace), lease)
+
+    async def _claim(self) -> bool:
         sent_at, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="microseconds")
-        old = self._seen if self._seen and not create else Lease({"name": self._name})
+        old = self._seen
         held = old.spec.holder_identity == self._identity
         spec = LeaseSpec(
             self._identity,
             math.ceil(self._duration),
             old.spec.acquire_time if held else now,
             now,
-            old.spec.lease_transitions + (not held and not create),
+            old.spec.lease_transitions + (not held),
         )
-        method, path = ("POST", leases_path(self._namespace)) if create else ("PUT", self._path)
         self._claiming_since = min(self._claiming_since, sent_at)
-        reply = await self._request(method, path, Lease(old.metadata, spec))
+        # The UID in the metadata keeps this from creating a Lease that was deleted.
+        reply = await self._request("PUT", self._path, Lease(old.metadata, spec))
         # Losing a race, or a Lease that was deleted, is no trouble.
-        if reply.status == 409 or (reply.status == 404 and not create):
+        if reply.status in (404, 409):
             return False
         self._see(reply.decoded(Lease))
         self.problem, self._claiming_since = "", math.inf
@@ -152,7 +186,7 @@ class Elector:
         self._leads_until = sent_at + self._deadline
         if not self._in_term and self.leading():
             self._in_term, self._follows = True, ""
-            log.info("leading", lease=f"{self._namespace}/{self._name}", identity=self._identity)
+            log.info("leading", lease=self._key, identity=self._identity)
             self.on_change(True)
         return True
 

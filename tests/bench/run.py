@@ -110,7 +110,8 @@ def wait(scheduler, tally, goal, report):
 def longest_lease_gap(api, version):
     """Replays the renewals since that version, and waits for the one that ends the last gap."""
     leases = api.watch("Lease", version, 3, "kube-system", fieldSelector="metadata.name=tenure")
-    times = [datetime.fromisoformat(lease["spec"]["renewTime"]) for _, lease in leases]
+    renewals = (lease["spec"].get("renewTime") for _, lease in leases)
+    times = [datetime.fromisoformat(each) for each in renewals if each]
     return max(later - sooner for sooner, later in pairwise(times)).total_seconds()
 
 

@@ -123,6 +123,8 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
 
     with Proxy(control_plane, token) as proxy:
         scheduler = tenure(config, kubeconfig=proxy.kubeconfig)
+        api.delete("Lease", "tenure", "tenure")  # The leader creates it again.
+        eventually(lambda: api.get("Lease", "tenure", "tenure"))
         proxy.answer("POST", "/binding$", 400, times=2)  # A repeated failure patches its Event.
         api.create(node("n1", cpu=1), pod("batch", cpu=1, priority_class="tenure-batch"))
         eventually(lambda: api.node_of("batch"))

@@ -16,7 +16,7 @@ import pytest
 from tests.builders import node, pod
 from tests.rig import eventually, never
 from tests.rig.process import Process, environment, free_port
-from tests.rig.schedulers import HEADER, TENURE
+from tests.rig.schedulers import HEADER, TENURE, create_free_lease
 
 # A test may not write to /var/run, so the account's folder is moved.
 IN_A_POD = """
@@ -31,6 +31,7 @@ main()
 @pytest.fixture
 def run(tmp_path, api):
     """Runs tenure with no flags but those given, and with `tmp_path` for a home."""
+    create_free_lease(api)
     with ExitStack() as stack:
 
         def start(*args, program=(TENURE,), **env):

@@ -9,6 +9,7 @@ from tests.e2e.test_command import IN_A_POD, anywhere
 from tests.rig import never
 from tests.rig.account import MountedAccount
 from tests.rig.process import Process
+from tests.rig.schedulers import create_free_lease
 
 
 @pytest.fixture
@@ -20,6 +21,7 @@ def account(control_plane, api, tmp_path):
 def scheduler(account, api, tmp_path):
     """A tenure that has bound a pod with the account's first token."""
     api.create(node("n1"), pod("before"))
+    create_free_lease(api)
     command = [sys.executable, "-c", IN_A_POD, account.folder, "run", anywhere()]
     process = Process(command, tmp_path / "log", HOME=str(tmp_path), **account.env)
     try:

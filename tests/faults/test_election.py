@@ -10,6 +10,7 @@ from tests.builders import node, pod, priority_class
 from tests.faults.faults import paused
 from tests.faults.wave import SHORT_LEASE, leads, soon
 from tests.rig import Proxy, never
+from tests.rig.schedulers import create_free_lease
 
 # It outlasts any test, so a standby that leads was handed the Lease.
 LONG_LEASE = {"leaderElection": {"leaseDuration": "20m", "renewDeadline": "10m"}}
@@ -19,9 +20,9 @@ LONG_LEASE = {"leaderElection": {"leaseDuration": "20m", "renewDeadline": "10m"}
 def replica(control_plane, installation, tenure):
     with ExitStack() as stack:
 
-        def start(config, wait=True):
+        def start(config, wait=True, **options):
             proxy = stack.enter_context(Proxy(control_plane, installation.token))
-            started = tenure(config, kubeconfig=proxy.kubeconfig, wait=wait)
+            started = tenure(config, kubeconfig=proxy.kubeconfig, wait=wait, **options)
             started.proxy = proxy
             return started
 
@@ -43,6 +44,16 @@ def logged(replica, event):
 def lease(api):
     (found,) = api.list("Lease", None, fieldSelector="metadata.name=tenure")
     return found
+
+
+def holder(api):
+    found = api.get("Lease", "tenure", "kube-system")
+    return found and found["spec"].get("holderIdentity")
+
+
+def cut_off(replica):
+    """It hears no more of the Lease, and so leads until its term runs out."""
+    return [replica.proxy.hold(verb, "/leases", times=None) for verb in ("GET", "PUT", "POST")]
 
 
 def test_one_of_two_replicas_that_start_together_leads(api, replica):
@@ -80,12 +91,12 @@ def test_a_standby_says_once_who_leads(api, replica):
     leader, standby = replica(SHORT_LEASE), replica(SHORT_LEASE)
     if leads(standby):  # The machine stalled for as long as the Lease lasts.
         leader, standby = standby, leader
-    holder = lease(api)["spec"]["holderIdentity"]
+    identity = holder(api)
 
     def said():
         return [(x["lease"], x["leader"]) for x in standby.logs if x["event"] == "standing by"]
 
-    assert soon(said) == [("kube-system/tenure", holder)]
+    assert soon(said) == [("kube-system/tenure", identity)]
     never(lambda: len(said()) > len(set(said())), 2)
 
 
@@ -130,7 +141,7 @@ def test_sigterm_finishes_the_writes_in_flight_and_hands_the_lease_over(api, rep
     assert (leader.stop(), binding.code) == (0, 201)
     api.create(pod("second"))
     assert soon(lambda: api.node_of("second")) == "n1"
-    assert lease(api)["spec"]["leaseTransitions"] == 1
+    assert lease(api)["spec"]["leaseTransitions"] == 2
 
 
 def test_an_unknown_outcome_leaves_the_lease_to_expire(api, replica):
@@ -138,11 +149,11 @@ def test_an_unknown_outcome_leaves_the_lease_to_expire(api, replica):
     failing = leader.proxy.answer("POST", "/binding$", 500, times=None)
     api.create(node("n1"), pod("first"))
     failing.wait()
-    holder = lease(api)["spec"]["holderIdentity"]
+    identity = holder(api)
 
     assert leader.stop() == 0
 
-    assert lease(api)["spec"].get("holderIdentity") == holder
+    assert holder(api) == identity
     replica(SHORT_LEASE)
     assert soon(lambda: api.node_of("first")) == "n1"
 
@@ -153,20 +164,78 @@ def test_a_deleted_lease_is_made_again_by_its_holder(api, replica):
 
     api.delete("Lease", "tenure", old["metadata"]["namespace"])
 
-    new = soon(lambda: api.get("Lease", "tenure", old["metadata"]["namespace"]))
-    assert new["spec"]["holderIdentity"] == old["spec"]["holderIdentity"]
+    soon(lambda: holder(api) == old["spec"]["holderIdentity"])
     never(lambda: writes(standby) or not leads(leader))
+    assert not logged(leader, "lost the Lease; standing by")
 
 
+@pytest.mark.full
 def test_a_deleted_lease_is_not_taken_while_its_holder_may_still_lead(api, replica):
     leader, standby = replica(SHORT_LEASE), replica(SHORT_LEASE)
-    for verb in ("GET", "PUT", "POST"):
-        leader.proxy.hold(verb, "/leases", times=None)
+    cut_off(leader)
 
     api.delete("Lease", "tenure", lease(api)["metadata"]["namespace"])
 
     soon(lambda: leads(standby))
     assert not leads(leader)
+
+
+def test_a_first_start_says_what_it_waits_for_and_then_schedules(api, replica):
+    api.create(node("n1"), pod("first"))
+    first = replica(SHORT_LEASE, wait=False, free_lease=False)
+    reason = (
+        "the Lease kube-system/tenure is new; waiting 6 s, in case it was deleted under a leader "
+        "that is still writing"
+    )
+
+    soon(lambda: logged(first, "waiting to lead"))
+    reply = first.get("/readyz")
+    assert (reply.status, reason in reply.data.decode()) == (503, True)
+    never(lambda: api.node_of("first"), 3)
+
+    assert soon(lambda: api.node_of("first")) == "n1"
+    assert first.ready()
+    assert [line["reason"] for line in first.logs if "reason" in line] == [reason]
+
+
+def test_nobody_leads_beside_the_old_leader_after_a_newcomer_created_the_lease(api, replica):
+    old = replica(LONG_LEASE)
+    rules, identity = cut_off(old), holder(api)
+    api.delete("Lease", "tenure", "kube-system")
+
+    creator = replica(LONG_LEASE, wait=False, free_lease=False)
+    soon(lambda: logged(creator, "waiting to lead"))
+    assert creator.stop() == 0
+    third = replica(SHORT_LEASE, wait=False, free_lease=False)
+    soon(lambda: logged(third, "waiting to lead"))
+    assert [leads(old), leads(third), logged(creator, "leading")] == [True, False, False]
+
+    for rule in rules:
+        rule.release()
+    soon(lambda: holder(api) == identity)
+    third.wait_until_ready()
+    assert not logged(old, "lost the Lease; standing by")
+
+
+@pytest.mark.parametrize("then", ["free", "held"])
+def test_what_a_replica_saw_before_a_pause_does_not_let_it_lead_beside_another(api, replica, then):
+    spec = {"holderIdentity": "gone", "leaseDurationSeconds": 3600}
+    create_free_lease(api)
+    api.patch("Lease", "tenure", {"spec": spec}, "kube-system")
+    sleeper = replica(LONG_LEASE)
+    claim = sleeper.proxy.hold("PUT", "/leases/")
+    spec = {"holderIdentity": "" if then == "free" else "gone", "leaseDurationSeconds": 1}
+    api.patch("Lease", "tenure", {"spec": spec}, "kube-system")
+    claim.wait()
+    leader = replica(LONG_LEASE)
+    soon(lambda: leads(leader))
+    cut_off(leader)
+
+    api.delete("Lease", "tenure", "kube-system")
+    claim.release()
+
+    soon(lambda: logged(sleeper, "waiting to lead"))
+    assert [leads(leader), leads(sleeper)] == [True, False]
 
 
 def test_a_new_leader_whose_watch_lags_does_not_overcommit(api, replica):
@@ -198,7 +267,7 @@ def test_a_replica_whose_claims_get_no_answer_does_not_keep_the_others_out(api, 
     first, deaf = replica(SHORT_LEASE), replica(SHORT_LEASE)
     deaf.proxy.drop_reply("PUT", "/leases/", times=None)
     first.stop()
-    soon(lambda: lease(api)["spec"].get("holderIdentity"))
+    soon(lambda: holder(api))
 
     healthy = replica(SHORT_LEASE)
     soon(lambda: leads(healthy))

@@ -11,6 +11,7 @@ import urllib3
 from tests.builders import node, pod
 from tests.rig.account import MountedAccount
 from tests.rig.process import Process, free_port
+from tests.rig.schedulers import create_free_lease
 
 # `buildah run` cannot make the root read-only. In the image, /var/run is a link to /run.
 CONTAIN = """
@@ -35,6 +36,7 @@ def test_the_image_binds_a_pod_without_root_and_without_writing(
     account = MountedAccount(control_plane, tmp_path / "account")
     address = f"127.0.0.1:{free_port()}"
     api.create(node("n1"), pod("first"))
+    create_free_lease(api)
 
     command = ["unshare", "--mount", "sh", "-c", CONTAIN, "sh", root, account.folder]
     command += [config["User"], *config["Env"], *map("=".join, account.env.items())]

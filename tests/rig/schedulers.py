@@ -3,13 +3,14 @@
 import json
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import urllib3
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.rig.api import Unreachable
+from tests.rig.api import ApiError, Unreachable
 from tests.rig.binaries import binary
 from tests.rig.process import Process, free_port
 
@@ -21,6 +22,21 @@ def _write_config(folder, config):
     path = folder / "config.yaml"
     path.write_text(config if isinstance(config, str) else yaml.safe_dump(HEADER | config))
     return path
+
+
+def create_free_lease(api, name="tenure", namespace="kube-system"):
+    """As a leader that stopped leaves it, so that a first start need not wait. One there stays."""
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {}}
+    with suppress(ApiError, Unreachable):
+        api.create(lease | {"metadata": {"name": name, "namespace": namespace}})
+
+
+def _prepare_election(api, config):
+    file = (yaml.safe_load(config) if isinstance(config, str) else config) or {}
+    election, profile = file.get("leaderElection", {}), file.get("profiles", [{}])[0]
+    if election.get("leaderElect", True):
+        name = election.get("resourceName", profile.get("schedulerName", "tenure"))
+        create_free_lease(api, name, election.get("resourceNamespace", "kube-system"))
 
 
 class Scheduler(Process):
@@ -35,9 +51,12 @@ class Tenure(Scheduler):
     """`tenure run`. A config is text, or a dict that may leave out apiVersion and kind.
 
     `program` is another installation's `tenure`, which is then run outside the checkout.
+    Unless `free_lease` is false, a missing Lease is created first, so that it leads at once.
     """
 
-    def __init__(self, plane, config=None, *args, kubeconfig=None, program=None):
+    def __init__(self, plane, config=None, *args, kubeconfig=None, program=None, free_lease=True):
+        if free_lease and "--shadow" not in args:
+            _prepare_election(plane.api, config)
         folder = Path(tempfile.mkdtemp(prefix="tenure-", dir=plane.folder))
         self.address = f"127.0.0.1:{free_port()}"
         command = [program or TENURE, "run"]
