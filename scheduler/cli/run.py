@@ -54,6 +54,8 @@ def run(
     configure_logs(log_level, log_format)
     with ending_on(ConfigError, CredentialsError, ListenError, PluginError):
         loaded = load_config(config, scheduler_name=scheduler_name)
+        if loaded.refusal and not shadow:
+            raise ConfigError(loaded.refusal)
         credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
         for note in loaded.notes:
             structlog.get_logger().info("a setting has no effect", note=note)

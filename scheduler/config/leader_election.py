@@ -18,6 +18,10 @@ _NAME = re.compile(rf"(?=.{{,253}}$){_LABEL}(?:\.{_LABEL})*")
 # A retry may come this much later than its period.
 _JITTER = 1.2
 
+# The name that the cluster's own scheduler serves, and the namespace and name of its Lease.
+KUBE_SCHEDULER_NAME = "default-scheduler"
+KUBE_SCHEDULER_LEASE = ("kube-system", "kube-scheduler")
+
 
 @dataclass(frozen=True)
 class LeaderElection:
@@ -47,8 +51,8 @@ def leader_election(section: schema.LeaderElection, scheduler_names: list[str]) 
         _check_times(election)
         _check_lease(election, section.resource_lock)
         if (
-            election.resource_name == "kube-scheduler"
-            and "default-scheduler" not in scheduler_names
+            election.resource_name == KUBE_SCHEDULER_LEASE[1]
+            and KUBE_SCHEDULER_NAME not in scheduler_names
         ):
             raise _fault(
                 "resourceName",

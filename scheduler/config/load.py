@@ -10,8 +10,20 @@ from scheduler.config import schema
 from scheduler.config.decode import decode
 from scheduler.config.document import parse_documents, read_file
 from scheduler.config.errors import ConfigError, child, line, quoted
-from scheduler.config.leader_election import LeaderElection, leader_election
-from scheduler.config.merge import Known, merge, plugin_named, plugin_notes
+from scheduler.config.leader_election import (
+    KUBE_SCHEDULER_LEASE,
+    KUBE_SCHEDULER_NAME,
+    LeaderElection,
+    leader_election,
+)
+from scheduler.config.merge import (
+    RESERVED,
+    Known,
+    hidden_plugins,
+    merge,
+    plugin_named,
+    plugin_notes,
+)
 from scheduler.framework import extension
 from scheduler.framework.plugin import Args, Plugin
 from scheduler.framework.profile import ProfileConfig
@@ -24,6 +36,12 @@ DEFAULT_SCHEDULER_NAME = "tenure"
 _DEFAULT_BURST = 100
 _HEADER = {"apiVersion": schema.API_VERSION, "kind": schema.KIND}
 _ALL_SCORED = "every feasible node is scored"
+_RACE = (
+    'serving "default-scheduler" would race kube-scheduler for every pod. To run beside it, choose '
+    "another name with profiles[].schedulerName or --scheduler-name. To only watch, pass --shadow. "
+    "To take its place, share its Lease: set leaderElection to {leaderElect: true, "
+    "resourceNamespace: kube-system, resourceName: kube-scheduler}"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,8 @@ class Config:
     leader_election: LeaderElection
     # A line for each thing that the file sets to no effect.
     notes: tuple[str, ...]
+    # Why it is only fit to shadow, explain or simulate. Empty if it may schedule.
+    refusal: str
 
 
 def load_config(path: Path | None = None, *, scheduler_name: str | None = None) -> Config:
@@ -59,10 +79,12 @@ def parse_config(
     `scheduler_name` renames a sole profile, and selects among several. The document may name
     `plugins` by their class names, as if they were installed.
     """
-    known = PLUGINS | {each.__name__: adapted(each.__name__, each) for each in plugins}
+    given = {each.__name__: adapted(each.__name__, each) for each in plugins}
+    if taken := given.keys() & RESERVED:
+        raise ConfigError(source, f'"{min(taken)}" is the name of a built-in plugin; rename yours')
     documents = parse_documents(document, source) if isinstance(document, bytes) else [document]
     try:
-        return _config(_configuration(documents), source, scheduler_name, known)
+        return _config(_configuration(documents), source, scheduler_name, PLUGINS | given)
     except ConfigError as error:
         raise ConfigError(source, *error.args) from None
 
@@ -92,9 +114,12 @@ def _config(
     every = [_profile(section, f"profiles[{i}]", known) for i, section in enumerate(sections)]
     served = _served(every, scheduler_name)
     profiles = tuple(served.values())
-    notes = list(_notes(file))
+    notes = [*_notes(file), *hidden_plugins().values()]
     for i in served:
         notes += _profile_notes(sections[i], f"profiles[{i}]", known)
+    names = [each.scheduler_name for each in profiles]
+    election = leader_election(file.leader_election, names)
+    races = KUBE_SCHEDULER_NAME in names and election.lease != KUBE_SCHEDULER_LEASE
     client = file.client_connection
     capped = client.qps > 0
     return Config(
@@ -104,10 +129,9 @@ def _config(
         kubeconfig=Path(client.kubeconfig) if client.kubeconfig else None,
         qps=client.qps if capped else 0.0,
         burst=(client.burst or _DEFAULT_BURST) if capped else 0,
-        leader_election=leader_election(
-            file.leader_election, [each.scheduler_name for each in profiles]
-        ),
+        leader_election=election,
         notes=tuple(line(source, note) for note in notes),
+        refusal=line(source, _RACE) if races else "",
     )
 
 

@@ -1,6 +1,8 @@
 """A profile's plugin lists, laid over the defaults by kube-scheduler's rules."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.metadata import entry_points
 from typing import NamedTuple
 
 from msgspec.structs import fields
@@ -9,7 +11,7 @@ from scheduler.config import schema
 from scheduler.config.errors import ConfigError, line, quoted, unknown
 from scheduler.framework.plugin import Plugin
 from scheduler.plugins import external
-from scheduler.plugins.registry import DEFAULTS, GUARD, PREEMPTION
+from scheduler.plugins.registry import DEFAULTS, GUARD, PLUGINS, PREEMPTION
 
 Weights = dict[type[Plugin], int]
 Points = dict[str, tuple[type[Plugin], ...]]
@@ -29,6 +31,8 @@ _RETIRED = (
     "SelectorSpread",
     "ServiceAffinity",
 )
+# No other plugin can be known by one of these names.
+RESERVED = frozenset((*PLUGINS, *_RETIRED))
 
 
 class _Edits(NamedTuple):
@@ -44,7 +48,20 @@ class _Edits(NamedTuple):
         return {each: weight for each, weight in inherited.items() if each not in self.disabled}
 
 
+@cache
+def hidden_plugins() -> dict[str, str]:
+    """What to say of each installed plugin that has a built-in's name, by that name."""
+    return {
+        each.name: f'the installed plugin {each.value} cannot run, since "{each.name}" is the name '
+        "of a built-in plugin; rename its entry point, or uninstall it"
+        for each in entry_points(group=external.GROUP)
+        if each.name in RESERVED
+    }
+
+
 def plugin_named(name: str, path: str, known: Known) -> type[Plugin]:
+    if name in hidden_plugins():
+        raise ConfigError(path, hidden_plugins()[name])
     if name in _RETIRED:
         raise ConfigError(path, f'the plugin "{name}" was removed from Kubernetes; remove it here')
     if name in known:

@@ -250,3 +250,24 @@ def test_the_lease_of_the_clusters_own_scheduler_is_refused_unless_tenure_replac
         parse_config(file, "c.yaml")
     config = parse_config(file, "c.yaml", scheduler_name="default-scheduler")
     assert config.leader_election.lease == ("kube-system", "kube-scheduler")
+
+
+@pytest.mark.parametrize(
+    ("election", "refused"),
+    [
+        ("{}", True),
+        ("{leaderElect: false}", True),
+        ("{leaderElect: false, resourceName: kube-scheduler}", True),
+        ("{resourceName: kube-scheduler, resourceNamespace: tenure}", True),
+        ("{resourceName: kube-scheduler}", False),
+    ],
+)
+def test_serving_the_default_name_takes_the_lease_of_kube_scheduler(election, refused):
+    body = f"leaderElection: {election}\nprofiles: [{{}}, {{schedulerName: default-scheduler}}]"
+    assert bool(load(body).refusal) == refused
+
+
+def test_the_flag_decides_whether_the_default_name_is_served():
+    body = "profiles: [{schedulerName: default-scheduler}]"
+    assert load(body, scheduler_name="batch").refusal == ""
+    assert load_config(scheduler_name="default-scheduler").refusal.startswith("serving ")

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from scheduler.config.errors import ConfigError
+from scheduler.config.load import load_config
+from scheduler.config.merge import hidden_plugins
 from scheduler.engine.reports import Failed, Fault
 from scheduler.plugin import Args, Plugin, Reject, Wait
 from scheduler.plugins import external
@@ -368,16 +370,18 @@ def test_bad_args_are_refused_with_their_path(args, complaint):
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    """Installs a module whose attribute `Mine` has an entry point."""
+    """Installs a module whose attribute `name` has an entry point."""
     modules = []
 
-    def write(source):
+    def write(source, name="Mine"):
         modules.append(module := f"mine{len(modules)}")
-        write_package(tmp_path, module, f"from scheduler.plugin import *\n{source}", "Mine")
+        write_package(tmp_path, module, f"from scheduler.plugin import *\n{source}", name)
         monkeypatch.syspath_prepend(tmp_path)
+        hidden_plugins.cache_clear()
 
     yield write
     external.installed.cache_clear()
+    hidden_plugins.cache_clear()
     for module in modules:
         sys.modules.pop(module, None)
 
@@ -435,3 +439,20 @@ def test_two_plugins_of_one_name_are_refused(install):
         'the plugin "Mine" is unusable: '
         "both mine0:Mine and mine1:Mine are installed under that name"
     )
+
+
+@pytest.mark.parametrize("name", ["NodeAffinity", "DefaultPreemption", "NodeLabel"])
+def test_an_installed_plugin_with_a_built_ins_name_is_never_passed_over_in_silence(install, name):
+    install(GOOD.replace("Mine", name), name)
+    fault = (
+        f'the installed plugin mine0:{name} cannot run, since "{name}" is the name of a built-in '
+        "plugin; rename its entry point, or uninstall it"
+    )
+
+    assert refusal(enabling(name)) == fault
+    assert load_config().notes == (fault,)
+
+
+def test_the_testing_kit_refuses_a_built_ins_name_too():
+    with pytest.raises(ValueError, match=r'^"NodePorts" is the name of a built-in plugin; rename'):
+        Cluster(plugin("NodePorts", filter=lambda *_: None))
