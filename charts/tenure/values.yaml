@@ -19,7 +19,7 @@ shadow: false
 # tenure/pool=NAME:NoSchedule to keep other schedulers out. See docs/pools.md.
 pool: ""
 # Sends the pods of namespaces labelled tenure/scheduler=SCHEDULER_NAME to tenure, with the pool's
-# toleration. It needs the MutatingAdmissionPolicy API.
+# toleration and node selector. It needs the MutatingAdmissionPolicy API.
 routing:
   enabled: false
 

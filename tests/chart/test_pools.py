@@ -141,6 +141,21 @@ def test_a_pod_is_routed_unless_it_is_exempt(routed, fields, expected):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (None, {"tenure/pool": "batch"}),
+        ({"gpu": "a100"}, {"gpu": "a100", "tenure/pool": "batch"}),
+        ({"tenure/pool": "other"}, {"tenure/pool": "other"}),
+    ],
+)
+def test_a_routed_pod_names_its_pool_for_autoscalers(routed, given, expected):
+    manifest = pod("p", scheduler=None, nodeSelector=given)
+    created = routed.api.request("POST", routed.api.path("Pod"), manifest, dryRun="All")
+    assert created["spec"]["nodeSelector"] == expected
+
+
+@pytest.mark.full
 def test_a_jobs_pods_are_routed_and_tenures_own_are_not(routed):
     def pods(selector):
         return [routing_of(each) for each in routed.api.list("Pod", labelSelector=selector)]

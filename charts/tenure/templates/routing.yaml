@@ -57,6 +57,14 @@ spec:
           each.?effect.orValue("") in ["", "NoSchedule"] &&
           (each.?operator.orValue("") == "Exists" || each.?value.orValue("") == {{ quote . }}))
           ? [] : [JSONPatch{op: "add", path: "/spec/tolerations/-", value: {{ $toleration }}}]
+    # Autoscalers read only the pod, and would otherwise add nodes outside the pool for it.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          !has(object.spec.nodeSelector)
+          ? [JSONPatch{op: "add", path: "/spec/nodeSelector", value: {"tenure/pool": {{ quote . }}}}]
+          : "tenure/pool" in object.spec.nodeSelector
+          ? [] : [JSONPatch{op: "add", path: "/spec/nodeSelector/tenure~1pool", value: {{ quote . }}}]
     {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/{{ $version }}
