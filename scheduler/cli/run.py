@@ -43,6 +43,7 @@ def run(
     import structlog
     import uvloop
 
+    from scheduler.cli.releases import refuse_if_served
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
     from scheduler.framework.plugin import PluginError
@@ -59,4 +60,10 @@ def run(
         credentials = find_credentials(kubeconfig or loaded.kubeconfig, context)
         for note in loaded.notes:
             structlog.get_logger().info("a setting has no effect", note=note)
-        uvloop.run(Service(loaded, credentials, shadow=shadow).run(host, port))
+
+        async def serve() -> None:
+            if not (shadow or loaded.locates_lease):
+                await refuse_if_served(loaded, credentials)
+            await Service(loaded, credentials, shadow=shadow).run(host, port)
+
+        uvloop.run(serve())

@@ -54,6 +54,8 @@ class Config:
     qps: float
     burst: int
     leader_election: LeaderElection
+    # Whether the file says where the Lease is, as the chart's always does.
+    locates_lease: bool
     # A line for each thing that the file sets to no effect.
     notes: tuple[str, ...]
     # Why it is only fit to shadow, explain or simulate. Empty if it may schedule.
@@ -130,6 +132,7 @@ def _config(
         qps=client.qps if capped else 0.0,
         burst=(client.burst or _DEFAULT_BURST) if capped else 0,
         leader_election=election,
+        locates_lease=bool(file.leader_election.resource_namespace),
         notes=tuple(line(source, note) for note in notes),
         refusal=line(source, _RACE) if races else "",
     )
