@@ -217,6 +217,23 @@ def test_nobody_leads_beside_the_old_leader_after_a_newcomer_created_the_lease(a
     assert not logged(old, "lost the Lease; standing by")
 
 
+@pytest.mark.full
+def test_the_wait_starts_again_if_the_lease_is_created_again(api, replica):
+    waiting = replica(SHORT_LEASE, wait=False, free_lease=False)
+    soon(lambda: logged(waiting, "waiting to lead"))
+    same = api.get("Lease", "tenure", "kube-system")
+    del same["metadata"]["uid"], same["metadata"]["resourceVersion"]
+
+    with paused(waiting):
+        api.delete("Lease", "tenure", "kube-system")
+        never(lambda: holder(api), 6)
+        api.create(same)
+
+    never(lambda: leads(waiting), 4)
+    soon(lambda: leads(waiting))
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("then", ["free", "held"])
 def test_what_a_replica_saw_before_a_pause_does_not_let_it_lead_beside_another(api, replica, then):
     spec = {"holderIdentity": "gone", "leaseDurationSeconds": 3600}
