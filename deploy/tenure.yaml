@@ -88,7 +88,7 @@ rules:
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
   - verbs: [list, watch]
     apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, resourceslices, deviceclasses]
+    resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules]
   - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}

@@ -28,7 +28,7 @@ rules:
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
   - verbs: [list, watch]
     apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, resourceslices, deviceclasses]
+    resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules]
 {{- if .Values.shadow }}
 ---
 # A shadow claims no scheduler name, so that it can run beside the release that serves it.
