@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Raw
 
-from scheduler.kube.client import Client, Reply
+from scheduler.kube.client import ApiError, Client, Reply
 from scheduler.kube.opaque import legible
-from scheduler.objects.meta import Fields
+from scheduler.objects.meta import Fields, Kind, T
 
 
 class _ListMeta(Fields, frozen=True):
@@ -20,6 +20,18 @@ class _ListMeta(Fields, frozen=True):
 class Page(Fields, frozen=True):
     metadata: _ListMeta
     items: list[Raw] | None
+
+
+async def served(client: Client, kind: Kind[T]) -> Kind[T]:
+    """The kind in the newest version that the server has, or else its oldest. Raises ApiError."""
+    *newer, oldest = kind.versions.values()
+    for each in newer:
+        reply = await client.request("GET", f"{each.path()}?limit=1", capped=False)
+        if reply.ok:
+            return each
+        if reply.status != 404:
+            raise ApiError(reply)
+    return oldest
 
 
 async def pages(
@@ -36,7 +48,9 @@ async def pages(
     try:
         while True:
             reply = await fetching
-            page = msgspec.structs.replace(reply, body=legible(path, reply.body)).decoded(Page)
+            # Hundreds of claims of a megabyte each take seconds.
+            body = await asyncio.to_thread(legible, path, reply.body)
+            page = msgspec.structs.replace(reply, body=body).decoded(Page)
             if token := page.metadata.continue_token:
                 # The server makes the next page while the caller reads this one.
                 query["continue"] = token

@@ -9,7 +9,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sized
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 import msgspec
@@ -17,17 +17,19 @@ import structlog
 from msgspec import Raw
 
 from scheduler.kube.client import NO_ANSWER, ApiError, Client, Reply, quote
-from scheduler.kube.listing import pages
+from scheduler.kube.listing import pages, served
 from scheduler.kube.opaque import legible
 from scheduler.objects.meta import Fields, Kind, identity
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
 
 _MAX_BACKOFF = 3.0
 _MAX_RETRY_AFTER = 30.0
 # An expired watch opens with 200 like any other, and a resumed one starts with what it missed.
 _SETTLE = 0.1
-_OBJECTS_PER_TURN = 100
+# The rest of the loop gets a turn after so many objects, or bytes of them.
+_OBJECTS_PER_TURN, _BYTES_PER_TURN = 100, 500_000
 
 log = structlog.get_logger()
 
@@ -51,6 +53,16 @@ class _Status(Fields, frozen=True):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
+
+
+async def _paced(items: Iterable[S]) -> AsyncIterator[S]:
+    count = size = 0
+    for item in items:
+        yield item
+        count, size = count + 1, size + len(item)
+        if count == _OBJECTS_PER_TURN or size >= _BYTES_PER_TURN:
+            count = size = 0
+            await asyncio.sleep(0)
 
 
 class Watch(Generic[T]):
@@ -77,6 +89,8 @@ class Watch(Generic[T]):
         self._page_size = page_size
         # Where to resume. Empty when a list is needed.
         self._version = ""
+        # The kind in the API version of the last list.
+        self._served = kind
 
     @property
     def fresh(self) -> bool:
@@ -101,7 +115,8 @@ class Watch(Generic[T]):
                 self._failed(ApiError(Reply(500, f"the reply is malformed: {error}")))
                 await asyncio.sleep(_MAX_BACKOFF)
             except ApiError as error:
-                if self.kind.optional and error.reply.status == 404:
+                # If only the watch is not found, the kind may have moved to another version.
+                if self.kind.optional and error.reply.status == 404 and not self._version:
                     await self._await_installation()
                     continue
                 # Trouble after a good run, or a version that went stale in a gap, is no pattern.
@@ -115,34 +130,32 @@ class Watch(Generic[T]):
 
     async def _await_installation(self) -> None:
         """Without its CRD there are none of the kind, which is as fresh a view as any."""
-        self._version = ""
-        for key in list(self._store.keys(self.kind)):
+        if keys := list(self._store.keys(self.kind)):
+            log.warning("the server no longer has a kind", kind=self.kind.name, dropped=len(keys))
+        for key in keys:
             self._observe(key, None)
         self._freshen()
         await asyncio.sleep(_MAX_BACKOFF)
 
     async def _list(self) -> None:
+        self._served = await served(self._client, self.kind)
         missing = set(self._store.keys(self.kind))
         async for page in pages(
             self._client,
-            self.kind.path(),
+            self._served.path(),
             size=self._page_size,
             patience=2 * self._timeout,
         ):
-            for count, raw in enumerate(page.items or (), 1):
+            async for raw in _paced(page.items or ()):
                 missing.discard(self._put(raw)[0])
-                if count % _OBJECTS_PER_TURN == 0:
-                    await asyncio.sleep(0)
-        for count, key in enumerate(missing, 1):
+        async for key in _paced(missing):
             self._observe(key, None)
-            if count % _OBJECTS_PER_TURN == 0:
-                await asyncio.sleep(0)
         self._version = page.metadata.resource_version
 
     async def _watch(self) -> None:
         """Returns when the server ends the watch in good order."""
         path = (
-            f"{self.kind.path()}?watch=true&allowWatchBookmarks=true"
+            f"{self._served.path()}?watch=true&allowWatchBookmarks=true"
             f"&timeoutSeconds={self._timeout}&resourceVersion={quote(self._version)}"
         )
         started, version = time.monotonic(), self._version
@@ -157,10 +170,8 @@ class Watch(Generic[T]):
                         lines[0] = b"".join((*unfinished, lines[0]))
                         unfinished.clear()
                     unfinished.append(rest)
-                    for count, line in enumerate(lines, 1):
+                    async for line in _paced(lines):
                         self._apply(_decode_event(legible(path, line)))
-                        if count % _OBJECTS_PER_TURN == 0:
-                            await asyncio.sleep(0)
             finally:
                 settled.cancel()
         lasted = time.monotonic() - started
@@ -186,7 +197,7 @@ class Watch(Generic[T]):
     def _put(self, raw: Raw) -> tuple[str, str]:
         """Stores an object, and returns its key and version."""
         try:
-            decoded = self.kind.decode(raw)
+            decoded = self._served.decode(raw)
         except Exception:
             # What the store holds already is a better guess than nothing.
             key, version = self._identify(raw)
@@ -220,6 +231,8 @@ class Watch(Generic[T]):
         status = error.reply.status
         if status == 410:
             self._version, reason = "", "expired"
+        elif status == 404:
+            self._version, reason = "", "error"
         elif status == NO_ANSWER:
             reason = "silent" if isinstance(error.__cause__, TimeoutError) else "disconnected"
         else:

@@ -121,6 +121,12 @@ class Kind(Generic[T]):
     namespaced: bool = True
     # Its CRD need not be installed.
     optional: bool = False
+    # The same objects as older servers have them, the newest first. All are stored as this kind.
+    earlier: "tuple[Kind[T], ...]" = ()
+
+    @property
+    def versions(self) -> "dict[str, Kind[T]]":
+        return {each.api_version: each for each in (self, *self.earlier)}
 
     @property
     def group(self) -> str:

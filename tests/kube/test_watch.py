@@ -6,8 +6,10 @@ import pytest
 from scheduler.kube.watch import Watch
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS
-from tests.builders import container, node, pod
+from scheduler.objects.pod_group import POD_GROUPS
+from tests.builders import container, gang, node, pod
 from tests.rig import ControlPlane, Proxy, eventually, never
+from tests.rig.chart import pod_group_crd
 
 
 class Mirror:
@@ -128,6 +130,41 @@ def test_it_waits_as_long_as_the_server_asks(mirror, proxy):
     never(lambda: nodes.watch.fresh, seconds=0.6)
     nodes.shows()
     assert [request.verb for request in proxy.requests] == ["GET", "WATCH", "WATCH"]
+
+
+def test_it_follows_a_kind_from_one_version_to_the_next(mirror, api, proxy):
+    def serve(version):
+        every = [old | {"served": version == "old"}, new | {"served": version == "new"}]
+        api.patch(crd["kind"], crd["metadata"]["name"], {"spec": {"versions": every}})
+
+    crd = pod_group_crd()
+    (old,) = crd["spec"]["versions"]
+    new = old | {"name": "v1", "storage": False}
+    kind = replace(POD_GROUPS, api_version=f"{POD_GROUPS.group}/v1", earlier=(POD_GROUPS,))
+    api.create(crd, gang("g", 1)[0])
+    groups = mirror(kind, timeout=1)
+    groups.shows("g")
+
+    # Neither an error nor the move may pass for the absence of the kind.
+    groups.observe = lambda kind, key, value: value or dropped.append(key)
+    dropped, failure = [], proxy.answer("GET", "/v1/podgroups", 503)
+    serve("new")
+
+    eventually(lambda: proxy.seen("WATCH", "/v1/podgroups") and groups.watch.fresh)
+    assert (len(failure.caught), dropped) == (1, [])
+
+
+def test_large_objects_leave_the_loop_a_turn_after_each(mirror, api, wire):
+    api.create(*(pod(name, containers=[container(args=["x" * 600_000])]) for name in "abc"))
+    order = []
+
+    def parse(raw):
+        order.append("object")
+        wire.loop.call_soon(order.append, "turn")
+        return PODS.parse(raw)
+
+    mirror(replace(PODS, parse=parse)).shows("a", "b", "c")
+    assert order == ["object", "turn"] * 3
 
 
 def test_a_missing_permission_is_named_and_not_hammered(control_plane, api, wire):
