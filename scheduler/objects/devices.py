@@ -1,11 +1,13 @@
-"""The devices that drivers publish, and the classes that sort them."""
+"""The devices that drivers publish, the classes that sort them and the rules that taint them."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared
+from scheduler.objects.placement import Taint, Toleration
 from scheduler.objects.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
@@ -23,9 +25,21 @@ class Traits(Struct, frozen=True, gc=False, cache_hash=True):
     capacity: tuple[tuple[str, str], ...] = ()
 
 
+class DeviceTaint(Taint, frozen=True):
+    """Its effect may also be None, or one of a later version. Those only inform."""
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
+
+
+class DeviceToleration(Toleration, frozen=True, omit_defaults=True):
+    toleration_seconds: int | None = None
+
+
 class Device(Struct, frozen=True, gc=False):
     name: str
     traits: Traits
+    taints: tuple[DeviceTaint, ...] = ()
     # A field in use that tenure cannot honour. Such a device is never allocated.
     unsupported: str = ""
 
@@ -63,7 +77,7 @@ class DeviceFields(Fields, frozen=True):
     name: str = ""
     attributes: dict[str, _Attribute] = {}
     capacity: dict[str, DeviceCapacity] = {}
-    taints: Any = None
+    taints: tuple[DeviceTaint, ...] = ()
     consumes_counters: Any = None
     allow_multiple_allocations: Any = None
     binds_to_node: Any = None
@@ -72,7 +86,7 @@ class DeviceFields(Fields, frozen=True):
 
 _ALPHA = list(
     zip(DeviceFields.__struct_fields__, DeviceFields.__struct_encode_fields__, strict=True)
-)[3:]
+)[4:]
 
 
 class _Pool(Fields, frozen=True):
@@ -111,7 +125,7 @@ def _device(given: DeviceFields, spec: _SliceSpec) -> Device:
         alpha.append("spec.perDeviceNodeSelection")
     if None in attributes.values():
         alpha.append("spec.devices[].attributes of an unknown type")
-    return Device(shared(given.name), shared(traits), next(iter(alpha), ""))
+    return Device(shared(given.name), shared(traits), given.taints, next(iter(alpha), ""))
 
 
 def _slice(raw: bytes | Raw) -> tuple[ObjectMeta, ResourceSlice]:
@@ -159,6 +173,57 @@ def _class(raw: bytes | Raw) -> tuple[ObjectMeta, DeviceClass]:
     return fields.metadata, fields.spec
 
 
+class TaintSelector(Fields, frozen=True):
+    """A device must meet all that is set."""
+
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    # Kubernetes 1.35 has dropped these two.
+    device_class_name: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class TaintRule(Struct, frozen=True, gc=False):
+    name: str
+    taint: DeviceTaint
+    # None selects no device.
+    selector: TaintSelector | None
+
+
+class TaintRuleSpec(Fields, frozen=True):
+    device_selector: TaintSelector | None = None
+    taint: DeviceTaint = DeviceTaint()
+
+
+class _RuleFields(Fields, frozen=True):
+    metadata: ObjectMeta
+    spec: TaintRuleSpec = TaintRuleSpec()
+
+
+def _rule(unset: TaintSelector | None, raw: bytes | Raw) -> tuple[ObjectMeta, TaintRule]:
+    fields = msgspec.json.decode(raw, type=_RuleFields)
+    meta, spec = fields.metadata, fields.spec
+    return meta, TaintRule(meta.name, spec.taint, spec.device_selector or unset)
+
+
+def _rules(
+    version: str, *earlier: Kind[TaintRule], unset: TaintSelector | None = None
+) -> Kind[TaintRule]:
+    return Kind(
+        "DeviceTaintRule",
+        f"resource.k8s.io/{version}",
+        "devicetaintrules",
+        _RuleFields,
+        partial(_rule, unset),
+        namespaced=False,
+        optional=True,
+        earlier=earlier,
+    )
+
+
+# Whatever its API reference says, 1.34 takes a rule without a selector to taint every device.
+TAINT_RULES = _rules("v1", _rules("v1beta2"), _rules("v1alpha3", unset=TaintSelector()))
 RESOURCE_SLICES = Kind(
     "ResourceSlice",
     API_VERSION,

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from scheduler.objects.devices import API_VERSION, DeviceConfig, DeviceSelector
+from scheduler.objects.devices import API_VERSION, DeviceConfig, DeviceSelector, DeviceToleration
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared
 from scheduler.objects.selectors import NodeSelector
 
@@ -22,7 +22,7 @@ class DeviceRequest(Fields, frozen=True):
     allocation_mode: str = "ExactCount"
     count: int = 1
     admin_access: bool = False
-    tolerations: Any = None
+    tolerations: tuple[DeviceToleration, ...] = ()
     capacity: Any = None
     derived_attributes: Any = None
 
@@ -62,7 +62,13 @@ class Result(_Sent, frozen=True):
     pool: str
     device: str
     admin_access: bool | None = None
+    # Its request's. The controller that evicts for taints reads only these.
+    tolerations: tuple[DeviceToleration, ...] = ()
     binding_conditions: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> DeviceId:
+        return self.driver, self.pool, self.device
 
 
 class AppliedConfig(_Sent, frozen=True):
@@ -108,10 +114,13 @@ class ResourceClaim(Struct, frozen=True, gc=False):
         return f"{self.namespace}/{self.name}"
 
     @property
+    def results(self) -> tuple[Result, ...]:
+        return self.allocation.devices.results if self.allocation else ()
+
+    @property
     def taken(self) -> list[DeviceId]:
         """Admin access takes a device from nobody."""
-        results = self.allocation.devices.results if self.allocation else ()
-        return [(each.driver, each.pool, each.device) for each in results if not each.admin_access]
+        return [each.id for each in self.results if not each.admin_access]
 
 
 class _Metadata(ObjectMeta, frozen=True):

@@ -30,7 +30,10 @@ def allocation(
     chosen: Sequence[tuple[str, DeviceRequest, Stock]],
     classes: Mapping[str, DeviceClass],
 ) -> Allocation:
-    results = tuple(Result(name, *x.id, asked.admin_access or None) for name, asked, x in chosen)
+    results = tuple(
+        Result(name, *stock.id, asked.admin_access or None, asked.tolerations)
+        for name, asked, stock in chosen
+    )
     met = {name: asked.device_class_name for name, asked, _ in chosen}
     configs = []
     for class_name in dict.fromkeys(met.values()):
@@ -53,7 +56,8 @@ def _nodes(stocks: list[Stock]) -> NodeSelector | None:
             field = Requirement("metadata.name", "In", (stock.slice.node_name,))
             return NodeSelector((NodeSelectorTerm(match_fields=(field,)),))
     # A slice's selector has just one term.
-    terms = [t for x in stocks if x.slice.nodes for t in x.slice.nodes.node_selector_terms or ()]
+    selectors = {stock.place: stock.slice.nodes for stock in stocks}.values()
+    terms = [term for each in selectors if each for term in each.node_selector_terms or ()]
     labels = dict.fromkeys(each for term in terms for each in term.match_expressions)
     fields = dict.fromkeys(each for term in terms for each in term.match_fields)
     return NodeSelector((NodeSelectorTerm(tuple(labels), tuple(fields)),)) if terms else None

@@ -7,55 +7,81 @@ answers for all nodes with the same sum, for this pod and for later ones.
 
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask
+from scheduler.cluster.view import View
 from scheduler.framework.plugin import Misfit, Remedy
-from scheduler.objects.devices import DEVICE_CLASSES
+from scheduler.objects.devices import DEVICE_CLASSES, DeviceSelector
 from scheduler.objects.node import Node
 from scheduler.objects.resource_claims import DeviceRequest, ResourceClaim
-from scheduler.plugins.dynamic_resources.cel.selector import SelectorError
-from scheduler.plugins.dynamic_resources.inventory import (
-    MOST_EXPRESSIONS,
-    Inventory,
-    Stock,
-    Verdict,
-)
+from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock
 from scheduler.plugins.dynamic_resources.search import (
     MOST_PER_CLAIM,
-    Candidate,
     Choice,
     Option,
     Search,
+    Supply,
     TooHardError,
 )
+from scheduler.plugins.dynamic_resources.taints import Taints
+from scheduler.plugins.dynamic_resources.verdicts import ROW_COST, Budget, Verdict, VerdictCache
 
 CANNOT = "cannot allocate all claims"
 TIMED_OUT = "timed out trying to allocate devices"
 
-# The work of one attempt, in about microseconds. What it has found out is kept for the next.
+# The work of one attempt. What it has found out is kept for the next.
 _BUDGET = 400_000
-_STEP = 3
+_STEP_COST, _OPTION_COST, _ATTRIBUTE_COST = 4, 15, 30
 _MOST_ANSWERS = 50_000
 _FITS, _FAILS, _TOO_HARD, _UNSEARCHED = range(4)
 
-# By a pod's requests and a node's sum.
-Answers = OrderedDict[tuple[int, int], int]
+
+class Devices:
+    """What is known of the cluster's devices, and kept from one pod to the next."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.inventory = cluster, Inventory(cluster)
+        self.verdicts = VerdictCache(cluster.store, self.inventory.devices)
+        self.taints = Taints(cluster.store, self.inventory, self.verdicts)
+        # By a pod's requests and a node's sum.
+        self.answers: OrderedDict[tuple[int, int], int] = OrderedDict()
+
+    def budget(self) -> Budget:
+        """However many devices there are, it does for a new class and a new selector."""
+        return Budget(max(_BUDGET, _BUDGET // 8 + 2 * ROW_COST * len(self.inventory.devices)))
 
 
-def _attribute(stock: Stock, name: str) -> Hashable:
-    return dict(stock.device.traits.attributes).get(name)
+class _Candidates(NamedTuple):
+    """The devices for one option. Those that are taken match only if it wants all, or may share."""
+
+    matching: Mask
+    usable: Mask
+    # Those that only a taint keeps from it.
+    tainted: Mask
 
 
-def _attribute_hash(stock: Stock, name: str) -> int:
-    return hash(repr(_attribute(stock, name)))
+def _attributes_hash(stock: Stock, names: frozenset[str]) -> int:
+    # Python hashes -1 as it does -2.
+    return hash(repr([each for each in stock.device.traits.attributes if each[0] in names]))
+
+
+def _bits(mask: Mask) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
 def _unsupported(stock: Stock) -> str:
     return stock.device.unsupported
+
+
+def _has_unsupported(stock: Stock) -> bool:
+    return bool(stock.device.unsupported)
 
 
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -68,115 +94,127 @@ def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
 class Allocator:
     """Valid while the cluster stays as it is. Making one may raise SelectorError."""
 
-    def __init__(
-        self, cluster: Cluster, inventory: Inventory, claims: Sequence[ResourceClaim]
-    ) -> None:
-        self._cluster, self._inventory, self._claims = cluster, inventory, claims
-        self._budget = _BUDGET
+    def __init__(self, devices: Devices, claims: Sequence[ResourceClaim], budget: Budget) -> None:
+        self._devices, self._claims, self._budget = devices, claims, budget
+        self._cluster, self._inventory = devices.cluster, devices.inventory
         self._requests: list[list[Option]] = []
         # By the option's number: its name in a result, what it asks for, and the devices for it.
         self.options: list[tuple[str, DeviceRequest]] = []
-        self._matches: list[Mask] = []
+        self._candidates: list[_Candidates] = []
         # The devices that might have served, by why they cannot.
         self._failed: dict[str, Mask] = {}
-        self._unjudged = self._withheld = np.zeros(len(inventory.taken), np.bool_)
-        self._attributes: list[str] = []
-        self._expressions: set[str] = set()
+        self._unjudged = self._withheld = np.zeros(len(self._inventory.taken), np.bool_)
+        self._of_class: dict[tuple[str, bool], Mask] = {}
         for number, claim in enumerate(claims):
             self._add(number, claim)
 
     def _add(self, number: int, claim: ResourceClaim) -> None:
-        constraints = list(enumerate(claim.spec.constraints, len(self._attributes)))
-        self._attributes += [each.match_attribute for each in claim.spec.constraints]
         for request in claim.spec.requests or ():
             self._requests.append([])
             for name, asked in request.options.items():
                 under = tuple(
-                    place
-                    for place, each in constraints
+                    (place, each.match_attribute)
+                    for place, each in enumerate(claim.spec.constraints)
                     if not each.requests or name in each.requests or request.name in each.requests
                 )
                 amount = None if asked.allocation_mode == "All" else max(1, asked.count)
                 option = Option(len(self.options), number, amount, asked.admin_access, under)
                 self._requests[-1].append(option)
                 self.options.append((name, asked))
-                self._matches.append(self._select(claim, asked, option))
+                self._candidates.append(self._find(claim, asked, option))
 
-    def _afford(self, cost: int) -> bool:
-        """The first piece of work always is, so that each attempt gets further."""
-        self._budget -= cost
-        return self._budget + cost > 0
+    def _find(self, claim: ResourceClaim, asked: DeviceRequest, option: Option) -> _Candidates:
+        # Before the selectors, which can do with the time that is left.
+        barred = self._devices.taints.barred(asked.tolerations, self._budget)
+        of_class = self._in_class(asked.device_class_name, bool(option.amount and not option.admin))
+        matching = self._select(f"claim {claim.key}", asked.selectors, of_class)
+        if barred is None:
+            self._unjudged = self._unjudged | matching
+            matching = barred = np.zeros_like(matching)
+        withheld = matching & self._inventory.devices.all().flags(_has_unsupported)
+        self._withheld, matching = self._withheld | withheld, matching & ~withheld
+        free = matching if option.admin else matching & ~self._inventory.taken
+        return _Candidates(matching, free & ~barred, free & barred)
 
-    def _select(self, claim: ResourceClaim, asked: DeviceRequest, option: Option) -> Mask:
-        inventory, devices = self._inventory, self._inventory.devices.all()
-        wanted = devices.occupied()
-        if option.amount and not option.admin:
-            wanted = wanted & ~inventory.taken
-        of_class = self._cluster.objects(DEVICE_CLASSES)[asked.device_class_name].selectors
-        owners = {
-            f"class {asked.device_class_name}": of_class,
-            f"claim {claim.key}": asked.selectors,
-        }
-        self._expressions.update(x.cel.expression for x in (*of_class, *asked.selectors))
-        if len(self._expressions) > MOST_EXPRESSIONS:
-            # Each attempt would push out the verdicts of the last, and so never finish.
-            raise SelectorError(f"the pod has more than {MOST_EXPRESSIONS} different selectors")
-        for owner, selectors in owners.items():
-            for number, selector in enumerate(selectors):
-                verdicts = inventory.judge(selector.cel.expression, wanted, self._afford)
-                if (failed := wanted & (verdicts == Verdict.FAILED)).any():
-                    error = inventory.error_of(selector.cel.expression)
-                    reason = f"{owner}: selector #{number}: CEL runtime error: {error}"
-                    self._failed[reason] = failed | self._failed.get(reason, False)
-                self._unjudged = self._unjudged | (wanted & (verdicts == Verdict.UNJUDGED))
-                wanted = wanted & (verdicts == Verdict.YES)
-        withheld = wanted & ~devices.values(_unsupported).among([""])
-        self._withheld = self._withheld | withheld
-        return wanted & ~withheld
+    def _in_class(self, name: str, only_free: bool) -> Mask:
+        if (name, only_free) not in self._of_class:
+            wanted = self._inventory.devices.all().occupied()
+            wanted = wanted & ~self._inventory.taken if only_free else wanted
+            selectors = self._cluster.objects(DEVICE_CLASSES)[name].selectors
+            self._of_class[name, only_free] = self._select(f"class {name}", selectors, wanted)
+        return self._of_class[name, only_free]
+
+    def _select(self, owner: str, selectors: Sequence[DeviceSelector], wanted: Mask) -> Mask:
+        for number, selector in enumerate(selectors):
+            if not wanted.any():
+                break
+            verdicts = self._devices.verdicts.get(selector.cel.expression, self._budget)
+            if verdicts is None:
+                self._unjudged = self._unjudged | wanted
+                return np.zeros_like(wanted)
+            by_row = verdicts.by_row(wanted, self._budget)
+            if verdicts.error and (failed := wanted & (by_row == Verdict.FAILED.value)).any():
+                reason = f"{owner}: selector #{number}: CEL runtime error: {verdicts.error}"
+                self._failed[reason] = failed | self._failed.get(reason, False)
+            self._unjudged = self._unjudged | (wanted & (by_row == Verdict.UNJUDGED.value))
+            wanted = wanted & (by_row == Verdict.YES.value)
+        return wanted
 
     def _reaching(self, devices: Mask) -> Mask:
         if not devices.any():
             return np.zeros(len(self._cluster.nodes.items), np.bool_)
         return self._inventory.per_node(np.flatnonzero(devices)) > 0
 
-    def _sums(self) -> NDArray[np.uint64]:
-        inventory, devices = self._inventory, self._inventory.devices.all()
-        rows = np.flatnonzero(np.logical_or.reduce(self._matches))
-        sorts = np.ones(len(rows), np.uint64)
-        for flags in (*self._matches, inventory.taken):
-            sorts = sorts * np.uint64(3) + flags[rows]
-        for name in self._attributes:
-            sorts = _mixed(sorts) + devices.ints(_attribute_hash, name)[rows].view(np.uint64)
-        return inventory.per_node(rows, _mixed(sorts))
+    @cached_property
+    def _sorts(self) -> NDArray[np.uint64]:
+        """A hash of each device's sort, or 0 for one that the search need not see."""
+        devices, options = self._inventory.devices.all(), list(chain(*self._requests))
+        sorts, seen = np.ones(devices.size, np.uint64), np.zeros(devices.size, np.bool_)
+        for option, (matching, usable, _) in zip(options, self._candidates, strict=True):
+            for flags in (usable,) if option.amount else (usable, matching):
+                sorts *= np.uint64(3)
+                sorts += flags
+                seen |= flags
+        if names := frozenset(name for each in options for _, name in each.constraints):
+            sorts = _mixed(sorts) + devices.ints(_attributes_hash, names).view(np.uint64)
+        return _mixed(sorts) * seen
 
     def _search(self, node_row: int) -> tuple[list[Stock], tuple[Choice, ...] | None]:
-        inventory = self._inventory
-        near = inventory.near(node_row)
-        matches = zip(*(each[near].tolist() for each in self._matches), strict=True)
-        stocks, candidates, seen = [], [], Counter[Candidate]()
-        for row, own in zip(near, matches, strict=True):
-            if any(own):
-                stock = inventory.devices[row]
-                values = tuple(_attribute(stock, x) for x in self._attributes)
-                candidate = Candidate(own, inventory.taken[row], values)
-                # One more of a sort than the claims can hold is as good as thousands.
-                if seen[candidate] <= MOST_PER_CLAIM * len(self._claims):
-                    seen[candidate] += 1
-                    stocks.append(stock)
-                    candidates.append(candidate)
-        search = Search(self._requests, candidates)
+        near = self._inventory.near(node_row)
+        kept, seen = [], Counter[int]()
+        for row, sort in zip(near, self._sorts[near].tolist(), strict=True):
+            # One more of a sort than the claims can hold is as good as thousands.
+            if sort and seen[sort] <= MOST_PER_CLAIM * len(self._claims):
+                seen[sort] += 1
+                kept.append(row)
+        rows, stocks = np.array(kept, np.int64), [self._inventory.devices[row] for row in kept]
+        supplies = [
+            Supply(_bits(usable[rows]), option.amount or int(matching[rows].sum()))
+            for option, (matching, usable, _) in zip(
+                chain(*self._requests), self._candidates, strict=True
+            )
+        ]
+
+        def attribute(name: str) -> list[Hashable]:
+            self._budget.left -= _ATTRIBUTE_COST + _STEP_COST * len(stocks)
+            return [dict(stock.device.traits.attributes).get(name) for stock in stocks]
+
+        search = Search(self._requests, supplies, self._sorts[rows].tolist(), attribute)
         try:
             return stocks, search.run()
         finally:
-            self._budget -= _STEP * (search.steps + len(near))
+            self._budget.left -= _STEP_COST * (search.steps + len(near))
+            self._budget.left -= _OPTION_COST * len(supplies)
 
-    def _answers(self, known: Answers) -> NDArray[np.int64]:
-        shape = hash((*map(tuple, self._requests), len(self._attributes)).__repr__())
+    def _answers(self) -> NDArray[np.int64]:
+        known, shape = self._devices.answers, hash(tuple(map(tuple, self._requests)))
+        seen = np.flatnonzero(self._sorts)
+        totals = self._inventory.per_node(seen, self._sorts[seen])
         rows = np.flatnonzero(self._cluster.nodes.all().occupied())
-        sums, firsts, places = np.unique(self._sums()[rows], return_index=True, return_inverse=True)
+        sums, firsts, places = np.unique(totals[rows], return_index=True, return_inverse=True)
         answers = []
         for total, row in zip(sums.tolist(), rows[firsts].tolist(), strict=True):
-            if (shape, total) not in known and self._budget > 0:
+            if (shape, total) not in known and self._budget.left > 0:
                 try:
                     known[shape, total] = _FAILS if self._search(row)[1] is None else _FITS
                 except TooHardError:
@@ -188,13 +226,13 @@ class Allocator:
         found[rows] = np.array(answers, np.int64)[places]
         return found
 
-    def misfits(self, known: Answers) -> Iterator[Misfit]:
+    def misfits(self) -> Iterator[Misfit]:
         """For all nodes. Each fails for one reason at most."""
         if not self._requests:
             return
         # A search always gets some of the time, whatever the selectors took.
-        self._budget = max(self._budget, _BUDGET // 4)
-        answers, unjudged = self._answers(known), self._reaching(self._unjudged)
+        self._budget.left = max(self._budget.left, _BUDGET // 4)
+        answers, unjudged = self._answers(), self._reaching(self._unjudged)
         failed = {reason: self._reaching(devices) for reason, devices in self._failed.items()}
         withheld, left = self._reaching(self._withheld), answers != _FITS
         if any(option.amount is None for request in self._requests for option in request):
@@ -222,16 +260,38 @@ class Allocator:
 
     def _remedy(self, node: Node) -> Remedy:
         near = self._inventory.near(self._cluster.nodes.row(node.name))
+        remedy = self._shortage(near)
+        if not (taint := self._taint_among(near)):
+            return remedy
+        cause = f"{remedy.cause}; " * bool(remedy.cause) + f"a free device has the taint {taint}"
+        return remedy._replace(
+            cause=cause, change=f"{remedy.change}, or a toleration of that taint"
+        )
+
+    def _shortage(self, near: list[int]) -> Remedy:
         for option, *_ in self._requests:
             name, asked = self.options[option.number]
-            matching = self._matches[option.number][near]
-            free = int((matching & (~self._inventory.taken[near] | option.admin)).sum())
-            wanted = option.amount or max(1, int(matching.sum()))
+            matching, usable, _ = self._candidates[option.number]
+            free = int(usable[near].sum())
+            wanted = option.amount or max(1, int(matching[near].sum()))
             if free < wanted:
                 what = f"of class {asked.device_class_name} for request {name}"
                 cause = f"the pod asks for {option.amount or 'all'} {what}"
                 return Remedy(cause, f"{wanted - free} more free {what}", 1 - free / wanted)
         return Remedy("", "free devices that meet all requests and constraints together")
+
+    def _taint_among(self, rows: list[int]) -> str:
+        for (_, asked), candidates in zip(self.options, self._candidates, strict=True):
+            if (tainted := candidates.tainted[rows]).any():
+                device = self._inventory.devices[rows[tainted.argmax()]].id
+                return self._devices.taints.untolerated(device, asked.tolerations)
+        return ""
+
+    def taint_on(self, nodes: View) -> str:
+        """One that keeps the pod from a free device on these nodes, in words, if any does."""
+        tainted = np.logical_or.reduce([each.tainted for each in self._candidates])
+        rows = nodes.numbers[self._reaching(tainted)[nodes.index]]
+        return self._taint_among(self._inventory.near(rows[0])) if rows.size else ""
 
     def choose(self, node: Node) -> list[list[tuple[int, Stock]]]:
         """For each claim, its devices on a node that passes, with their options' numbers."""

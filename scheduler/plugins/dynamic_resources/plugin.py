@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
 from scheduler.framework.booking import Booker, BookingCheck, BookingError, Patch
 from scheduler.framework.plugin import UNSUPPORTED, Args, Change, Misfit, UnschedulableError
-from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES
+from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, TAINT_RULES, DeviceToleration
 from scheduler.objects.meta import Booking
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod, PodClaim
@@ -20,14 +21,18 @@ from scheduler.plugins.dynamic_resources.allocation import (
     releasing,
     reserving,
 )
-from scheduler.plugins.dynamic_resources.allocator import Allocator, Answers
+from scheduler.plugins.dynamic_resources.allocator import Allocator, Devices
 from scheduler.plugins.dynamic_resources.cel.selector import SelectorError
-from scheduler.plugins.dynamic_resources.inventory import Inventory
 from scheduler.plugins.dynamic_resources.search import MOST_PER_CLAIM
+from scheduler.plugins.dynamic_resources.support import MOST_CLAIMS, excess, unsupported_fields
+from scheduler.plugins.dynamic_resources.taints import Tolerations
+from scheduler.plugins.dynamic_resources.verdicts import Budget
 from scheduler.plugins.node_affinity import unmatched
 
 _ELSEWHERE = "resourceclaim not available on the node"
 _MOST_CONSUMERS = 256
+# Such a taint keeps a device from being allocated, but no pod from a claim that has it.
+_NO_SCHEDULE = (DeviceToleration(operator="Exists", effect="NoSchedule"),)
 
 
 class DynamicResourcesArgs(Args, frozen=True):
@@ -38,46 +43,27 @@ def _keys(pod: Pod) -> list[str]:
     return [f"{pod.namespace}/{each.name}" for each in pod.resource_claims if each.name]
 
 
+def _lacking(claims: Sequence[ResourceClaim]) -> list[ResourceClaim]:
+    return [claim for claim in claims if claim.allocation is None]
+
+
 def _claims_any(pod: Pod) -> bool:
     return bool(pod.resource_claims)
-
-
-def _unsupported(claim: ResourceClaim) -> Iterator[str]:
-    """The fields in use that are alpha, or of a later version."""
-    if claim.allocation:
-        if any(each.binding_conditions for each in claim.allocation.devices.results):
-            yield "status.allocation.devices.results[].bindingConditions"
-        return
-    for each in claim.spec.constraints:
-        if not each.match_attribute:
-            yield "constraints[].distinctAttribute" if each.distinct_attribute else "constraints[]"
-    for request in claim.spec.requests or ():
-        if not request.options:
-            yield "requests[] without exactly or firstAvailable"
-        for asked in request.options.values():
-            used = {
-                "tolerations": asked.tolerations,
-                "capacity": asked.capacity,
-                "derivedAttributes": asked.derived_attributes,
-                "allocationMode": asked.allocation_mode not in ("ExactCount", "All"),
-                "selectors without cel": not all(each.cel.expression for each in asked.selectors),
-            }
-            yield from (f"requests[].{name}" for name, value in used.items() if value)
 
 
 class DynamicResources(Booker):
     points = ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind")
     args_type = DynamicResourcesArgs
     idle_args = {"filterTimeout": "the search for devices is bounded in steps"}
-    reads = (RESOURCE_CLAIMS, RESOURCE_SLICES, DEVICE_CLASSES)
+    reads = (RESOURCE_CLAIMS, RESOURCE_SLICES, DEVICE_CLASSES, TAINT_RULES)
 
     @cached_property
-    def _inventory(self) -> Inventory:
-        return Inventory(self.cluster)
+    def _known(self) -> Devices:
+        return Devices(self.cluster)
 
-    @cached_property
-    def _answers(self) -> Answers:
-        return Answers()
+    def _devices(self) -> Devices:
+        self._known.inventory.refresh()
+        return self._known
 
     @property
     def timeout(self) -> float:
@@ -91,20 +77,33 @@ class DynamicResources(Booker):
         if claim is None:
             problem = f'could not find ResourceClaim "{pod.namespace}/{entry.name}"'
             raise UnschedulableError(self, problem, fleeting=True)
-        if problem := self._problem(pod, entry, claim):
-            raise UnschedulableError(self, problem)
+        if entry.template and claim.owner != pod.uid and not claim.error:
+            stranger = f"ResourceClaim {claim.key} was not created for pod {pod.key}"
+            raise UnschedulableError(self, f"{stranger} (pod is not owner)")
         return claim
 
-    def _problem(self, pod: Pod, entry: PodClaim, claim: ResourceClaim) -> str:
+    def _claims(self, pod: Pod) -> list[ResourceClaim]:
+        if len(pod.resource_claims) > MOST_CLAIMS:
+            raise UnschedulableError(self, f"{UNSUPPORTED} more than {MOST_CLAIMS} claims in a pod")
+        found = (self._claim(pod, entry) for entry in pod.resource_claims)
+        claims = list({claim.key: claim for claim in found}.values())
+        if too_much := excess(_lacking(claims), self.cluster.objects(DEVICE_CLASSES)):
+            raise UnschedulableError(self, f"{UNSUPPORTED} {too_much} in a pod")
+        for claim in claims:
+            if problem := self._problem(pod, claim):
+                raise UnschedulableError(self, problem)
+        return claims
+
+    def _problem(self, pod: Pod, claim: ResourceClaim) -> str:
         store = self.cluster.store
         if claim.error:
             return claim.error
         if claim.deleting:
             return f'resourceclaim "{claim.name}" is being deleted'
-        if entry.template and claim.owner != pod.uid:
-            return f"ResourceClaim {claim.key} was not created for pod {pod.key} (pod is not owner)"
-        if fields := ", ".join(dict.fromkeys(_unsupported(claim))):
+        if fields := ", ".join(dict.fromkeys(unsupported_fields(claim))):
             return f"{UNSUPPORTED} {fields} in ResourceClaim {claim.key}"
+        if taint := self._taint(claim, _NO_SCHEDULE):
+            return f"ResourceClaim {claim.key}: {taint}"
         seen = store.seen(RESOURCE_CLAIMS, claim.key) or claim
         consumers = {each.uid for each in seen.reserved_for}
         consumers.update(
@@ -122,18 +121,24 @@ class DynamicResources(Booker):
             return f"claim {claim.key}: {least} devices exceed the claim limit of {MOST_PER_CLAIM}"
         return ""
 
+    def _taint(self, claim: ResourceClaim, also: Tolerations = ()) -> str:
+        """What bars one of the devices that it has been given, in words, if anything does."""
+        taints = self._devices().taints
+        for result in claim.results if taints.in_use else ():
+            if taint := taints.untolerated(result.id, also + result.tolerations):
+                return f"device {'/'.join(result.id)} has the untolerated taint {taint}"
+        return ""
+
     def filter(self, pod: Pod) -> BookingCheck | None:
         if not pod.resource_claims:
             return None
-        found = (self._claim(pod, entry) for entry in pod.resource_claims)
-        claims = {claim.key: claim for claim in found}.values()
-        lacking = [claim for claim in claims if claim.allocation is None]
-        self._inventory.refresh()
+        claims, devices = self._claims(pod), self._devices()
+        lacking = _lacking(claims)
         try:
-            allocator = Allocator(self.cluster, self._inventory, lacking)
+            allocator = Allocator(devices, lacking, devices.budget())
         except SelectorError as error:
             raise UnschedulableError(self, f"CEL compile error: {error}") from None
-        misfits = [each for each in allocator.misfits(self._answers) if each.nodes.any()]
+        misfits = [each for each in allocator.misfits() if each.nodes.any()]
         nodes = self.cluster.nodes.all()
         passing = ~np.logical_or.reduce([~nodes.occupied(), *(each.nodes for each in misfits)])
         for claim in claims:
@@ -146,12 +151,20 @@ class DynamicResources(Booker):
         def book(node: Node) -> Iterator[Booking]:
             classes = self.cluster.objects(DEVICE_CLASSES)
             given = {claim.key: claim for claim in claims}
-            for claim, devices in zip(lacking, allocator.choose(node), strict=True):
-                chosen = [(*allocator.options[option], stock) for option, stock in devices]
+            for claim, choices in zip(lacking, allocator.choose(node), strict=True):
+                chosen = [(*allocator.options[option], stock) for option, stock in choices]
                 given[claim.key] = replace(claim, allocation=allocation(claim, chosen, classes))
             return (Booking(RESOURCE_CLAIMS, key, claim) for key, claim in given.items())
 
         return BookingCheck(partial(Misfit.among, misfits), book)
+
+    def explain(self, pod: Pod, nodes: View) -> str:
+        devices = self._devices()
+        if not (devices.taints.in_use and (lacking := _lacking(self._claims(pod)))):
+            return ""
+        # All that it needs to know, the filter has just found out.
+        taint = Allocator(devices, lacking, Budget(0)).taint_on(nodes)
+        return taint and f"A free device has the untolerated taint {taint}."
 
     def prepare(self, pod: Pod) -> Iterator[Patch]:
         for kind, key, booked in pod.bookings:
@@ -170,10 +183,12 @@ class DynamicResources(Booker):
                 yield reserving(claim, booked.allocation, Consumer("pods", pod.name, pod.uid))
 
     def _check_still_free(self, booked: ResourceClaim) -> None:
-        self._inventory.refresh()
+        inventory = self._devices().inventory
         for device in booked.taken:
-            if device not in self._inventory or self._inventory.holders[device] > 1:
+            if not inventory.get(device) or inventory.holders[device] > 1:
                 raise BookingError(f"device {'/'.join(device)} is no longer available")
+        if taint := self._taint(booked):
+            raise BookingError(taint)
 
     def give_back(self, pods: Sequence[Pod], reasons: Collection[str]) -> Iterator[Patch]:
         """A pod that waits holds no device. Nor is it tied to those that it cannot use."""
@@ -183,7 +198,7 @@ class DynamicResources(Booker):
             if not (claim and claim.allocation) or self.cluster.store.holders(RESOURCE_CLAIMS, key):
                 continue
             staying = tuple(each for each in claim.reserved_for if each.uid not in uids)
-            if staying != claim.reserved_for:
+            if staying != claim.reserved_for or (not staying and self._taint(claim, _NO_SCHEDULE)):
                 yield releasing(claim, staying)
             elif blocked and not staying and self._confines(claim):
                 blocked = False
@@ -200,11 +215,14 @@ class DynamicResources(Booker):
         kind, old, new = change
         if kind is NODES:
             return bool(old and new and old.labels != new.labels) and parked.flags(_claims_any)
+        if kind is TAINT_RULES:
+            return old is not None
         if kind is not RESOURCE_CLAIMS:
             return kind in self.reads
         if old and (freed := set(old.taken).difference(new.taken if new else ())):
             # As they are now: a pod that was woken before this one may have taken them.
-            self._inventory.refresh()
-            if not all(device in self._inventory.holders for device in freed):
+            holders = self._devices().inventory.holders
+            if not all(device in holders for device in freed):
                 return True
-        return columns.listing(parked, _keys, (old or new).key)
+        naming = parked.table.holding(_keys, (old or new).key)
+        return naming is not None and naming[parked.index]

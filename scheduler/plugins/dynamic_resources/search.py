@@ -1,6 +1,9 @@
-"""Chooses devices for a pod's requests on one node. It is exhaustive, up to a number of steps."""
+"""Chooses devices for a pod's requests on one node. It is exhaustive, up to a number of steps.
 
-from collections.abc import Hashable, Iterator, Sequence
+The devices are numbered, the preferred ones first, and a set of them is the bits of an integer.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 # What a claim's status can hold.
@@ -17,23 +20,19 @@ class Option(NamedTuple):
     # None for all devices that match.
     amount: int | None
     admin: bool
-    # The places of the constraints that it is under.
-    constraints: tuple[int, ...]
+    # Those that it is under: each one's place in the claim, and its attribute.
+    constraints: tuple[tuple[int, str], ...]
 
 
-class Candidate(NamedTuple):
-    """All that matters of a device here, so equal ones can stand in for each other."""
+class Supply(NamedTuple):
+    """What a node has for an option: the devices that it may take, and how many it must."""
 
-    # For each option, whether it matches.
-    matches: tuple[bool, ...]
-    taken: bool
-    # For each constraint, its value of the attribute, or None.
-    attributes: tuple[Hashable, ...]
+    usable: int
+    amount: int
 
 
 class Choice(NamedTuple):
     option: Option
-    # Its place among the candidates.
     device: int
 
 
@@ -41,64 +40,121 @@ class TooHardError(Exception):
     pass
 
 
+class _State(NamedTuple):
+    # The devices that the pod has so far, and those of them that the claim at hand has.
+    used: int
+    own: int
+    # For each of that claim's constraints that has a value by now, the devices with that value.
+    agreeing: dict[int, int]
+
+
+def _equals(values: Sequence[Hashable]) -> Callable[[int], int]:
+    """For a device, those with the same value. Nothing equals None."""
+    groups: dict[Hashable, list[int]] = {}
+    for device, value in enumerate(values):
+        groups.setdefault(value, []).append(device)
+    bits: dict[Hashable, int] = {None: 0}
+
+    def equal(device: int) -> int:
+        if (value := values[device]) not in bits:
+            bits[value] = sum([1 << each for each in groups[value]])
+        return bits[value]
+
+    return equal
+
+
+def _first(devices: int) -> int:
+    return (devices & -devices).bit_length() - 1
+
+
 class Search:
-    def __init__(self, requests: Sequence[Sequence[Option]], devices: Sequence[Candidate]) -> None:
-        self._requests, self._devices = requests, devices
+    def __init__(
+        self,
+        requests: Sequence[Sequence[Option]],
+        supplies: Sequence[Supply],
+        sorts: Sequence[Hashable],
+        attribute: Callable[[str], Sequence[Hashable]],
+    ) -> None:
+        """Devices of one sort can stand in for each other. `attribute` gives each one's value."""
+        self._requests, self._supplies, self._attribute = requests, supplies, attribute
+        self._size, self._same_sort = len(sorts), _equals(sorts)
+        self._same_value: dict[str, Callable[[int], int]] = {}
         self.steps = 0
 
     def run(self) -> tuple[Choice, ...] | None:
         """Earlier alternatives and earlier devices are preferred. Raises TooHardError."""
-        return next(self._meet(0, (), {}), None)
+        start = _State(0, 0, {})
+        hopeful = self._enough() and all(self._possible(each, start) for each in self._requests)
+        return next(self._meet(0, start), None) if hopeful else None
 
-    def _meet(
-        self, request: int, chosen: tuple[Choice, ...], values: dict[int, Hashable]
-    ) -> Iterator[tuple[Choice, ...]]:
-        """`values` has what the choices so far have made of each constraint's attribute."""
-        if request == len(self._requests):
-            yield chosen
+    def _enough(self) -> bool:
+        """Whether there are as many devices as the requests need between them."""
+        usable = needed = 0
+        for request in self._requests:
+            supplies = [self._supplies[each.number] for each in request if not each.admin]
+            needed += min((each.amount for each in supplies), default=0)
+            for each in supplies:
+                usable |= each.usable
+        return needed <= usable.bit_count()
+
+    def _free(self, option: Option, state: _State) -> int:
+        """The devices that it may still take, or none if they would not do."""
+        self._step(len(option.constraints) // 4)
+        usable, amount = self._supplies[option.number]
+        free = usable & ~(state.own if option.admin else state.used)
+        for place, _ in option.constraints:
+            free &= state.agreeing.get(place, free)
+        room = MOST_PER_CLAIM - state.own.bit_count()
+        return free if 0 < amount <= min(room, free.bit_count()) else 0
+
+    def _possible(self, request: Sequence[Option], state: _State) -> bool:
+        return any(self._free(option, state) for option in request)
+
+    def _meet(self, number: int, state: _State) -> Iterator[tuple[Choice, ...]]:
+        """The ways to meet the requests from this one on."""
+        if number == len(self._requests):
+            yield ()
             return
-        for option in self._requests[request]:
-            own = [each.device for each in chosen if each.option.claim == option.claim]
-            gone = set(own) if option.admin else {each.device for each in chosen}
-            matching = [i for i, each in enumerate(self._devices) if each.matches[option.number]]
-            free = [
-                i
-                for i in matching
-                if i not in gone and (option.admin or not self._devices[i].taken)
-            ]
-            self._step(len(self._devices) // 8)
-            amount = len(matching) if option.amount is None else option.amount
-            if 0 < amount <= MOST_PER_CLAIM - len(own):
-                for picked, fixed in self._pick(option, free, amount, values):
-                    more = tuple(Choice(option, i) for i in picked)
-                    yield from self._meet(request + 1, chosen + more, fixed)
+        claim = self._requests[number][0].claim
+        if number and claim != self._requests[number - 1][0].claim:
+            state = _State(state.used, 0, {})
+        # A GPU whose NIC is taken is dropped now, and not after each order of the other GPUs.
+        later = self._requests[number + 1 : number + MOST_PER_CLAIM] if state.agreeing else ()
+        if not all(self._possible(each, state) for each in later if each[0].claim == claim):
+            return
+        for option in self._requests[number]:
+            free, amount = self._free(option, state), self._supplies[option.number].amount
+            for picked, after in self._pick(option, free, amount, state) if free else ():
+                for rest in self._meet(number + 1, after):
+                    yield (*(Choice(option, device) for device in picked), *rest)
 
     def _pick(
-        self, option: Option, free: list[int], amount: int, values: dict[int, Hashable]
-    ) -> Iterator[tuple[tuple[int, ...], dict[int, Hashable]]]:
+        self, option: Option, free: int, amount: int, state: _State
+    ) -> Iterator[tuple[tuple[int, ...], _State]]:
         if not amount:
-            yield (), values
+            yield (), state
             return
-        tried: set[Candidate] = set()
-        for place, i in enumerate(free[: max(0, len(free) - amount + 1)]):
-            device = self._devices[i]
-            if device in tried:
-                continue
-            own = {each: device.attributes[each] for each in option.constraints}
-            if None not in own.values() and own | values == values | own:
-                # Whatever has an equal of an earlier first device was tried with that one.
-                rest = [
-                    j
-                    for j in free[place + 1 :]
-                    if self._devices[j] not in tried
-                    and all(self._devices[j].attributes[each] == own[each] for each in own)
-                ]
-                self._step(1 + len(free) // 4)
-                for others, fixed in self._pick(option, rest, amount - 1, values | own):
-                    yield (i, *others), fixed
-            tried.add(device)
+        while free.bit_count() >= amount:
+            self._step(len(option.constraints) // 2)
+            device = _first(free)
+            bit, rest, agreeing = 1 << device, free, dict(state.agreeing)
+            for place, name in option.constraints:
+                agreeing[place] = self._agreeing(name, device)
+                rest &= agreeing[place]
+            if rest:
+                after = _State(state.used | bit, state.own | bit, agreeing)
+                for others, last in self._pick(option, rest ^ bit, amount - 1, after):
+                    yield (device, *others), last
+            # Whatever has another of its sort was tried with this one.
+            free &= ~self._same_sort(device)
 
-    def _step(self, steps: int) -> None:
-        self.steps += steps + 1
+    def _agreeing(self, name: str, device: int) -> int:
+        if name not in self._same_value:
+            self._step(self._size // 2)
+            self._same_value[name] = _equals(self._attribute(name))
+        return self._same_value[name](device)
+
+    def _step(self, more: int) -> None:
+        self.steps += 1 + more
         if self.steps > MOST_STEPS:
             raise TooHardError

@@ -50,11 +50,9 @@ class Rewrite:
         self.root = self._value(root, {"device": ("device",)})
 
     def names(self, field: str) -> frozenset[str] | None:
-        """Each `domain/name` that can be read from a field, or None if any can."""
-        paths = [path[2:4] for path in self._read if path[1:2] == (field,)]
-        if any(len(path) < 2 or None in path for path in paths):
-            return None
-        return frozenset(f"{domain}/{name}" for domain, name in paths)
+        """Each name that can be read from a field, in whatever domain, or None if any can."""
+        names = [path[3] if path[3:] else None for path in self._read if path[1:2] == (field,)]
+        return None if None in names else frozenset(map(str, names))
 
     def _value(self, node: Node, scope: Scope, *, inspected: bool = False) -> Node:
         """For a value that is used whole. What is only inspected has no lookups made in it."""

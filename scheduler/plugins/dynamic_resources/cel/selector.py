@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from scheduler.objects.devices import Traits
+from scheduler.objects.meta import T
 from scheduler.plugins.dynamic_resources.cel import cost, library
 from scheduler.plugins.dynamic_resources.cel.functions import portable
 from scheduler.plugins.dynamic_resources.cel.quantities import quantity
@@ -34,6 +35,14 @@ def _error(cause: object) -> SelectorError:
     return SelectorError(line[:200])
 
 
+def _named(
+    entries: tuple[tuple[str, T], ...], names: frozenset[str] | None
+) -> tuple[tuple[str, T], ...]:
+    if names is None:
+        return entries
+    return tuple([x for x in entries if x[0].partition("/")[2] in names]) if names else ()
+
+
 class Selector:
     def __init__(self, expression: str) -> None:
         if len(expression.encode()) > MAX_BYTES:
@@ -49,12 +58,8 @@ class Selector:
 
     def relevant(self, traits: Traits) -> Traits:
         """The traits without what the expression cannot read. The verdict on both is the same."""
-        attributes, capacity = traits.attributes, traits.capacity
-        if (names := self._attributes) is not None:
-            attributes = tuple([each for each in attributes if each[0] in names]) if names else ()
-        if (names := self._capacity) is not None:
-            capacity = tuple([each for each in capacity if each[0] in names]) if names else ()
-        return Traits(traits.driver, attributes, capacity)
+        attributes = _named(traits.attributes, self._attributes)
+        return Traits(traits.driver, attributes, _named(traits.capacity, self._capacity))
 
     def matches(self, traits: Traits) -> bool:
         try:
