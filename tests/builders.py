@@ -232,6 +232,11 @@ def resource_slice(name, devices, *, node=None, driver="gpu.example.com", pool=N
     return _object("resource.k8s.io/v1", "ResourceSlice", name, spec=spec)
 
 
+def taint_rule(name, effect="NoSchedule", key="broken", value="", version="v1alpha3", **selector):
+    spec = {"deviceSelector": selector, "taint": {"key": key, "value": value, "effect": effect}}
+    return _object(f"resource.k8s.io/{version}", "DeviceTaintRule", name, spec=spec)
+
+
 def wanted(count=1, *expressions, class_name="gpu", **fields):
     """The `exactly` of a request, or with a `name` one of `firstAvailable`. `count` may be All."""
     amount = {"allocationMode": "All"} if count == "All" else {"count": count}

@@ -65,7 +65,9 @@ def made_up_uid(kind: str, key: str) -> str:
 
 def decoded(kind: Kind[T], manifest: Manifest) -> T:
     try:
-        return kind.parse(msgspec.json.encode(manifest))[1]
+        return kind.versions.get(manifest.get("apiVersion", ""), kind).parse(
+            msgspec.json.encode(manifest)
+        )[1]
     except (ValueError, RecursionError) as error:
         raise ConfigError(str(error)) from None
 
@@ -73,7 +75,7 @@ def decoded(kind: Kind[T], manifest: Manifest) -> T:
 def kind_of(item: Item) -> Kind[Any] | None:
     """None if it does not matter. Other groups use names such as Job and Service too."""
     group, kind = item.api_version.rpartition("/")[0], KINDS.get(item.kind)
-    if kind and group == DEVICES.rpartition("/")[0] and item.api_version != DEVICES:
+    if kind and group == DEVICES.rpartition("/")[0] and item.api_version not in kind.versions:
         # The earlier versions nest the same fields differently.
         raise ConfigError(
             "apiVersion", f'{quoted(item.api_version)} is not supported; use "{DEVICES}"'
@@ -159,7 +161,10 @@ class Reader:
             raise ConfigError(str(error)) from None
         fields = WORKLOADS.get(kind.name, kind.fields)
         manifest = Tidier(warn, stored=item.stored).struct(given, fields)
-        manifest |= {"kind": kind.name, "apiVersion": kind.api_version}
+        manifest |= {
+            "kind": kind.name,
+            "apiVersion": kind.versions.get(item.api_version, kind).api_version,
+        }
         meta = manifest.setdefault("metadata", {})
         if not meta.get("name"):
             if not meta.get("generateName"):

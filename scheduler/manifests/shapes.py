@@ -3,7 +3,17 @@
 from collections.abc import Collection
 from typing import Any
 
-from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, DeviceCapacity, DeviceFields
+from scheduler.objects.devices import (
+    DEVICE_CLASSES,
+    RESOURCE_SLICES,
+    TAINT_RULES,
+    DeviceCapacity,
+    DeviceFields,
+    DeviceTaint,
+    DeviceToleration,
+    TaintRuleSpec,
+    TaintSelector,
+)
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
 from scheduler.objects.node import NODES
@@ -193,7 +203,7 @@ WATCHED: tuple[Kind[Any], ...] = (
     SERVICES,
     *CONTROLLERS,
     *(VOLUMES, VOLUME_CLAIMS, STORAGE_CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES, ATTACHMENTS),
-    *(DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES),
+    *(DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES, TAINT_RULES),
 )
 KINDS = {kind.name: kind for kind in (*WATCHED, *TEMPLATES, *_MAKERS)}
 # The kinds that make pods, and what is read of them when they are to.
@@ -211,6 +221,7 @@ MORE_FIELDS: dict[type, dict[str, Any]] = {
     HostPort: {"containerPort": int, "name": str},
     Toleration: {"tolerationSeconds": int},
     Taint: {"timeAdded": str},
+    DeviceTaint: {"timeAdded": str},
     PodAffinityTerm: dict.fromkeys(("matchLabelKeys", "mismatchLabelKeys"), tuple[str, ...]),
 }
 # The maps whose values are quantities.
@@ -229,6 +240,7 @@ CLOSED = {
     *(NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm, LabelSelector, Requirement),
     *(Toleration, Taint, TopologySpreadConstraint, Resources, HostPort),
     *(DeviceClaim, Request, DeviceRequest, Constraint),
+    *(DeviceTaint, DeviceToleration, TaintRuleSpec, TaintSelector),
 }
 # Real fields whose names are close to one that is read.
 LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules", "bindingFailureConditions"}
@@ -237,10 +249,13 @@ LIKE_A_POD = (DeviceFields, Result)
 
 SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_DEVICE_EFFECTS = ("None", "NoSchedule", "NoExecute")
 CHOICES: dict[type, dict[str, Collection[str]]] = {
     Requirement: {"operator": (*SET_OPERATORS, "Gt", "Lt")},
     Toleration: {"operator": ("Equal", "Exists"), "effect": _EFFECTS},
     Taint: {"effect": _EFFECTS},
+    DeviceToleration: {"operator": ("Equal", "Exists"), "effect": _DEVICE_EFFECTS},
+    DeviceTaint: {"effect": _DEVICE_EFFECTS},
     Container: {"restartPolicy": ("Always", "OnFailure", "Never")},
     HostPort: {"protocol": ("TCP", "UDP", "SCTP")},
     PodSpec: {"preemptionPolicy": ("PreemptLowerPriority", "Never")},
@@ -264,6 +279,7 @@ REQUIRED: dict[type, tuple[str, ...]] = {
     Requirement: ("key", "operator"),
     NodeSelector: ("nodeSelectorTerms",),
     Taint: ("key", "effect"),
+    DeviceTaint: ("key", "effect"),
     PodAffinityTerm: ("topologyKey",),
     WeightedPodAffinityTerm: ("weight", "podAffinityTerm"),
     PreferredSchedulingTerm: ("weight",),

@@ -4,14 +4,16 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.credentials import Credentials, CredentialsError, find_credentials
-from scheduler.kube.listing import items
+from scheduler.kube.listing import items, served
 from scheduler.kube.permissions import Permission
 from scheduler.manifests.shapes import TEMPLATES, WATCHED
 from scheduler.manifests.snapshot import cut_down, forbidden
 from scheduler.manifests.sources import Item, from_json
+from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.owners import CONTROLLERS
 from scheduler.objects.pod import PODS
@@ -23,19 +25,26 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
 
 
+async def _list(client: Client, kind: Kind[Any]) -> list[Item]:
+    kind = await served(client, kind)
+    found = await items(client, kind.path())
+    return [
+        item for raw in found for item in from_json(raw, "cluster", kind.name, kind.api_version)
+    ]
+
+
 async def list_all(client: Client) -> Reading:
     """Raises ConnectionError, or PermissionError if it may not list nodes and pods."""
     reading, kinds, fatal = Reading(), (*WATCHED, *TEMPLATES), []
-    lists = (items(client, kind.path()) for kind in kinds)
+    lists = (_list(client, kind) for kind in kinds)
     for kind, found in zip(
         kinds, await asyncio.gather(*lists, return_exceptions=True), strict=True
     ):
         if isinstance(found, list):
-            for raw in found:
-                for item in from_json(raw, "cluster", kind.name, kind.api_version):
-                    item = item._replace(stored=True)
-                    # Only their selectors: the pods that they should have, they make themselves.
-                    reading.items.append(cut_down(item) if kind in CONTROLLERS else item)
+            for item in found:
+                item = item._replace(stored=True)
+                # Only their selectors: the pods that they should have, they make themselves.
+                reading.items.append(cut_down(item) if kind in CONTROLLERS else item)
         elif not isinstance(found, ApiError):
             raise found
         elif found.reply.status == 403:
