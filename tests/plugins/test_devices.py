@@ -1,5 +1,6 @@
 """Finding devices, on a simulation. tests/parity holds it to the real kube-scheduler."""
 
+import math
 from itertools import combinations, product
 from random import Random
 
@@ -8,7 +9,8 @@ import pytest
 
 from scheduler import Simulation
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
-from scheduler.plugins.dynamic_resources.inventory import Inventory
+from scheduler.plugins.dynamic_resources.allocator import Devices
+from scheduler.plugins.dynamic_resources.verdicts import Budget
 from tests.builders import (
     ZONE,
     claims,
@@ -19,6 +21,7 @@ from tests.builders import (
     pod,
     resource_claim,
     resource_slice,
+    taint_rule,
     wanted,
 )
 
@@ -99,8 +102,8 @@ def test_a_selector_may_fail_on_a_device_that_is_not_needed():
 @pytest.mark.parametrize(
     ("field", "request_", "fields"),
     [
-        ("requests[].tolerations", wanted(tolerations=[{"operator": "Exists"}]), {}),
-        ("requests[].tolerations", [wanted(name="s", tolerations=[{"operator": "Exists"}])], {}),
+        ("requests[].tolerations beyond 16", wanted(tolerations=[{"key": "k"}] * 17), {}),
+        ("requests[].capacity", [wanted(name="s", capacity={"requests": {"memory": "1Gi"}})], {}),
         ("requests[].capacity", wanted(capacity={"requests": {"memory": "1Gi"}}), {}),
         ("requests[].derivedAttributes", wanted(derivedAttributes=[{"name": "a"}]), {}),
         (
@@ -125,7 +128,6 @@ def test_an_allocation_with_binding_conditions_keeps_its_pod_pending():
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        ("taints", [{"key": "broken", "effect": "NoSchedule"}]),
         ("consumesCounters", [{"counterSet": "memory"}]),
         ("allowMultipleAllocations", True),
         ("bindsToNode", True),
@@ -218,10 +220,14 @@ def test_the_search_agrees_with_trying_everything(seed):
         simulation.revert()
 
 
-def contents(inventory, cluster):
+def contents(devices, cluster):
+    inventory, budget = devices.inventory, Budget(math.inf)
     inventory.refresh()
     every = inventory.devices.all().occupied()
-    verdicts = inventory.judge(f"{MODEL} == 'a'", every, lambda cost: True)
+    verdicts = devices.verdicts.get(f"{MODEL} == 'a'", budget).by_row(every, budget)
+    barred = devices.taints.barred((), budget)
+    for row in np.flatnonzero(every):
+        assert barred[row] == bool(devices.taints.untolerated(inventory.devices[row].id, ()))
     free = inventory.per_node(np.flatnonzero(every & ~inventory.taken))
     return dict(inventory.holders), {
         name: (
@@ -238,7 +244,7 @@ def contents(inventory, cluster):
 def test_the_inventory_is_as_if_built_from_scratch(seed):
     dice, simulation, depth = Random(seed), cluster_of(), 0
     cluster = simulation._core.cluster
-    kept = Inventory(cluster)
+    kept = Devices(cluster)
     for _ in range(120):
         name, pool, roll = dice.choice("abcde"), dice.choice("xyz"), dice.random()
         if roll < 0.1:
@@ -253,11 +259,22 @@ def test_the_inventory_is_as_if_built_from_scratch(seed):
             simulation.add(node(dice.choice(list(ZONES)), labels={ZONE: dice.choice("ab")}))
         elif roll < 0.6:
             simulation.add(holding(name, [(pool, f"d{x}") for x in dice.sample(range(6), 2)]))
+        elif roll < 0.7:
+            criteria = {
+                "driver": DRIVER,
+                "pool": pool,
+                "device": f"d{dice.randrange(6)}",
+                "deviceClassName": dice.choice(["gpu", "absent"]),
+                "selectors": [{"cel": {"expression": "device.attributes[device.driver].numa > 0"}}],
+            }
+            simulation.add(taint_rule(pool, **dict(dice.sample(list(criteria.items()), 2))))
+        elif roll < 0.75:
+            simulation.add(device_class("gpu", f"{MODEL} == '{dice.choice('ab')}'"))
         else:
             counts = {"generation": dice.randint(1, 2), "resourceSliceCount": dice.randint(1, 2)}
             simulation.add(random_slice(dice, name, pool={"name": pool, **counts})[0])
         if dice.random() < 0.5:
-            assert contents(kept, cluster) == contents(Inventory(cluster), cluster)
+            assert contents(kept, cluster) == contents(Devices(cluster), cluster)
 
 
 def test_thousands_of_equal_devices_do_not_exhaust_the_search():
@@ -266,7 +283,27 @@ def test_thousands_of_equal_devices_do_not_exhaust_the_search():
     assert simulation.schedule(*asking("all", wanted("All", adminAccess=True))).placed == {}
 
 
-def test_a_pod_with_more_selectors_than_are_remembered_is_told_so():
-    requests = [wanted(1, *(f"{i} + {j} >= 0" for j in range(32))) for i in range(9)]
-    outcome = cluster_of(resource_slice("s", 9)).schedule(*asking("p", *requests))
-    assert "the pod has more than 256 different selectors" in outcome.pending["default/p"]
+def test_gpus_are_paired_with_the_nics_that_are_left():
+    roots = [device(f"d{each}", **{"example.com/root": each}) for each in range(8)]
+    simulation = cluster_of(
+        device_class("gpu", f"device.driver == '{DRIVER}'"),
+        device_class("nic", f"device.driver != '{DRIVER}'"),
+        resource_slice("gpus", roots, node="n0"),
+        resource_slice("nics", roots[3:], node="n0", driver="nic.example.com"),
+    )
+    requests = [wanted()] * 5 + [wanted(class_name="nic")] * 5
+    pairs = [
+        {"matchAttribute": "example.com/root", "requests": [f"r{each}", f"r{each + 5}"]}
+        for each in range(5)
+    ]
+    assert simulation.schedule(*asking("p", *requests, constraints=pairs)).pending == {}
+    results = allocation_of(simulation, "p").devices.results
+    assert [each.device for each in results] == ["d3", "d4", "d5", "d6", "d7"] * 2
+
+
+def test_more_requests_than_devices_need_no_search():
+    devices = [device(f"d{each}", serial=each) for each in range(12)]
+    own = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["r12"]}]
+    simulation = cluster_of(resource_slice("s", devices))
+    outcome = simulation.schedule(*asking("p", *[wanted()] * 13, constraints=own))
+    assert outcome.pending["default/p"] == "0/4 nodes are available: 4 cannot allocate all claims."

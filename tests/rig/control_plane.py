@@ -28,18 +28,23 @@ CONTROLLERS = [
     "resource-claim-controller",
 ]
 
+# The gate goes to every component. Kubernetes 1.33 to 1.35 serve the rules in this version.
+DEVICE_TAINTS_GATE = "--feature-gates=DRADeviceTaints=true"
+DEVICE_TAINTS = [DEVICE_TAINTS_GATE, "--runtime-config=resource.k8s.io/v1alpha3=true"]
+
 
 class ControlPlane:
     """A cluster without nodes, up for the length of a `with` block.
 
     `controllers` is true for all of the above, or else their names. `saved` is a folder that
-    `save` has filled.
+    `save` has filled. The controllers get the feature gates among `apiserver_flags`.
     """
 
     def __init__(self, *, controllers=False, apiserver_flags=(), saved=None):
         self._saved = saved
         self._controllers = CONTROLLERS if controllers is True else controllers
-        self._apiserver_flags = apiserver_flags
+        # They may be changed before a restart.
+        self.apiserver_flags = apiserver_flags
         self.token = secrets.token_hex()
 
     def __enter__(self):
@@ -107,7 +112,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-            *self._apiserver_flags,
+            *self.apiserver_flags,
         )
         self.apiserver.wait_until(self._ready)
 
@@ -165,6 +170,7 @@ class ControlPlane:
             "--secure-port=0",
             "--kube-api-qps=5000",
             "--kube-api-burst=5000",
+            *(each for each in self.apiserver_flags if each.startswith("--feature-gates=")),
         )
         manager.wait_until(lambda: self.api.get("ServiceAccount", "default"))
 
