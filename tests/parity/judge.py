@@ -29,6 +29,7 @@ FILTERS = [
 BLIND_SPOTS = {
     "a nominee": gated,
     "a budget": lambda each: each["kind"] == "PodDisruptionBudget",
+    "a DeviceTaintRule": lambda each: each["kind"] == "DeviceTaintRule",
 }
 # A short run need not meet these.
 RARE = [
@@ -88,13 +89,17 @@ class Judge:
         comparable &= not ours.gives_back
         bookings = pair.subject.bookings(pod, ours.feasible)
         at_stake = [f"{each} rejected" for each in pair.subject.objectors(pod)]
-        for name, present in (("a nominee", pair.nominees()), ("a budget", ours.victims)):
+        rules = "resourceClaims" in pod["spec"] and before["DeviceTaintRule"]
+        for name, present in zip(BLIND_SPOTS, (pair.nominees(), ours.victims, rules), strict=True):
             if comparable and present and self._blind[name].decision(pod) != ours:
                 at_stake.append(f"changed by {name}")
 
         theirs = decision = pair.reference.decision(pod)
         if listed.meets_a_bad_pool(pod, pair, theirs):
             self.tally["not compared, for a bad pool"] += 1
+            return Decision()
+        if listed.would_be_evicted(ours):
+            self.tally["not compared, for a tainted allocation"] += 1
             return Decision()
         ours = listed.without_own_plugins(ours)
         if theirs.refusal and not comparable:

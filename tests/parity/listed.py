@@ -1,5 +1,7 @@
 """All that is left out because docs/differences.md lists it. test_listed.py shows why."""
 
+import re
+
 from tests.builders import REQUIRED
 from tests.parity.store import PVC, name_of
 
@@ -53,6 +55,16 @@ def meets_a_bad_pool(pod, pair, theirs):
     devices = [(*x["pool"].values(), each["name"]) for x in specs for each in x["devices"] or ()]
     invalid = len(set(devices)) < len(devices)
     return "resourceClaims" in pod["spec"] and (invalid or "being updated" in theirs.refusal)
+
+
+def would_be_evicted(ours):
+    """For "an allocated claim whose device has an untolerated NoExecute taint"."""
+    return re.search(r"has the untolerated taint \S+:NoExecute", ours.refusal) is not None
+
+
+def without_tolerations(results):
+    """For "a request's tolerations"."""
+    return [{key: x for key, x in each.items() if key != "tolerations"} for each in results]
 
 
 def may_be_constrained(requests):

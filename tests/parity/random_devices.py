@@ -9,6 +9,7 @@ from tests.builders import (
     on_nodes,
     resource_claim,
     resource_slice,
+    taint_rule,
     wanted,
 )
 from tests.parity import listed
@@ -24,6 +25,40 @@ SELECTORS = [
 # With and without a domain on the device, and of each type.
 MATCHED = [f"{GPUS}/model", f"{GPUS}/numa", f"{GPUS}/firmware", "example.com/root"]
 
+TAINT_KEYS, TAINT_VALUES, EFFECTS = ["hot", "worn"], ["", "very"], ["NoSchedule", "NoExecute"]
+
+
+def _taint(dice):
+    return {
+        "key": dice.choice(TAINT_KEYS),
+        "value": dice.choice(TAINT_VALUES),
+        "effect": dice.choice(EFFECTS),
+    }
+
+
+def _toleration(dice):
+    equal = {"key": dice.choice(TAINT_KEYS), "value": dice.choice(TAINT_VALUES)}
+    exists = present(key=dice.maybe(*TAINT_KEYS), operator="Exists")
+    limits = present(effect=dice.maybe(None, *EFFECTS), tolerationSeconds=dice.maybe(None, 0, 60))
+    return dice.choice([equal, exists, exists]) | limits
+
+
+def _rule(dice, name):
+    # The last fails on some devices.
+    expressions = [*SELECTORS, "device.attributes[device.driver].numa == 0"]
+    criteria = {
+        "driver": dice.choice([GPUS, NICS]),
+        "pool": dice.choice([*dice.node_names, "net0"]),
+        "device": f"d{dice.randint(0, 3)}",
+        "deviceClassName": dice.choice(["gpu", "nic", "absent"]),
+        "selectors": [{"cel": {"expression": each}} for each in dice.some(expressions)],
+    }
+    chosen = dice.some(list(criteria), 3) if dice.chance(0.95) else []
+    rule = taint_rule(name, **_taint(dice), **{each: criteria[each] for each in chosen})
+    if dice.chance(0.02):
+        del rule["spec"]["deviceSelector"]
+    return rule
+
 
 def _config(serial, **fields):
     return {"opaque": {"driver": f"config{serial}.example.com", "parameters": {}}, **fields}
@@ -36,7 +71,8 @@ def _device(dice, name):
         firmware=dice.maybe(*({"version": x} for x in ("1.0.0", "1.0.0+b", "1.0.0-rc", "2.0.0"))),
         **{"example.com/root": dice.maybe(1, 1, "1", True)},
     )
-    return device(name, capacity={"memory": dice.choice(["16Gi", "40G"])}, **attributes)
+    made = device(name, capacity={"memory": dice.choice(["16Gi", "40G"])}, **attributes)
+    return made | {"taints": dice.several(lambda: _taint(dice)) if dice.chance(0.1) else []}
 
 
 def _pool(dice, name, driver, **where):
@@ -69,13 +105,16 @@ def random_inventory(dice):
         zonal = on_nodes(ZONE, dice.choice(NODE_LABELS[ZONE]))
         where = present(nodeSelector=dice.maybe(zonal, zonal, {"nodeSelectorTerms": [term]}))
         yield from _pool(dice, f"net{number}", dice.choice([NICS, NICS, GPUS]), **where)
+    for number in range(dice.randint(0, 3)):
+        yield _rule(dice, f"rule{number}")
 
 
 def _wanted(dice, **fields):
     class_name = dice.choices(["gpu", "nic", "any", "absent"], [70, 10, 19, 1])[0]
     selectors = dice.some(SELECTORS) if dice.chance(0.35) else []
     amount = dice.choice([1, 1, 1, 1, 1, 2, 2, 3, "All"])
-    return wanted(amount, *selectors, class_name=class_name, **fields)
+    tolerations = dice.several(lambda: _toleration(dice)) if dice.chance(0.4) else None
+    return wanted(amount, *selectors, class_name=class_name, tolerations=tolerations, **fields)
 
 
 def random_claim(dice, name, namespace):

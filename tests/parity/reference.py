@@ -18,6 +18,7 @@ from tests.builders import pod, resource_claim, volume, volume_claim
 from tests.parity.decision import Decision, first_sentence
 from tests.parity.store import CLAIM, WRITTEN, name_of
 from tests.rig import KubeScheduler
+from tests.rig.control_plane import DEVICE_TAINTS_GATE
 
 BARRIER = pod("barrier", node="nowhere")
 IDLE = [volume("idle", "idle"), volume_claim("idle"), resource_claim("idle")]
@@ -29,6 +30,7 @@ CONFIG = {
     "podMaxBackoffSeconds": 3600,
 }
 FLAGS = (
+    DEVICE_TAINTS_GATE,
     # Without the second, a preemption is over by the time that the pod's status is written.
     "--feature-gates=SchedulerPopFromBackoffQ=false,SchedulerAsyncPreemption=false",
     "--vmodule=schedule_one=10,eventhandlers=4,preemption=2,server=3,assume_cache=10,binder=4",

@@ -4,6 +4,7 @@ from collections import Counter
 
 from tests.rig import ControlPlane
 from tests.rig.api import concurrently
+from tests.rig.control_plane import DEVICE_TAINTS
 
 PV, PVC, CLAIM = WRITTEN = "PersistentVolume", "PersistentVolumeClaim", "ResourceClaim"
 LISTED = (
@@ -14,6 +15,7 @@ LISTED = (
     "VolumeAttachment",
     "DeviceClass",
     "ResourceSlice",
+    "DeviceTaintRule",
 )
 KINDS = (
     "Namespace",
@@ -37,6 +39,7 @@ def control_plane():
         apiserver_flags=[
             f"--disable-admission-plugins=Priority,RuntimeClass,{needless}",
             "--enable-priority-and-fairness=false",
+            *DEVICE_TAINTS,
         ]
     )
 

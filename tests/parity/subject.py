@@ -26,7 +26,7 @@ class Subject:
 
     def observe(self, manifest, gone):
         if (kind := self._kinds.get(manifest["kind"])) and not self._blind_to(manifest):
-            decoded = kind.decode(msgspec.json.encode(manifest))
+            decoded = kind.versions[manifest["apiVersion"]].decode(msgspec.json.encode(manifest))
             assert not decoded.error, decoded.error
             self._engine.observe(kind, decoded.key, None if gone else decoded.value)
 

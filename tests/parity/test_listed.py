@@ -20,6 +20,7 @@ from tests.builders import (
     resource_slice,
     spread,
     storage_class,
+    taint_rule,
     term,
     volume,
     volume_claim,
@@ -274,3 +275,24 @@ def test_the_first_alternative_takes_the_devices_that_a_later_one_for_all_matche
     asked = [wanted(1, "false", name="s0"), wanted("All", name="s1")]
     theirs, ours = with_devices(pair, [resource_slice("s", 2, node="n1")], asked, wanted())
     assert (theirs.node, ours.node) == ("n1", "")
+
+
+def test_a_pod_is_bound_to_a_claim_whose_device_will_have_it_evicted(pair):
+    result = {"request": "r0", "driver": "gpu.example.com", "pool": "s", "device": "gpu-0"}
+    add(pair, node("n1"), resource_slice("s", 1), taint_rule("r", "NoExecute"))
+    add(pair, resource_claim("c", status={"allocation": {"devices": {"results": [result]}}}))
+    theirs, ours = decisions(pair, pod("p", resourceClaims=claims("c")))
+    assert (theirs.node, ours.node, ours.gives_back) == ("n1", "", True)
+
+
+def test_the_tolerations_of_a_request_are_not_copied_into_its_allocation(pair):
+    with_devices(pair, [resource_slice("s", 1)], wanted(tolerations=[{"operator": "Exists"}]))
+    written = pair.store.get("ResourceClaim", "c")["status"]["allocation"]
+    assert written["devices"]["results"][0].keys() == {"request", "driver", "pool", "device"}
+
+
+def test_both_take_a_rule_without_a_selector_to_taint_every_device(pair):
+    rule = taint_rule("r")
+    del rule["spec"]["deviceSelector"]
+    theirs, ours = with_devices(pair, [resource_slice("s", 1), rule])
+    assert theirs.refusal == ours.refusal != ""

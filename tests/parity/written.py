@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from scheduler.objects.volumes import SELECTED_NODE
+from tests.parity import listed
 from tests.parity.store import CLAIM, PV, PVC, name_of
 
 
@@ -50,7 +51,7 @@ def _devices(store, before, decision, tally):
         tally.update(_features(old[name], both[0]))
         if places.count(decision.node) == 1:
             tally["allocated from the only slice"] += 1
-            yield tuple(each["devices"]["results"] for each in both)
+            yield tuple(listed.without_tolerations(each["devices"]["results"]) for each in both)
         if not late_choice or len({frozenset(_counts(each)) for each in both}) == 1:
             yield tuple(map(_counts, both))
             yield tuple(_config(each) for each in both)
