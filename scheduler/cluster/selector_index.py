@@ -1,55 +1,82 @@
-"""Finds, among the many selectors that pods carry, the few that may select a given pod."""
+"""Finds, among the many selectors that pods carry, those that select given labels.
 
+Each label is filed with the requirements that it meets (In, Exists) or breaks (NotIn,
+DoesNotExist). A selector selects if it needs as many as are met and none is broken. So the work in
+Python grows with the labels, and not with the selectors.
+"""
+
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from itertools import islice
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
 
-from scheduler.cluster.table import Rows
-from scheduler.objects.pod import Pod
+import numpy as np
+
+from scheduler.cluster.table import Ints, Mask
 from scheduler.objects.selectors import Selector
 
-V = TypeVar("V", bound=Hashable)
-E = TypeVar("E")
-_Label = tuple[str, str]
+# By key, and then by value or by None for any: the numbers of selectors.
+_Filed = defaultdict[str, defaultdict[str | None, "array[int]"]]
+_numbers = partial(array, "q")
 
 
-class SelectorIndex(Generic[V, E]):
-    """The entries of a column's distinct values, each under a label that its selector needs."""
+def ints(numbers: "array[int] | bytes") -> Ints:
+    """An array cannot grow while this view of it lives."""
+    return np.frombuffer(numbers, np.int64)
 
-    def __init__(
-        self, read: Callable[[Pod], V], entries: Callable[[V], Iterable[tuple[Selector, E]]]
-    ) -> None:
-        self._read, self._entries = read, entries
-        self._values: dict[V, int] = {}
-        self._filed = 0
-        self._under: defaultdict[_Label | None, list[E]] = defaultdict(list)
 
-    def near(self, carriers: Rows[Pod], pod: Pod) -> list[E]:
-        """Those that may select the pod. Some may be of carriers that have gone."""
-        # A column's distinct values only grow, until it starts afresh with another dict.
-        values = carriers.values(self._read).ids
-        if values is not self._values:
-            self._values, self._filed = values, 0
-            self._under.clear()
-        if self._filed < len(values):
-            for value in islice(reversed(values), len(values) - self._filed):
-                for selector, entry in self._entries(value):
-                    self._file(selector, entry)
-            self._filed = len(values)
-        if not self._under:
-            return []
-        return [x for label in (None, *pod.labels.items()) for x in self._under.get(label, ())]
+def _under(filed: _Filed, labels: Mapping[str, str]) -> bytes:
+    keys = filed.keys() & labels.keys()
+    return b"".join([filed[key].get(value, b"") for key in keys for value in (labels[key], None)])
 
-    def _file(self, selector: Selector, entry: E) -> None:
-        options = [
-            [(each.key, value) for value in dict.fromkeys(each.values)]
-            for each in selector
-            if each.operator == "In"
-        ]
-        # Under the label with the fewest others, as many apps share one like tier=web.
-        for label in min(options, key=self._crowd) if options else (None,):
-            self._under[label].append(entry)
 
-    def _crowd(self, labels: list[_Label]) -> int:
-        return sum(len(self._under.get(label, ())) for label in labels)
+class Selectors:
+    """A list of label selectors that only grows."""
+
+    def __init__(self) -> None:
+        self._needs = _numbers()
+        self._meeting: _Filed = defaultdict(partial(defaultdict, _numbers))
+        self._breaking: _Filed = defaultdict(partial(defaultdict, _numbers))
+        # Whether one of them needs no label at all.
+        self._open = False
+
+    def append(self, selector: Selector | None) -> None:
+        """None selects nothing."""
+        needs = 1 if selector is None else 0
+        for each in selector or ():
+            needed = each.operator not in ("NotIn", "DoesNotExist")
+            filed = (self._meeting if needed else self._breaking)[each.key]
+            for value in [None] if "Exist" in each.operator else set(each.values):
+                filed[value].append(len(self._needs))
+            needs += needed
+        self._needs.append(needs)
+        self._open |= not needs
+
+    def selecting(self, labels: Mapping[str, str]) -> Mask | None:
+        """None if it is plain that none does."""
+        met = _under(self._meeting, labels)
+        if not (met or self._open):
+            return None
+        found: Mask = np.bincount(ints(met), minlength=len(self._needs)) == ints(self._needs)
+        if self._breaking:
+            found[ints(_under(self._breaking, labels))] = False
+        return found
+
+
+class SelectorIndex:
+    """For `Rows.indexed`: the selectors in a column's values."""
+
+    def __init__(self, selectors_in: Callable[[Any], Iterable[Selector]]) -> None:
+        self._selectors_in = selectors_in
+        self._selectors, self._codes = Selectors(), _numbers()
+
+    def add(self, value: Any, code: int) -> None:
+        for selector in self._selectors_in(value):
+            self._selectors.append(selector)
+            self._codes.append(code)
+
+    def selecting(self, labels: Mapping[str, str]) -> list[int]:
+        """The code of the value of each selector that does."""
+        found = self._selectors.selecting(labels)
+        return [] if found is None else ints(self._codes)[found].tolist()

@@ -4,33 +4,78 @@ A column is named by the function that reads it off one object, and is built the
 somebody asks. The table logs which rows change, and a column catches up with that log when it is
 next read. So a change costs the same however many columns there are, a column that nobody reads
 costs nothing, and no reader has an index of its own to keep right.
+
+Anybody can make up a label key or a resource name. So a column for such a key is `keyed`: it is
+built from the rows that have the key, not at all if none has, and never displaces another kind.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable, Iterator, KeysView, Sequence
+from itertools import islice
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler.objects.caches import MOST_BULK
+
 T = TypeVar("T")
 D = TypeVar("D")
 V = TypeVar("V", bound=Hashable)
+F = TypeVar("F", bound=Callable[..., Any])
+X = TypeVar("X", bound="Index")
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 MAX_COLUMNS = 256
 VACANT = 0
+# A key is rare if under one row in so many has it. So many columns of rare keys are kept.
+_RARE = 64
+# A small table keeps more columns of common keys than MAX_COLUMNS, up to so many cells.
+_MOST_CELLS = 2**22
+
+_Name = tuple[Callable[..., Any], tuple[Hashable, ...], type[np.generic] | None]
+Keys = Callable[[Any], tuple[Hashable, ...]]
+_KEYS: dict[object, Keys] = {}
+
+
+def keyed(keys: Keys) -> Callable[[F], F]:
+    """Declares that `read(item, key)` is 0 or None unless the key is among `keys(item)`."""
+
+    def declare(read: F) -> F:
+        _KEYS[read] = keys
+        return read
+
+    return declare
+
+
+class Index(Protocol):
+    """Of a column's distinct values. Some may be of rows that have gone."""
+
+    def add(self, value: Any, code: int, /) -> None: ...
+
+
+class KeyIndex:
+    """For values that are tuples of keys: by key, the codes of those that have it."""
+
+    def __init__(self) -> None:
+        self.codes: dict[Hashable, list[int]] = {}
+
+    def add(self, keys: tuple[Hashable, ...], code: int) -> None:
+        for key in keys:
+            self.codes.setdefault(key, []).append(code)
 
 
 class _Column:
     """Numbers, or with `ids` the codes of any values. A vacant row holds 0."""
 
-    __slots__ = ("array", "ids", "read_at", "version")
+    __slots__ = ("array", "ids", "indexes", "read_at", "version")
 
     def __init__(self, dtype: type[np.generic] | None) -> None:
         self.array: NDArray[Any] = np.zeros(0, dtype or np.int64)
         self.ids: dict[Any, int] | None = None if dtype else {}
+        # By its class: an index, and how many of the values it has been given.
+        self.indexes: dict[object, tuple[Any, int]] = {}
         self.version = -1
         self.read_at = 0
 
@@ -53,9 +98,17 @@ class Table(Generic[T]):
         self._rows: dict[str, int] = {}
         self._vacant: list[int] = []
         self._log: list[int] = []
-        self._columns: dict[tuple[object, ...], _Column] = {}
+        self._columns: dict[_Name, _Column] = {}
+        # The same by kind, for a new column displaces only one of its own.
+        self._plain: dict[_Name, _Column] = {}
+        self._common: dict[_Name, _Column] = {}
+        self._rare: dict[_Name, _Column] = {}
+        # By dtype, for the keys that no row has.
+        self._blank: dict[object, _Column] = {}
         self._holders: dict[object, _Holders] = {}
         self._reads = 0
+        # The `bulk` of the items that have one: of those here, and of those that columns may keep.
+        self._bulk = self._bulk_gone = 0
         self._derived: dict[tuple[object, ...], Any] = {}
 
     def __len__(self) -> int:
@@ -95,6 +148,8 @@ class Table(Generic[T]):
         elif item is None:
             del self._rows[key]
             self._vacant.append(row)
+        if hasattr(item or self.items[row], "bulk"):
+            self._weigh(self.items[row], item)
         self.items[row] = item
         self._log.append(row)
         self.version += 1
@@ -103,42 +158,83 @@ class Table(Generic[T]):
             # A column that far behind is as quickly built anew.
             del self._log[: len(self._log) // 2]
             oldest = self.version - len(self._log)
-            self._columns = {key: c for key, c in self._columns.items() if c.version >= oldest}
+            self._drop(lambda column: column.version < oldest)
+
+    def _weigh(self, old: Any, new: Any) -> None:
+        """A column keeps the values of rows that have gone, which must not be many huge ones."""
+        gone = old.bulk if old else 0
+        self._bulk += (new.bulk if new else 0) - gone
+        self._bulk_gone += gone
+        if self._bulk_gone > self._bulk + MOST_BULK:
+            self._bulk_gone = 0
+            self._drop(lambda column: column.ids is not None)
+
+    def _drop(self, unwanted: Callable[[_Column], bool]) -> None:
+        for kind in (self._plain, self._common, self._rare):
+            for name in [name for name, column in kind.items() if unwanted(column)]:
+                del kind[name], self._columns[name]
 
     def column(
         self, read: Callable[..., Any], args: tuple[Hashable, ...], dtype: type[np.generic] | None
     ) -> _Column:
         column = self._columns.get((read, args, dtype))
         if column is None:
-            if len(self._columns) >= MAX_COLUMNS:
-                del self._columns[min(self._columns, key=lambda key: self._columns[key].read_at)]
-            column = self._columns[read, args, dtype] = _Column(dtype)
+            column = self._build((read, args, dtype))
+        elif column.version != self.version:
+            if column.ids is not None and len(column.ids) > 2 * len(self.items) + 64:
+                # Values such as a Job's name come and go, and would pile up.
+                self._drop(lambda each: each is column)
+                column = self._build((read, args, dtype))
+            else:
+                self._read(column, read, args, self.changed_since(column.version))
         self._reads = column.read_at = self._reads + 1
-        if column.version != self.version:
-            self._catch_up(column, read, args)
         return column
 
-    def _catch_up(
-        self, column: _Column, read: Callable[..., Any], args: tuple[Hashable, ...]
+    def _build(self, name: _Name) -> _Column:
+        read, args, dtype = name
+        rows: Sequence[int] = range(len(self.items))
+        kind, most = self._plain, MAX_COLUMNS
+        if keys := _KEYS.get(read):
+            every = self.all()
+            if args[0] not in every.keys(keys):
+                blank = self._blank.get(dtype) or self._blank.setdefault(dtype, _Column(dtype))
+                self._read(blank, read, args, ())
+                return blank
+            rows = every.having(keys, args).nonzero()[0].tolist()
+            kind, most = self._common, max(MAX_COLUMNS, _MOST_CELLS // (every.size + 1024))
+            if len(rows) * _RARE < every.size:
+                kind, most = self._rare, _RARE
+        column = _Column(dtype)
+        self._read(column, read, args, rows)
+        if len(kind) >= most:
+            oldest = min(kind, key=lambda each: kind[each].read_at)
+            del kind[oldest], self._columns[oldest]
+        kind[name] = self._columns[name] = column
+        return column
+
+    def _read(
+        self,
+        column: _Column,
+        read: Callable[..., Any],
+        args: tuple[Hashable, ...],
+        rows: Sequence[int],
     ) -> None:
         items, ids = self.items, column.ids
-        if ids is not None and len(ids) > 2 * len(items) + 64:
-            # Values such as a Job's name come and go, and would pile up.
-            ids = column.ids = {}
-            column.version = -1
         if len(column.array) < len(items):
             grown = np.zeros(len(items) + len(items) // 4, column.array.dtype)
             grown[: len(column.array)] = column.array
             column.array = grown
         array = column.array
-        for row in self.changed_since(column.version):
+        for row in rows:
             item = items[row]
             if item is None:
                 array[row] = VACANT
             elif ids is None:
                 array[row] = read(item, *args)
+            elif (value := read(item, *args)) is None and read in _KEYS:
+                array[row] = VACANT
             else:
-                array[row] = ids.setdefault(read(item, *args), len(ids) + 1)
+                array[row] = ids.setdefault(value, len(ids) + 1)
         column.version = self.version
 
     def derived(self, derive: Callable[..., D], *args: Hashable) -> D:
@@ -149,6 +245,9 @@ class Table(Generic[T]):
                 del self._derived[next(iter(self._derived))]
             found = self._derived[key] = derive(self.all(), *args)
         return cast(D, found)
+
+    def forget_derived(self) -> None:
+        self._derived.clear()
 
     def changed_since(self, version: int) -> Sequence[int]:
         """Rows, some perhaps twice or unchanged. `version` is an earlier one."""
@@ -251,6 +350,26 @@ class Rows(Generic[T]):
         assert column.ids is not None
         return Values(column.array[self.index], column.ids)
 
+    def indexed(self, read: Callable[[T], Hashable], kind: Callable[[], X]) -> X:
+        """An index of the whole table's `values(read)`. It lives as long as that column."""
+        column = self.table.column(read, (), None)
+        assert column.ids is not None
+        index, known = column.indexes.get(kind) or (kind(), 0)
+        if known < len(column.ids):
+            for value, code in islice(reversed(column.ids.items()), len(column.ids) - known):
+                index.add(value, code)
+            column.indexes[kind] = index, len(column.ids)
+        return cast(X, index)
+
+    def keys(self, read: Keys) -> KeysView[Any]:
+        """Every key that a row of the table has, and perhaps some that one had."""
+        return self.indexed(read, KeyIndex).codes.keys()
+
+    def having(self, read: Keys, keys: Iterable[Hashable]) -> Mask:
+        """The rows that have one of these keys."""
+        codes = self.indexed(read, KeyIndex).codes
+        return self.values(read).coded([code for key in keys for code in codes.get(key, ())])
+
 
 class Values(Generic[V]):
     """A column of values that repeat, as codes. Each distinct value is judged once."""
@@ -262,7 +381,11 @@ class Values(Generic[V]):
         self.ids = ids
 
     def among(self, wanted: Iterable[V]) -> Mask:
-        codes = [self.ids[value] for value in wanted if value in self.ids]
+        return self.coded([self.ids[value] for value in wanted if value in self.ids])
+
+    def coded(self, codes: list[int]) -> Mask:
+        if not codes:
+            return np.zeros(len(self.codes), np.bool_)
         if len(codes) == 1:
             return np.equal(self.codes, codes[0])
         chosen = np.zeros(len(self.ids) + 1, np.bool_)

@@ -11,12 +11,38 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster, Load
-from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.table import Ints, Mask, Rows, Table
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 # What each pod adds to a sum: an amount, or whether it counts.
 Weights = Callable[[Rows[Pod]], Ints | Mask]
+
+
+class Counted:
+    """The pods that count for a check, which may be made many times while nothing changes."""
+
+    def __init__(
+        self, cluster: Cluster, counts: Callable[[Rows[Pod]], Mask], among: Rows[Pod] | None = None
+    ) -> None:
+        """`among` holds all the standing pods that count."""
+        self._counts = counts
+        self._known: dict[Table[Pod], tuple[int, Mask]] = {}
+        self._last: tuple[View | None, Ints | int] = None, 0
+        # The node row of each standing one.
+        self.rows = cluster.rows_of(counts, among)
+
+    def __call__(self, pods: Rows[Pod]) -> Mask:
+        table = pods.table
+        if table not in self._known or self._known[table][0] != table.version:
+            self._known[table] = table.version, self._counts(table.all())
+        return self._known[table][1][pods.index]
+
+    def change(self, nodes: "View") -> Ints | int:
+        """`nodes.change`, for checks that ask once for each topology key."""
+        if self._last[0] is not nodes:
+            self._last = nodes, nodes.change(self)
+        return self._last[1]
 
 
 class View(Rows[Node]):
@@ -58,7 +84,10 @@ class View(Rows[Node]):
         free = self.loads.ints(columns.free, resource)
         if not self._supposed:
             return free
-        return free - self.change(lambda pods: pods.ints(columns.request, resource))
+        change = self.change(lambda pods: pods.ints(columns.request, resource))
+        # A node that does not offer it gains none by losing pods that ask for it.
+        left: Ints = np.minimum(free - change, self.allocatable(resource))
+        return left
 
     def change(self, weights: Weights) -> Ints | int:
         """What the supposed comings and goings add to a sum, on each node."""

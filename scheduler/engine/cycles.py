@@ -49,6 +49,12 @@ class Cycles:
         try:
             if self._gate([entry]):
                 return
+            if entry.not_before > ledger.clock.now:
+                ledger.queue.move(entry.pod.uid, State.BACKOFF, entry.not_before)
+                return
+            if entry.pod.large:
+                # It may hold the lists of the last such pod.
+                ledger.cluster.nodes.forget_derived()
             muster = self._gangs.muster(entry)
             if muster.rejection:
                 message = muster.rejection.message
@@ -162,6 +168,7 @@ class Cycles:
         # Such a victim has nothing to lose. The cycle is then run again.
         if sum(self._launches.recall(x.uid) or self._bindings.recall_whole(x.uid) for x in victims):
             return
+        backs_off = ledger.backoff.for_large_pods and any(each.pod.large for each in entries)
         running = sum(not victim.terminating for victim in victims)
         for entry in entries:
             uid, attempts = entry.pod.uid, entry.attempts + 1
@@ -173,6 +180,9 @@ class Cycles:
                 ledger.reports.append(Rejected(entry.pod, rejection, evicted, repeated))
             # Also if it is parked already: it has now seen every change so far.
             ledger.queue.wake(uid)
+            if backs_off:
+                again = min(ledger.retry_at(attempts, 0), rejection.retry_at)
+                ledger.queue.note(uid, not_before=again)
             if running and uid in nominated:
                 ledger.queue.move(uid, State.PREEMPTING, attempts=attempts, rejection=rejection)
                 continue

@@ -55,6 +55,8 @@ class Entry(Struct, frozen=True):
     errors: int = 0
     # When it becomes ACTIVE, if nothing comes first.
     retry_at: float = math.inf
+    # A large pod that is woken sooner backs off until then.
+    not_before: float = -math.inf
     rejection: Rejection | None = None
     # The plugins that turned it back after it was placed. It evicts nobody until it changes.
     barred_by: tuple[str, ...] = ()

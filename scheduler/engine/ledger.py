@@ -25,6 +25,7 @@ class Backoff(NamedTuple):
     initial: float = 1.0
     longest: float = 10.0
     per_member: float = 0.004
+    for_large_pods: bool = True
 
     def after(self, errors: int) -> float:
         return min(self.initial * 2.0 ** min(errors - 1, 64), self.longest)

@@ -1,9 +1,12 @@
 """How a pod can be in a holder's way other than by its resources, also from another node."""
 
+from functools import partial
+
 import numpy as np
 from msgspec.structs import replace
 
 from scheduler.cluster import columns
+from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
@@ -13,7 +16,7 @@ from scheduler.framework.plugin import UnschedulableError
 from scheduler.objects.placement import PodAffinityTerm, TopologySpreadConstraint
 from scheduler.objects.pod import Pod, Spec
 from scheduler.objects.requests import Requests
-from scheduler.objects.selectors import selects
+from scheduler.objects.selectors import Selector, selects
 
 _Terms = tuple[PodAffinityTerm | TopologySpreadConstraint, ...]
 
@@ -28,6 +31,13 @@ def _hard_spread(spec: Spec) -> _Terms:
 
 def _terms(pod: Pod) -> _Terms:
     return *pod.spec.affinity.pod_anti_affinity.required, *_hard_spread(pod.spec)
+
+
+def _selectors(terms: _Terms) -> list[Selector]:
+    return [term.label_selector.requirements for term in terms if term.label_selector]
+
+
+_TermsIndex = partial(SelectorIndex, _selectors)
 
 
 def far_reaching(pod: Pod) -> bool:
@@ -49,9 +59,8 @@ def spreads_over(holder: Pod, other: Pod) -> bool:
 def selected_by(pod: Pod, others: Rows[Pod]) -> Mask:
     """Those that its anti-affinity or spread may count."""
     found = np.zeros(others.size, np.bool_)
-    for term in _terms(pod):
-        if term.label_selector:
-            found |= columns.selected(others, term.label_selector.requirements)
+    for selector in _selectors(_terms(pod)):
+        found |= columns.selected(others, selector)
     return found
 
 
@@ -61,10 +70,9 @@ def _has_ports(pod: Pod) -> bool:
 
 def clashing_anywhere(holders: Rows[Pod], pod: Pod) -> Mask:
     """Those with which it may clash over anti-affinity or spread."""
-    found = holders.values(_terms).where(lambda terms: bool(_keys(terms, pod)))
-    for term in pod.spec.affinity.pod_anti_affinity.required:
-        if term.label_selector:
-            found |= columns.selected(holders, term.label_selector.requirements)
+    found = holders.values(_terms).coded(holders.indexed(_terms, _TermsIndex).selecting(pod.labels))
+    for selector in _selectors(pod.spec.affinity.pod_anti_affinity.required):
+        found |= columns.selected(holders, selector)
     return found & holders.occupied()
 
 
@@ -80,13 +88,13 @@ def clashing(holders: Rows[Pod], pod: Pod) -> Mask:
 def spoiling(cluster: Cluster, pod: Pod, outlook: Outlook, *, backfill: bool, trying: bool) -> Mask:
     """The nodes from which it would keep the holder off its own. One speaks for a domain.
 
-    Unless `trying`, the worst is assumed.
+    Unless `trying`, the worst is assumed. So it is if either pod is too large to try often.
     """
     holder = outlook.hold.pod
     found, home = np.zeros(len(cluster.nodes.items), np.bool_), cluster.row_of(holder)
 
     def holder_fits(row: int | None) -> bool:
-        if not trying:
+        if not trying or holder.large or pod.large:
             return row is None
         with cluster.journal.trial():
             for uid in outlook.evictable:

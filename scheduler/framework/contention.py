@@ -12,7 +12,7 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import Mask, Rows, Table
+from scheduler.cluster.table import Mask, Rows, Table, keyed
 from scheduler.cluster.view import View
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import Change, UnschedulableError
@@ -35,6 +35,10 @@ class Rival(NamedTuple):
     hopeless: bool = False
     # It has been waited for in vain.
     written_off: bool = False
+
+    @property
+    def bulk(self) -> int:
+        return self.pod.bulk
 
     @property
     def scheduler(self) -> str:
@@ -61,12 +65,19 @@ def _has_claims(rival: Rival) -> bool:
     return bool(rival.pod.volumes or rival.pod.resource_claims)
 
 
+def _asked(rival: Rival) -> tuple[str, ...]:
+    return columns.asked(rival.pod)
+
+
+@keyed(_asked)
 def _request(rival: Rival, resource: str) -> int:
     return columns.request(rival.pod, resource)
 
 
 def _shape(rival: Rival) -> object:
     pod = rival.pod
+    if pod.large:
+        return pod.uid
     selective = pod.spec.spread or pod.spec.affinity.concerns_pods
     labels = (pod.namespace, *pod.labels.items()) if selective else ()
     return pod.spec, tuple(pod.requests.amounts.items()), labels, pod.volumes, pod.resource_claims
@@ -173,6 +184,9 @@ class Rivals:
             yield rest, nodes.occupied()
 
     def _judge(self, profile: Profile, pod: Pod, nodes: View) -> tuple[Mask, bool]:
+        if pod.large:
+            # Too dear to judge for each of our pods. It may go anywhere until it is turned away.
+            return nodes.occupied() & (pod.scheduled_condition is None), True
         try:
             filtering = Filtering(profile, pod, again=True, starts_in=None)
         except UnschedulableError as error:
@@ -184,6 +198,8 @@ class Rivals:
 
     def _clash(self, pod: Pod, other: Pod) -> bool:
         """Whether the two may not be able to share a node that has room for both."""
+        if other.large:
+            return _exclusive(other)
         ports = {(each.host_port, each.protocol) for each in pod.spec.host_ports}
         return (
             any((each.host_port, each.protocol) in ports for each in other.spec.host_ports)

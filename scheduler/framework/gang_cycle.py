@@ -42,6 +42,8 @@ from scheduler.objects.quantity import format_amount
 
 # How many domains are tried for a gang whose members must share one.
 _MOST_DOMAINS = 16
+# How many of the resources that it lacks are looked for, and named.
+_MOST_GAPS = 8
 
 
 class _Arrangement(NamedTuple):
@@ -382,9 +384,11 @@ class GangCycle:
         nodes, own = View(self._cluster), Counter[str]()
         for pod in (*trial.places, *self._gang.placed):
             own.update(pod.requests.amounts)
-        gaps = []
+        gaps: list[str] = []
         for name, wanted in self._gang.group.min_resources.items():
-            free = nodes.free(name).clip(0).sum(dtype=np.float64)
+            if len(gaps) == _MOST_GAPS:
+                break
+            free = nodes.free(name).clip(0).sum(dtype=np.float64) if wanted > 0 else 0
             if (gap := wanted - own[name] - int(free)) > 0:
                 gaps.append(f"{format_amount(name, gap)} {name}")
         trial.complete = not gaps

@@ -86,7 +86,7 @@ class Hopes:
         self, profile: Profile, load: Load, pods: Rows[Pod], before: Floats
     ) -> dict[str, Floats]:
         """What each of these pods, which share a priority, could have there before its time."""
-        cluster, like = self._cluster, replace(next(iter(pods)), group="")
+        like = replace(next(iter(pods)), group="")
         lower = lower_on(profile, like, load)
         here = lower.pods.values(_node_name).among([load.name])
         order = np.argsort(lower.evictable_from[here])
@@ -94,10 +94,10 @@ class Hopes:
         gone = np.searchsorted(lower.evictable_from[here][order], before)
         nominees = [each for each in load.nominees.values() if each.priority >= like.priority]
         room = {}
-        for name, amount in cluster.nodes[cluster.nodes.row(load.name)].allocatable.items():
+        for name in load.allocatable.keys() & pods.keys(columns.asked):
             taken = load.requested.get(name, 0) + sum(columns.request(x, name) for x in nominees)
             freed = np.append(0, leaving.ints(columns.request, name).cumsum(dtype=np.float64))
-            room[name] = freed[gone] + float(amount - taken)
+            room[name] = freed[gone] + float(load.allocatable[name] - taken)
         return room
 
 

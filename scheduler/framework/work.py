@@ -20,17 +20,12 @@ def unsaved_since(pod: Pod) -> float:
     )
 
 
-def _resources(pod: Pod) -> tuple[str, ...]:
-    return tuple(x for x in pod.requests.amounts if x in ("cpu", "memory") or is_extended(x))
-
-
 def work_lost(cluster: Cluster, pods: Rows[Pod], at: float) -> Floats:
     """Seconds times the pod's largest share of any of the cluster's resources."""
     shares, nodes = np.zeros(pods.size), cluster.nodes.all()
-    asked = pods.values(_resources)
-    there = set(np.unique(asked.codes).tolist())
-    for name in sorted({x for names, code in asked.ids.items() if code in there for x in names}):
-        if total := nodes.ints(columns.allocatable, name).sum(dtype=np.float64):
+    for name in pods.keys(columns.asked) & nodes.keys(columns.offered):
+        counts = name in ("cpu", "memory") or is_extended(name)
+        if counts and (total := nodes.ints(columns.allocatable, name).sum(dtype=np.float64)):
             shares = np.maximum(shares, pods.ints(columns.request, name) / total)
     lost: Floats = shares * (at - pods.floats(unsaved_since)).clip(0)
     return lost

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
+
+from scheduler.objects.caches import cached
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Hashable)
@@ -159,7 +160,7 @@ class Booking(NamedTuple):
     value: Any
 
 
-@lru_cache(maxsize=8192, typed=True)
+@cached
 def _first_seen(value: Hashable) -> Hashable:
     return value
 
@@ -169,7 +170,7 @@ def shared(value: H) -> H:
     return cast(H, _first_seen(value))
 
 
-@lru_cache(maxsize=8192)
+@cached
 def _first_dict(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
     return {shared(key): value for key, value in items}
 

@@ -1,6 +1,9 @@
 """The parts of a pod's spec that say where it may run."""
 
-from msgspec import field
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec import Struct, field
 
 from scheduler.objects.meta import Fields
 from scheduler.objects.selectors import LabelSelector, NodeSelector, PreferredSchedulingTerm
@@ -22,7 +25,7 @@ class Toleration(Fields, frozen=True):
     effect: str = ""
 
 
-def tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
+def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
@@ -34,11 +37,51 @@ def tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
     )
 
 
+class Taints(Struct, frozen=True, dict=True):
+    every: tuple[Taint, ...]
+
+    @cached_property
+    def values(self) -> dict[str, dict[str, str]]:
+        """By effect and key, which the API server keeps unique."""
+        found: dict[str, dict[str, str]] = {}
+        for taint in self.every:
+            found.setdefault(taint.effect, {})[taint.key] = taint.value
+        return found
+
+
+class Tolerations(Struct, frozen=True, dict=True):
+    """Judges a node's taints at a cost that the shorter of the two lists bounds."""
+
+    every: tuple[Toleration, ...]
+
+    @cached_property
+    def _by_key(self) -> dict[str, set[tuple[str, str | None]]]:
+        """Each effect and value. None is any value."""
+        found: dict[str, set[tuple[str, str | None]]] = {}
+        for each in self.every:
+            if each.operator in ("", "Equal", "Exists"):
+                value = None if each.operator == "Exists" else each.value
+                found.setdefault(each.key, set()).add((each.effect, value))
+        return found
+
+    def _cover(self, key: str, effect: str, value: str | None) -> bool:
+        ways = (effect, value), (effect, None), ("", value), ("", None)
+        return key in self._by_key and not self._by_key[key].isdisjoint(ways)
+
+    def untolerated(self, taints: Taints, effect: str) -> int:
+        values = taints.values.get(effect)
+        # The API server lets a toleration without a key have only the operator Exists.
+        if not values or self._cover("", effect, None):
+            return 0
+        shared = values.keys() & self._by_key.keys()
+        return len(values) - sum(self._cover(key, effect, values[key]) for key in shared)
+
+    def repelled_by(self, taints: Taints) -> bool:
+        return any(self.untolerated(taints, effect) for effect in ("NoSchedule", "NoExecute"))
+
+
 def repels(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> bool:
-    return any(
-        taint.effect in ("NoSchedule", "NoExecute") and not tolerated(taint, tolerations)
-        for taint in taints
-    )
+    return Tolerations(tolerations).repelled_by(Taints(taints))
 
 
 class HostPort(Fields, frozen=True):

@@ -10,6 +10,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from scheduler.objects import pod_group
+from scheduler.objects.caches import note_bulk
+from scheduler.objects.limits import unusual
 from scheduler.objects.meta import (
     Booking,
     Condition,
@@ -24,7 +26,7 @@ from scheduler.objects.meta import (
 )
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
 from scheduler.objects.pod_fields import PodFields, PodSpec, PodStatus
-from scheduler.objects.requests import WHOLE_NODE, Requests, pod_requests
+from scheduler.objects.requests import WHOLE_NODE, Requests, is_scalar, pod_requests
 from scheduler.objects.selectors import Selector, equalities, integer
 from scheduler.objects.volume_sources import Disk, Handle
 from scheduler.objects.volumes import Demand
@@ -35,6 +37,8 @@ WAITING = -math.inf
 _NEVER = -math.inf
 _FINISHED = "Succeeded", "Failed"
 _PREEMPTED = "True", "PreemptionByScheduler"
+# In bytes. The lists of a shorter bound pod are not worth counting.
+_LONG = 32 * 1024
 CHECKPOINT = "tenure/checkpoint-time"
 IN_VAIN = "tenure/preemptions-in-vain"
 
@@ -115,6 +119,8 @@ class Pod(Struct, frozen=True, gc=False):
     nominated_node_name: str = ""
     scheduled_condition: Condition | None = None
     preemptions_in_vain: int = 0
+    # The bytes of its manifest if it is `large`.
+    bulk: int = 0
 
     @property
     def key(self) -> str:
@@ -123,6 +129,11 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def priority(self) -> int:
         return self.spec.priority
+
+    @property
+    def large(self) -> bool:
+        """Whether its lists are so long that judging it keeps other pods waiting."""
+        return self.bulk > 0
 
     @property
     def terminating(self) -> bool:
@@ -201,6 +212,21 @@ def _finished_at(status: PodStatus) -> float:
     return max(filter(None, times), default=_NEVER)
 
 
+def _within_limits(pod: Pod, size: int) -> Pod:
+    """A pod that is refused loses its long lists, so that they cost nothing while it waits."""
+    if not (found := unusual(pod)):
+        return pod
+    note_bulk(size)
+    beyond = [f"more than {x.most:,} {x.what} (it has {n:,})" for x, n in found if n > x.most]
+    if pod.node_name or not beyond:
+        return replace(pod, bulk=size)
+    spec = replace(pod.spec, node_selector=(), affinity=Affinity(), spread=())
+    spec = replace(spec, unsupported=(*spec.unsupported, *beyond))
+    amounts = {name: amount for name, amount in pod.requests.amounts.items() if not is_scalar(name)}
+    requests = replace(pod.requests, amounts=amounts)
+    return replace(pod, spec=spec, requests=requests, volumes=(), bulk=size)
+
+
 _decode = msgspec.json.Decoder(PodFields).decode
 
 
@@ -217,7 +243,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
     # Taken out, so that writing it does not pass for a change of the pod.
     in_vain = meta.annotations.pop(IN_VAIN, "")
-    return meta, Pod(
+    pod = Pod(
         uid=meta.uid,
         namespace=shared(meta.namespace),
         name=meta.name,
@@ -245,6 +271,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         scheduled_condition=scheduled if pending else None,
         preemptions_in_vain=max(0, integer(in_vain) or 0) if in_vain and pending else 0,
     )
+    return meta, _within_limits(pod, len(raw)) if pending or len(raw) > _LONG else pod
 
 
 class _BareSpec(Fields, frozen=True):

@@ -1,10 +1,10 @@
 """How much of a node a pod takes."""
 
 from collections import Counter
-from functools import lru_cache
 
 from msgspec import Struct
 
+from scheduler.objects.caches import cached
 from scheduler.objects.pod_fields import Container, PodSpec, PodStatus
 from scheduler.objects.quantity import SATURATED, amount, nanos
 
@@ -62,7 +62,7 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
     )
 
 
-@lru_cache(maxsize=4096)
+@cached
 def _total(
     containers: tuple[_Quantities, ...],
     init_containers: tuple[tuple[bool, _Quantities], ...],
@@ -73,11 +73,13 @@ def _total(
         steady: Counter[str] = Counter()
         peak: Counter[str] = Counter()
         for is_sidecar, quantities in init_containers:
-            own = Counter(assumed | _largest(quantities))
+            own = assumed | _largest(quantities)
             if is_sidecar:
                 steady.update(own)
             else:
-                peak |= own + steady
+                # What it does not name itself is no more than the steady sum will be.
+                for name, value in own.items():
+                    peak[name] = max(peak[name], value + steady[name])
         for quantities in containers:
             steady.update(assumed | _largest(quantities))
         result = {name: max(steady[name], peak[name]) for name in (*steady, *peak)}

@@ -1,9 +1,10 @@
 """Label selectors and node selectors."""
 
 import re
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from functools import cached_property
 
+from scheduler.objects.caches import cached
 from scheduler.objects.meta import Fields
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -53,7 +54,7 @@ class Requirement(Fields, frozen=True, omit_defaults=True):
         return number > bound if self.operator == "Gt" else number < bound
 
 
-@lru_cache(maxsize=8192)
+@cached
 def fault(requirement: Requirement) -> str:
     """Why a requirement on labels is invalid, if it is. The API server stores some such."""
     operator, values = requirement.operator, requirement.values
@@ -90,6 +91,34 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
 
 
+def matcher(selector: Selector) -> Callable[[Mapping[str, str]], bool]:
+    """As `selects`, at a cost for each call that the labels bound, however long the selector."""
+    needed, forbidden, denied, compared = set(), set(), set[tuple[str, str]](), []
+    allowed: dict[str, set[str]] = {}
+    for each in selector:
+        if each.operator == "DoesNotExist":
+            forbidden.add(each.key)
+        elif each.operator == "NotIn":
+            denied.update((each.key, value) for value in each.values)
+        else:
+            needed.add(each.key)
+            if each.operator == "In":
+                values = set(each.values)
+                allowed[each.key] = allowed.get(each.key, values) & values
+            elif each.operator != "Exists":
+                compared.append(each)
+    # Of the bounds on one number, only the tightest matter.
+    compared.sort(key=lambda x: int(x.values[0]) * (1 if x.operator == "Gt" else -1))
+    bounds = tuple({(each.key, each.operator): each for each in compared}.values())
+    return lambda labels: (
+        labels.keys() >= needed
+        and forbidden.isdisjoint(labels)
+        and denied.isdisjoint(labels.items())
+        and all(labels[key] in values for key, values in allowed.items())
+        and selects(bounds, labels)
+    )
+
+
 class LabelSelector(Fields, frozen=True, dict=True, gc=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
@@ -114,7 +143,7 @@ class NodeSelectorTerm(Fields, frozen=True, omit_defaults=True):
         return next(filter(None, map(fault, self.match_expressions)), "")
 
 
-class NodeSelector(Fields, frozen=True):
+class NodeSelector(Fields, frozen=True, cache_hash=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
 
 

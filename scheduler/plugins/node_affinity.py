@@ -43,6 +43,11 @@ def demands(pod: Pod) -> Demands:
     return pod.spec.node_selector, pod.spec.affinity.node_affinity.required
 
 
+def _quick_demands(pod: Pod) -> Demands:
+    """Those of a large pod take too long to try at every change."""
+    return ((), None) if pod.large else demands(pod)
+
+
 def meeting(nodes: Rows[Node], selector: Selector, required: NodeSelector | None) -> Mask:
     mask = columns.selected(nodes, selector)
     return mask & columns.matching_any(nodes, required) if required else mask
@@ -110,7 +115,7 @@ class NodeAffinity(Filter, Scorer):
                 # kube-scheduler tries a nominated node in any case, and keeps that verdict.
                 others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
                 yield Misfit(NOT_NAMED, others, unresolvable=True, early=True, remedy=remedy)
-            unwanted = ~meeting(nodes, *demands(pod))
+            unwanted = ~nodes.table.derived(meeting, *demands(pod))[nodes.index]
             if added:
                 allowed = columns.matching_any(nodes, added)
                 reason = "node(s) didn't match scheduler-enforced node affinity"
@@ -137,6 +142,6 @@ class NodeAffinity(Filter, Scorer):
     def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
         if not _allows(self.args.added_affinity.required, node):
             return False
-        return parked.values(demands).where(
+        return parked.values(_quick_demands).where(
             lambda each: selects(each[0], node.labels) and _allows(each[1], node)
         )

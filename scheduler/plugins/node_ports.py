@@ -1,32 +1,33 @@
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from scheduler.cluster.table import Mask, Rows
-from scheduler.cluster.view import View
+from scheduler.cluster.view import Counted, View
 from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit, Remedy
 from scheduler.objects.node import Node
-from scheduler.objects.placement import HostPort
 from scheduler.objects.pod import PODS, Pod
 
 _EVERY_ADDRESS = ("", "0.0.0.0")
 
 
-def _host_ports(pod: Pod) -> tuple[HostPort, ...]:
-    return pod.spec.host_ports
-
-
-def _clashing(pods: Rows[Pod], other: Pod) -> Mask:
-    return pods.values(_host_ports).where(
-        lambda ports: any(
-            (a.host_port, a.protocol) == (b.host_port, b.protocol)
-            and (
-                a.host_ip == b.host_ip or a.host_ip in _EVERY_ADDRESS or b.host_ip in _EVERY_ADDRESS
-            )
-            for a in ports
-            for b in other.spec.host_ports
-        )
+def _taken(pod: Pod) -> tuple[tuple[int, str, str | None], ...]:
+    """Each port with its address, which is empty for all, and with None for "some address"."""
+    return tuple(
+        (port.host_port, port.protocol, address)
+        for port in pod.spec.host_ports
+        for address in ("" if port.host_ip in _EVERY_ADDRESS else port.host_ip, None)
     )
+
+
+def _clashing(other: Pod, pods: Rows[Pod]) -> Mask:
+    in_the_way = {
+        (port.host_port, port.protocol, address)
+        for port in other.spec.host_ports
+        for address in ((None,) if port.host_ip in _EVERY_ADDRESS else (port.host_ip, ""))
+    }
+    return pods.having(_taken, in_the_way)
 
 
 class NodePorts(Filter):
@@ -36,12 +37,8 @@ class NodePorts(Filter):
         if not pod.spec.host_ports:
             return None
 
-        def clashing(pods: Rows[Pod]) -> Mask:
-            return _clashing(pods, pod)
-
-        standing = np.bincount(
-            self.cluster.rows_of(clashing), minlength=len(self.cluster.nodes.items)
-        )
+        clashing = Counted(self.cluster, partial(_clashing, pod))
+        standing = np.bincount(clashing.rows, minlength=len(self.cluster.nodes.items))
 
         def check(nodes: View) -> Iterator[Misfit]:
             taken = standing[nodes.index] + nodes.change(clashing) > 0
@@ -59,5 +56,5 @@ class NodePorts(Filter):
     def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
         kind, old, new = change
         if kind in (PODS, NOMINATIONS) and old and not new and old.spec.host_ports:
-            return _clashing(parked, old)
+            return _clashing(old, parked)
         return False

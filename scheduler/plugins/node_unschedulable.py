@@ -5,10 +5,11 @@ from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.plugin import Change, Check, Filter, Misfit, Remedy
 from scheduler.objects.node import NODES, Node
-from scheduler.objects.placement import Taint, tolerated
+from scheduler.objects.placement import Taint, Taints, tolerated
 from scheduler.objects.pod import Pod
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+_CORDONED = Taints((_CORDON,))
 
 
 def _cordoned(node: Node) -> bool:
@@ -36,5 +37,5 @@ class NodeUnschedulable(Filter):
 
     def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
         return not node.unschedulable or parked.values(columns.tolerations).where(
-            lambda each: tolerated(_CORDON, each)
+            lambda each: not each.repelled_by(_CORDONED)
         )

@@ -16,17 +16,18 @@ from scheduler.framework.plugin import (
     normalized,
 )
 from scheduler.objects.node import NODES, Node
-from scheduler.objects.placement import Taint, Toleration, repels, tolerated
+from scheduler.objects.placement import Taints, Toleration, Tolerations
 from scheduler.objects.pod import Pod
 
 _CORDON = "node.kubernetes.io/unschedulable:NoSchedule"
 
 
 def _remedy(pod: Pod, node: Node) -> Remedy:
+    borne = columns.tolerations(pod)
     taints = [
         f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
         for taint in node.taints
-        if repels((taint,), pod.spec.tolerations)
+        if borne.repelled_by(Taints((taint,)))
     ]
     # This one comes and goes with the cordon.
     lasting = [each for each in taints if not (node.unschedulable and each == _CORDON)]
@@ -40,9 +41,7 @@ def _repelling(nodes: Rows[Node], tolerations: tuple[Toleration, ...]) -> Mask |
 
 
 def _discouraging(nodes: Rows[Node], tolerations: tuple[Toleration, ...]) -> Ints | None:
-    def count(taints: tuple[Taint, ...]) -> int:
-        return sum(x.effect == "PreferNoSchedule" and not tolerated(x, tolerations) for x in taints)
-
+    count = partial(Tolerations(tolerations).untolerated, effect="PreferNoSchedule")
     counts = nodes.values(columns.taints).map(count, np.int64)
     return counts if counts.any() else None
 
@@ -67,5 +66,9 @@ class TaintToleration(Filter, Scorer):
         kind, old, new = change
         return bool(kind is NODES and old and new and old.taints != new.taints)
 
-    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask:
-        return parked.values(columns.tolerations).where(lambda each: not repels(node.taints, each))
+    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
+        if not node.taints:
+            return True
+        nodes = View.of(self.cluster, node.name)
+        taints = nodes.objects(columns.taints)[0]
+        return parked.values(columns.tolerations).where(lambda each: not each.repelled_by(taints))

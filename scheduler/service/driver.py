@@ -20,6 +20,7 @@ from scheduler.kube.events import Recorder
 from scheduler.objects.meta import Kind
 from scheduler.service.metrics import Metrics
 from scheduler.service.reporter import Reporter
+from scheduler.service.slow import SlowLog
 
 # Watches, replies and probes get the loop back this often.
 _SLICE = 0.005
@@ -61,6 +62,7 @@ class Driver:
         self._events: _Lane = set()
         self._calls: _Lane = set()
         self._thought = 0.0
+        self._slow = SlowLog()
         self._work = asyncio.Event()
         self._dropped = 0
         self.unanswered_at = -math.inf
@@ -70,7 +72,9 @@ class Driver:
 
     def observe(self, kind: Kind[Any], key: str, value: Any) -> None:
         self.wake()
+        started = time.perf_counter()
         self._engine.observe(kind, key, value)
+        self._slow.observed(kind, key, value, time.perf_counter() - started)
 
     def wake(self) -> None:
         if not self._work.is_set():
@@ -112,6 +116,7 @@ class Driver:
                 decided = engine.step()
                 now = time.perf_counter()
                 self._thought += now - started
+                self._slow.stepped(engine.deciding, now - started)
                 if decided:
                     self._metrics.algorithm_duration.observe(self._thought)
                     self._report(self._thought)

@@ -6,6 +6,7 @@ import signal
 import socket
 import time
 import uuid
+from contextlib import nullcontext
 from functools import partial
 
 import structlog
@@ -17,12 +18,12 @@ from scheduler.engine.shadow import ShadowEngine
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import Recorder
-from scheduler.kube.lease import Elector
 from scheduler.kube.permissions import needed
 from scheduler.kube.watch import Watch
 from scheduler.kube.writes import write
 from scheduler.service.audit import Audit
 from scheduler.service.driver import Driver
+from scheduler.service.election import Election
 from scheduler.service.endpoints import serving
 from scheduler.service.memory import keep_releasing
 from scheduler.service.metrics import Metrics
@@ -65,18 +66,16 @@ class Service:
         self._elector = None
         self._write_timeout = _WRITE_TIMEOUT
         if election.lease and not shadow:
-            self._elector = Elector(
-                client,
-                *election.lease,
-                identity=f"{host}_{uuid.uuid4()}",
-                lease_duration=election.lease_duration,
-                renew_deadline=election.renew_deadline,
-                retry_period=election.retry_period,
-            )
-            self._elector.on_change = self._change_role
-            self._elector.fit = lambda: all(
-                time.monotonic() < watch.failing_since + election.lease_duration
-                for watch in self._watches
+            self._elector = Election(
+                credentials,
+                election,
+                f"{host}_{uuid.uuid4()}",
+                fit=lambda: all(
+                    time.monotonic() < watch.failing_since + election.lease_duration
+                    for watch in self._watches
+                ),
+                on_change=self._change_role,
+                on_reply=self._count_reply,
             )
             # The server drops a write of ours before a successor can have taken over.
             margin = election.lease_duration - election.renew_deadline
@@ -113,7 +112,7 @@ class Service:
         return all(each.fresh for each in self._watches)
 
     def _problems(self) -> list[str]:
-        parts: list[Audit | Elector | Watch[object] | None]
+        parts: list[Audit | Election | Watch[object] | None]
         parts = [self._audit, self._elector, *self._watches]
         return [part.problem for part in parts if part and part.problem]
 
@@ -146,7 +145,8 @@ class Service:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         endpoints = serving(host, port, self._metrics.registry, self._problems)
-        async with self._client, endpoints, self._group as group:
+        election = self._elector.started() if self._elector else nullcontext()
+        async with self._client, endpoints, election, self._group as group:
             log.info(
                 "started",
                 profiles=list(self._engine.profiles),

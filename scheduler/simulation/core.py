@@ -38,7 +38,9 @@ def gated(pod: Pod) -> str:
 class Core:
     def __init__(self, config: Config, now: float) -> None:
         # Nobody waits for the engine here, so a large gang need not rest between trials.
-        backoff = Backoff(config.initial_backoff, config.max_backoff, per_member=0)
+        backoff = Backoff(
+            config.initial_backoff, config.max_backoff, per_member=0, for_large_pods=False
+        )
         self.engine = Engine(config.profiles, backoff, now)
         self.profile = self.engine.stand_in = next(iter(self.engine.profiles.values()))
         self.cluster, self.clock = self.engine.cluster, self.engine.clock

@@ -15,7 +15,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang, growth, library, noise, size, trickle
+from tests.bench import gang, growth, large, library, noise, size, trickle
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
@@ -49,6 +49,7 @@ OTHERS = {
     "growth": growth.contenders,
     "beside": beside,
     "gang": gang.contenders,
+    "large": large.contenders,
     "library": library.contenders,
 }
 NAMES = [*WORKLOADS, "trace", *OTHERS]

@@ -13,6 +13,8 @@ ROWS = {
     "peak_mib": ("peak memory, MiB", ".0f"),
     "seconds_deciding": ("deciding, s", ".2f"),
     "seconds_until_all_bound": ("start until all are bound, s", ".1f"),
+    "seconds_beside_large": ("plain pods beside large ones, s", ".2f"),
+    "seconds_alone": ("plain pods alone, s", ".2f"),
     "longest_lease_gap": ("longest gap between Lease renewals, s", ".2f"),
     "median_ms": ("creation to Binding, median, ms", ".1f"),
     "p99_ms": ("creation to Binding, 99th percentile, ms", ".1f"),

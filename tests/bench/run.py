@@ -107,9 +107,9 @@ def wait(scheduler, tally, goal, report):
         time.sleep(0.02)
 
 
-def longest_lease_gap(api, version):
+def longest_lease_gap(api, version, name="tenure"):
     """Replays the renewals since that version, and waits for the one that ends the last gap."""
-    leases = api.watch("Lease", version, 3, "kube-system", fieldSelector="metadata.name=tenure")
+    leases = api.watch("Lease", version, 3, "kube-system", fieldSelector=f"metadata.name={name}")
     renewals = (lease["spec"].get("renewTime") for _, lease in leases)
     times = [datetime.fromisoformat(each) for each in renewals if each]
     return max(later - sooner for sooner, later in pairwise(times)).total_seconds()

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import MAX_COLUMNS, Table
+from scheduler.cluster.table import MAX_COLUMNS, Table, keyed
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, Spec
 from scheduler.objects.requests import Requests
@@ -42,6 +42,33 @@ def test_churn_and_ever_new_columns_take_bounded_memory():
     for divisor in range(1, 1000):
         table.all().ints(remainder, divisor)
     assert len(table._columns) == MAX_COLUMNS
+
+
+def test_made_up_keys_read_only_the_rows_that_have_them_and_displace_no_other_column():
+    reads = []
+
+    @keyed(tuple)
+    def amount(item, key):
+        reads.append(key)
+        return item.get(key, 0)
+
+    def length(item):
+        reads.append("length")
+        return len(item)
+
+    table = Table()
+    for row in range(1000):
+        table.put(str(row), {"common": 1, f"rare-{row}": 2})
+    rows = table.all()
+    assert (rows.ints(amount, "common").sum(), rows.ints(length).sum()) == (1000, 2000)
+    reads.clear()
+
+    for row in range(1000):
+        assert not rows.ints(amount, f"absent-{row}").any()
+        assert rows.ints(amount, f"rare-{row}").nonzero()[0].tolist() == [row]
+    assert (rows.ints(amount, "common").sum(), rows.ints(length).sum()) == (1000, 2000)
+    assert reads == [f"rare-{row}" for row in range(1000)]
+    assert len(table._columns) < 100
 
 
 changes = st.lists(

@@ -1,16 +1,17 @@
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, KeysView
 from functools import cached_property, partial, reduce
-from operator import and_
+from operator import and_, or_
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
+from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
-from scheduler.cluster.view import View
+from scheduler.cluster.view import Counted, View
 from scheduler.framework.plugin import (
     MAX_SCORE,
     NOMINATIONS,
@@ -26,9 +27,10 @@ from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import spelt
-from scheduler.plugins.inter_pod_affinity.terms import Owner, Term, TermIndex, owner, terms
+from scheduler.plugins.inter_pod_affinity.terms import Owner, Term, owner, rules_for, terms
 
-Counts = Callable[[Rows[Pod]], Mask]
+# A pod with more terms than this wakes, by going, all that this plugin has rejected.
+_MOST_TERMS = 32
 
 
 class InterPodAffinityArgs(Args, frozen=True):
@@ -39,15 +41,13 @@ class InterPodAffinityArgs(Args, frozen=True):
 class _Neighbours:
     """How many of certain pods share each node's domain."""
 
-    def __init__(self, cluster: Cluster, key: str, counts: Counts, among: Rows[Pod]) -> None:
-        """`among` holds all the standing pods that count."""
-        self.topology, self._counts = cluster.nodes.derived(Topology, key), counts
-        self._cluster, self._key = cluster, key
-        self._rows = cluster.rows_of(counts, among)
+    def __init__(self, cluster: Cluster, key: str, counts: Counted) -> None:
+        self.topology, self._counts = Topology(cluster.nodes.all(), key), counts
+        self._cluster, self._key, self._rows = cluster, key, counts.rows
         self._around = self.topology.around(self._rows)
 
     def _change(self, nodes: View) -> Ints | int:
-        change = nodes.change(self._counts)
+        change = self._counts.change(nodes)
         return change if isinstance(change, int) else change * self.topology.labelled[nodes.index]
 
     def near(self, nodes: View) -> Mask:
@@ -85,17 +85,36 @@ def _company(wishes: list[Term], node: Node) -> Remedy:
     return Remedy(f"{whom} by {by}", change)
 
 
-def _owned_by(owners: list[Owner], pods: Rows[Pod]) -> Mask:
+def _keys(nodes: Rows[Node]) -> KeysView[str]:
+    return nodes.keys(columns.label_keys)
+
+
+def _owned_by(owners: tuple[Owner, ...], pods: Rows[Pod]) -> Mask:
     return pods.values(owner).among(owners)
 
 
-def _grouped(found: list[tuple[Term, int]]) -> dict[str, dict[Owner, int]]:
-    """By topology key, the summed weight of each owner's terms."""
-    groups: dict[str, dict[Owner, int]] = {}
-    for term, weight in found:
-        weights = groups.setdefault(term.spec.topology_key, {})
-        weights[term.owner] = weights.get(term.owner, 0) + weight
-    return groups
+class _Owned(dict[tuple[Owner, ...], Counted]):
+    """The pods of some owners, found once however many topology keys their terms have."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def __missing__(self, owners: tuple[Owner, ...]) -> Counted:
+        return self.setdefault(owners, Counted(self._cluster, partial(_owned_by, owners)))
+
+
+def _meeting_all(cluster: Cluster, wishes: list[Term]) -> Counted:
+    def counts(pods: Rows[Pod]) -> Mask:
+        return reduce(and_, (term.matching(cluster, pods) for term in wishes))
+
+    return Counted(cluster, counts, wishes[0].likely(cluster))
+
+
+def _meeting_any(cluster: Cluster, alike: list[Term]) -> Counted:
+    def counts(pods: Rows[Pod]) -> Mask:
+        return reduce(or_, (term.matching(cluster, pods) for term in alike))
+
+    return Counted(cluster, counts, alike[0].likely(cluster) if len(alike) == 1 else None)
 
 
 class InterPodAffinity(Filter, Scorer):
@@ -105,42 +124,33 @@ class InterPodAffinity(Filter, Scorer):
     reads = (NAMESPACES,)
     node_local = False
 
-    def __init__(self, args: InterPodAffinityArgs, cluster: Cluster) -> None:
-        super().__init__(args, cluster)
-        self._standing, self._nominated, self._parked = (TermIndex(cluster) for _ in range(3))
-
     def filter(self, pod: Pod) -> Check | None:
         cluster = self.cluster
         required = [term for term in terms(owner(pod)) if term.weight is None]
-        theirs = self._standing.matching(cluster.pods.all(), pod)
-        theirs += self._nominated.matching(cluster.nominees.all(), pod)
-        against = [(term, 1) for term in theirs if term.anti and term.weight is None]
-        if not required and not against:
+        theirs: dict[str, dict[Owner, None]] = {}
+        for carriers in (cluster.pods, cluster.nominees):
+            for rule, _ in rules_for(cluster, carriers.all(), pod):
+                if rule.anti and rule.required:
+                    theirs.setdefault(rule.key, {})[rule.owner] = None
+        if not required and not theirs:
             return None
-        wishes = [term for term in required if not term.anti]
-
-        def meets_all_wishes(pods: Rows[Pod]) -> Mask:
-            return reduce(and_, (term.matching(cluster, pods) for term in wishes))
-
-        wanted = [
-            _Neighbours(cluster, term.spec.topology_key, meets_all_wishes, term.likely(cluster))
-            for term in wishes
-        ]
+        wishes: list[Term] = []
+        own: defaultdict[str, list[Term]] = defaultdict(list)
+        for term in required:
+            (own[term.spec.topology_key] if term.anti else wishes).append(term)
+        wanted = []
+        if wishes:
+            company = _meeting_all(cluster, wishes)
+            keys = dict.fromkeys(term.spec.topology_key for term in wishes)
+            wanted = [_Neighbours(cluster, key, company) for key in keys]
         may_be_first = all(term.matches(cluster, pod) for term in wishes)
         shunned = [
-            _Neighbours(
-                cluster,
-                term.spec.topology_key,
-                partial(term.matching, cluster),
-                term.likely(cluster),
-            )
-            for term in required
-            if term.anti
+            _Neighbours(cluster, key, _meeting_any(cluster, alike))
+            for key, alike in own.items()
+            if key in cluster.nodes.derived(_keys)
         ]
-        shunning = [
-            _Neighbours(cluster, key, partial(_owned_by, list(owners)), cluster.pods.all())
-            for key, owners in _grouped(against).items()
-        ]
+        owned = _Owned(cluster)
+        shunning = [_Neighbours(cluster, key, owned[tuple(theirs[key])]) for key in theirs]
         # The index keeps the terms of pods that have gone.
         if not required and not any(each.exist() for each in shunning):
             return None
@@ -167,33 +177,34 @@ class InterPodAffinity(Filter, Scorer):
 
         return check
 
-    def _weight(self, term: Term) -> int:
-        if term.weight is None:
-            return 0 if term.anti else self.args.hard_pod_affinity_weight
-        return -term.weight if term.anti else term.weight
-
     def score(self, pod: Pod, nodes: View) -> Ints | None:
         cluster = self.cluster
-        own = [term for term in terms(owner(pod)) if term.weight is not None]
+        own = [(term, term.weight) for term in terms(owner(pod)) if term.weight is not None]
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return None
-        standing = self._standing.matching(cluster.pods.all(), pod)
-        theirs = [(term, w) for term in standing if (w := self._weight(term))]
         # By topology key: a weight, and the node row of each pod that has it.
         pulls: defaultdict[str, list[tuple[int, Ints]]] = defaultdict(list)
-        for term in own:
-            rows = cluster.rows_of(partial(term.matching, cluster), term.likely(cluster))
-            if rows.size:
-                pulls[term.spec.topology_key].append((self._weight(term), rows))
-        for key, weights in _grouped(theirs).items():
-            for weight in set(weights.values()):
-                owners = [each for each in weights if weights[each] == weight]
-                pulls[key].append((weight, cluster.rows_of(partial(_owned_by, owners))))
+        for term, weight in own:
+            if (key := term.spec.topology_key) in cluster.nodes.derived(_keys):
+                rows = cluster.rows_of(partial(term.matching, cluster), term.likely(cluster))
+                if rows.size:
+                    pulls[key].append((-weight if term.anti else weight, rows))
+        summed: defaultdict[tuple[str, Owner], int] = defaultdict(int)
+        for rule, weight in rules_for(cluster, cluster.pods.all(), pod):
+            hard = 0 if rule.anti else self.args.hard_pod_affinity_weight
+            if pull := weight * (hard if rule.required else -1 if rule.anti else 1):
+                summed[rule.key, rule.owner] += pull
+        theirs: dict[tuple[str, int], list[Owner]] = {}
+        for (key, whose), pull in summed.items():
+            theirs.setdefault((key, pull), []).append(whose)
+        owned = _Owned(cluster)
+        for (key, pull), owners in theirs.items():
+            pulls[key].append((pull, owned[tuple(owners)].rows))
         if not pulls:
             return None
         raw = np.zeros(nodes.size)
         for key, found in pulls.items():
-            topology = cluster.nodes.derived(Topology, key)
+            topology = Topology(cluster.nodes.all(), key)
             totals = reduce(np.add, (weight * topology.totals(rows) for weight, rows in found))
             raw += totals.take(topology.domains[nodes.index])
         least, most = raw[raw.argmin()], raw[raw.argmax()]
@@ -215,13 +226,17 @@ class InterPodAffinity(Filter, Scorer):
             return False
         # A pod that is wanted also helps by going, if that leaves the waiting pod the first.
         owners = [
-            term.owner
+            rule.owner
             for pod in filter(None, (old, new))
-            for term in self._parked.matching(parked, pod)
-            if term.weight is None and (pod is old or not term.anti)
+            for rule, _ in rules_for(self.cluster, parked, pod)
+            if rule.required and (pod is old or not rule.anti)
         ]
         woken = bool(owners) and parked.values(owner).among(owners)
-        for term in terms(None if new else owner(old)):
+        if new or not columns.shuns(old):
+            return woken
+        if len(old.spec.affinity.pod_anti_affinity.required) > _MOST_TERMS:
+            return True
+        for term in terms(owner(old)):
             if term.anti and term.weight is None:
                 woken = woken | term.matching(self.cluster, parked)
         return woken

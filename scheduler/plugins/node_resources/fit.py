@@ -35,18 +35,6 @@ class NodeResourcesFitArgs(Args, frozen=True):
             raise ValueError("ignoredResourceGroups: a group is the part of a name before the /")
 
 
-def _offered(nodes: Rows[Node]) -> set[str]:
-    return {name for names in nodes.values(_resources).ids for name in names}
-
-
-def _resources(node: Node) -> tuple[str, ...]:
-    return tuple(node.allocatable)
-
-
-def _asked(pod: Pod) -> tuple[str, ...]:
-    return tuple(pod.requests.amounts)
-
-
 def _may_preempt(pod: Pod) -> bool:
     return pod.spec.may_preempt
 
@@ -63,28 +51,21 @@ class NodeResourcesFit(Filter, Scorer):
             or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
-    def _needs(self, pod: Pod) -> Iterator[tuple[str, int, bool]]:
-        """Each request that counts, and whether any node offers that resource at all."""
-        offered = self.cluster.nodes.derived(_offered)
-        for resource, amount in pod.requests.amounts.items():
-            if not self._ignores(resource):
-                yield resource, amount, resource in offered
+    def _needs(self, pod: Pod) -> list[tuple[str, int]]:
+        return [each for each in pod.requests.amounts.items() if not self._ignores(each[0])]
 
     def filter(self, pod: Pod) -> Check:
-        needs = list(self._needs(pod))
+        needs = self._needs(pod)
 
         def check(nodes: View) -> Iterator[Misfit]:
-            for resource, amount, offered in needs:
+            for resource, amount in needs:
                 remedy = partial(self._remedy, pod, resource)
                 if resource == "pods":
                     yield Misfit("Too many pods", nodes.free(resource) <= 0, remedy=remedy)
-                elif offered:
+                else:
                     short = nodes.free(resource) < amount
                     small = nodes.allocatable(resource) < amount
                     yield Misfit(f"Insufficient {resource}", short, small, remedy=remedy)
-                else:
-                    # Anybody can make up a name, which must not cost a column.
-                    yield Misfit(f"Insufficient {resource}", nodes.occupied(), True, remedy=remedy)
 
         return check
 
@@ -114,10 +95,10 @@ class NodeResourcesFit(Filter, Scorer):
         fitting = np.ones(nodes.size, np.bool_)
         shortfalls = []
         asked = []
-        for resource, amount, offered in self._needs(pod):
+        for resource, amount in self._needs(pod):
             if resource == "pods":
                 continue
-            allocatable = nodes.allocatable(resource) if offered else np.zeros(1, np.int64)
+            allocatable = nodes.allocatable(resource)
             fitting &= allocatable >= amount
             words = f"{format_amount(resource, amount)} {resource}"
             if (allocatable < amount).all():
@@ -152,7 +133,7 @@ class NodeResourcesFit(Filter, Scorer):
     def could_use(self, node: Node, parked: Rows[Pod]) -> Mask:
         """Who would find room on this node if all pods of lower priority left it."""
         load = self.cluster.loads[self.cluster.loads.row(node.name)]
-        asked = parked.values(_asked)
+        asked = parked.values(columns.asked)
         fits = asked.where(
             lambda names: all(name in node.allocatable or self._ignores(name) for name in names)
         )
@@ -160,7 +141,7 @@ class NodeResourcesFit(Filter, Scorer):
         lower = np.searchsorted([pod.priority for pod in others], parked.ints(columns.priority))
         # Even a pod that never preempts goes ahead of lower nominees, if there are any.
         lower *= parked.flags(_may_preempt) | bool(load.nominees)
-        for resource in node.allocatable.keys() & {name for names in asked.ids for name in names}:
+        for resource in node.allocatable.keys() & parked.keys(columns.asked):
             if not self._ignores(resource):
                 staying = accumulate(
                     (columns.request(pod, resource) for pod in reversed(others)), initial=0

@@ -10,7 +10,7 @@ from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
-from scheduler.cluster.view import View
+from scheduler.cluster.view import Counted, View
 from scheduler.framework.plugin import (
     MAX_SCORE,
     NOMINATIONS,
@@ -25,7 +25,7 @@ from scheduler.objects.node import HOSTNAME, NODES, Node
 from scheduler.objects.owners import CONTROLLERS, SERVICES
 from scheduler.objects.placement import Toleration, TopologySpreadConstraint
 from scheduler.objects.pod import PODS, Pod
-from scheduler.objects.selectors import Selector, selects, spelt
+from scheduler.objects.selectors import Requirement, Selector, selects, spelt
 from scheduler.plugins.node_affinity import Demands, demands, meeting
 from scheduler.plugins.pod_topology_spread.constraints import (
     HARD,
@@ -49,16 +49,14 @@ def _counted(namespace: str, selector: Selector | None, pods: Rows[Pod]) -> Mask
     return pods.values(_living_in).among([namespace]) & columns.selected(pods, selector)
 
 
-def _rows(cluster: Cluster, namespace: str, selector: Selector | None) -> Ints:
+def _peers(cluster: Cluster, namespace: str, selector: Selector | None) -> Counted:
     likely = columns.likely(cluster.pods.all(), selector or ())
-    return cluster.rows_of(partial(_counted, namespace, selector), likely)
+    return Counted(cluster, partial(_counted, namespace, selector), likely)
 
 
 def _with_keys(nodes: Rows[Node], keys: tuple[str, ...]) -> Mask:
-    mask = nodes.flags(columns.present)
-    for key in keys:
-        mask = mask & nodes.flags(columns.labelled, key)
-    return mask
+    every = tuple(Requirement(key, "Exists") for key in keys)
+    return nodes.flags(columns.present) & columns.selected(nodes, every)
 
 
 class _Eligible(NamedTuple):
@@ -77,10 +75,11 @@ def _find_eligible(
     demanded: Demands,
     tolerations: tuple[Toleration, ...] | None,
 ) -> _Eligible:
-    mask = _with_keys(nodes, keys) & meeting(nodes, *demanded)
+    derived = nodes.table.derived
+    mask = derived(_with_keys, keys) & derived(meeting, *demanded)
     if tolerations is not None:
-        mask &= ~columns.repelling(nodes, tolerations)
-    topology = nodes.table.derived(Topology, key)
+        mask &= ~derived(columns.repelling, tolerations)
+    topology = Topology(nodes, key)
     return _Eligible(mask, topology, np.flatnonzero(topology.among(mask)))
 
 
@@ -104,9 +103,9 @@ class _Skew:
     ) -> None:
         spec, selector = self._constraint = constraint
         self._cluster = cluster
-        self._counts = partial(_counted, pod.namespace, selector)
+        self._counts = _peers(cluster, pod.namespace, selector)
         self._eligible, self.topology, domains = _eligible(cluster, pod, spec, keys)
-        rows = _rows(cluster, pod.namespace, selector)
+        rows = self._counts.rows
         self._totals = self.topology.totals(rows.compress(self._eligible.take(rows)))
         self._allowed = spec.max_skew - (selector is not None and selects(selector, pod.labels))
         # A what-if changes one domain, so each is compared with the least of the others.
@@ -148,10 +147,13 @@ def _spread(pod: Pod) -> _Spread:
     return pod.namespace, pod.spec.spread
 
 
-def _counting(spread: _Spread) -> Iterator[tuple[Selector, tuple[Selector, _Spread]]]:
+def _counting(spread: _Spread) -> list[Selector]:
     """Default constraints might count any pod."""
     own = [spec.label_selector.requirements for spec in spread[1] if spec.label_selector]
-    return ((selector, (selector, spread)) for selector in (own if spread[1] else [()]))
+    return own if spread[1] else [()]
+
+
+_CountingIndex = partial(SelectorIndex, _counting)
 
 
 class PodTopologySpread(Filter, Scorer):
@@ -161,15 +163,12 @@ class PodTopologySpread(Filter, Scorer):
     reads = (SERVICES, *CONTROLLERS)
     node_local = False
 
-    def __init__(self, args: PodTopologySpreadArgs, cluster: Cluster) -> None:
-        super().__init__(args, cluster)
-        self._parked = SelectorIndex(_spread, _counting)
-
     def filter(self, pod: Pod) -> Check | None:
         hard = constraints(self.cluster, self.args, pod, HARD)
         if not hard:
             return None
-        skews = [_Skew(self.cluster, pod, each, _keys(hard)) for each in hard]
+        keys = _keys(hard)
+        skews = [_Skew(self.cluster, pod, each, keys) for each in hard]
 
         def check(nodes: View) -> Iterator[Misfit]:
             passing = nodes.occupied()
@@ -177,6 +176,8 @@ class PodTopologySpread(Filter, Scorer):
                 labelled = passing & skew.topology.labelled[nodes.index]
                 reason = f"{_REASON} (missing required label)"
                 yield Misfit(reason, passing ^ labelled, True, remedy=skew.remedy)
+                if skew is not skews[-1] and not labelled.any():
+                    return
                 exceeded = labelled & skew.exceeded(nodes)
                 yield Misfit(_REASON, exceeded, remedy=skew.remedy)
                 passing = labelled ^ exceeded
@@ -198,7 +199,7 @@ class PodTopologySpread(Filter, Scorer):
         crowding = np.zeros(nodes.size)
         for spec, selector in soft:
             topology = cluster.nodes.derived(Topology, spec.topology_key)
-            rows = _rows(cluster, pod.namespace, selector)
+            rows = _peers(cluster, pod.namespace, selector).rows
             if spec.topology_key == HOSTNAME:
                 counts, size = np.bincount(rows, minlength=len(keyed)), np.count_nonzero(judged)
             else:
@@ -219,10 +220,9 @@ class PodTopologySpread(Filter, Scorer):
             return kind in self.reads and parked.values(_spread).where(lambda each: not each[1])
         if old and new and (old.labels, old.terminating) == (new.labels, new.terminating):
             return False
-        counting = [
-            spread
-            for pod in filter(None, (old, new))
-            for selector, spread in self._parked.near(parked, pod)
-            if spread[0] == pod.namespace and selects(selector, pod.labels)
-        ]
-        return bool(counting) and parked.values(_spread).among(counting)
+        index, pod = parked.indexed(_spread, _CountingIndex), old or new
+        codes = [x for each in filter(None, (old, new)) for x in index.selecting(each.labels)]
+        return bool(codes) and (
+            parked.values(_spread).coded(codes)
+            & parked.values(columns.namespace).among([pod.namespace])
+        )

@@ -10,6 +10,8 @@ from scheduler.objects.pod import Pod, PodVolume
 from scheduler.objects.storage import STORAGE_CLASSES, StorageClass
 from scheduler.objects.volumes import VOLUME_CLAIMS, VolumeClaim
 
+_FEW_KEYS = 32
+
 
 def claim_of(plugin: Plugin, volume: PodVolume) -> VolumeClaim:
     if claim := plugin.cluster.objects(VOLUME_CLAIMS).get(volume.claim):
@@ -40,7 +42,9 @@ def mounting(pods: Rows[Pod], key: str) -> Mask:
 
 
 def mounting_any(keys: set[str], pods: Rows[Pod]) -> Mask:
-    found: Mask = np.logical_or.reduce([mounting(pods, key) for key in keys])
+    found: Mask = pods.flags(columns.mounts).copy()
+    if len(keys) <= _FEW_KEYS:
+        found &= np.logical_or.reduce([mounting(pods, key) for key in keys])
     found[found] = [not keys.isdisjoint(_keys(pod)) for pod in pods.only(found)]
     return found
 

@@ -35,6 +35,13 @@ def _suits(offer: Demand, demand: Demand) -> bool:
     )
 
 
+def choosing(cluster: Cluster, claims: Sequence[VolumeClaim]) -> int:
+    """How many of the claims have free volumes of their class to choose from."""
+    volumes = cluster.store.table(VOLUMES).all()
+    classes = {each.offer.class_name for each in volumes.only(volumes.flags(_unclaimed))}
+    return sum(claim.demand.class_name in classes for claim in claims)
+
+
 def match(cluster: Cluster, claims: Sequence[VolumeClaim]) -> list[Ints]:
     """For each claim in turn, the row of the smallest volume that is left on each node, or NONE."""
     volumes, nodes = cluster.store.table(VOLUMES).all(), cluster.nodes.all()
@@ -57,9 +64,10 @@ def match(cluster: Cluster, claims: Sequence[VolumeClaim]) -> list[Ints]:
                 free = free.only(np.argsort(free.ints(_size), kind="stable"))
                 # NONE indexes the last, which is larger than any.
                 sizes = np.append(volumes.ints(_size), 2**62)
-                for rows in within_reach(free, nodes, len(chosen) + 1):
+                taken = [earlier for earlier in chosen if earlier.max(initial=NONE) != NONE]
+                for rows in within_reach(free, nodes, len(taken) + 1):
                     better = sizes[rows] < sizes[best]
-                    for earlier in chosen:
+                    for earlier in taken:
                         better &= rows != earlier
                     best = np.where(better, rows, best)
         chosen.append(best)

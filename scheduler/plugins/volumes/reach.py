@@ -19,6 +19,7 @@ from scheduler.objects.volumes import Volume
 T = TypeVar("T", Volume, Capacity)
 
 NONE = -1
+_MOST_PINS = 8
 
 
 def _selector(item: Volume | Capacity) -> NodeSelector | None:
@@ -30,7 +31,9 @@ def _pin(item: Volume | Capacity) -> tuple[tuple[str, str], ...]:
     match item.nodes and item.nodes.node_selector_terms:
         case (term,) if not term.fault:
             wanted = term.match_expressions
-            if all(each.operator == "In" and len(each.values) == 1 for each in wanted):
+            if len(wanted) <= _MOST_PINS and all(
+                each.operator == "In" and len(each.values) == 1 for each in wanted
+            ):
                 return tuple((each.key, each.values[0]) for each in wanted)
     return ()
 

@@ -11,7 +11,7 @@ from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.booking import Await, Booker, BookingCheck, BookingError, Patch
-from scheduler.framework.plugin import Args, Change, Misfit, Remedy, UnschedulableError
+from scheduler.framework.plugin import UNSUPPORTED, Args, Change, Misfit, Remedy, UnschedulableError
 from scheduler.objects.meta import Booking
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod, PodVolume
@@ -28,13 +28,15 @@ from scheduler.objects.volumes import (
 from scheduler.plugins.node_affinity import unmatched
 from scheduler.plugins.node_resources.scoring import ShapePoint
 from scheduler.plugins.volumes.claims import claim_of, concerned, mounting, waits_for_pod
-from scheduler.plugins.volumes.matching import match, with_capacity
+from scheduler.plugins.volumes.matching import choosing, match, with_capacity
 from scheduler.plugins.volumes.reach import NONE
 
 _NO_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 _ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
 _NO_MATCH = "node(s) didn't find available persistent volumes to bind"
 _NO_SPACE = "node(s) did not have enough free storage"
+# Matching so many claims with volumes takes a time that grows with the cube of their number.
+_MOST_CHOOSING = 64
 
 
 class VolumeBindingArgs(Args, frozen=True):
@@ -132,6 +134,9 @@ class VolumeBinding(Booker):
         for claim in waiting:
             if claim.volume_name or not waits_for_pod(self.cluster, claim):
                 raise UnschedulableError(self, "pod has unbound immediate PersistentVolumeClaims")
+        if len(waiting) > _MOST_CHOOSING and choosing(self.cluster, waiting) > _MOST_CHOOSING:
+            what = "unbound claims in spec.volumes whose classes have free PersistentVolumes"
+            raise UnschedulableError(self, f"{UNSUPPORTED} more than {_MOST_CHOOSING} {what}")
         unbound = _Unbound(self.cluster, waiting)
         misfits = [*_judge_bound(self.cluster, [x for x in claims if x.bound]), *unbound.misfits()]
         return BookingCheck(partial(Misfit.among, misfits), unbound.book)

@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 
 from scheduler.cluster.table import Mask, Rows
-from scheduler.cluster.view import View
+from scheduler.cluster.view import Counted, View
 from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit, Remedy
 from scheduler.objects.node import Node
 from scheduler.objects.pod import PODS, Pod
@@ -23,11 +23,9 @@ def _disks(pod: Pod) -> tuple[Disk, ...]:
 
 
 def _clashing(wanted: tuple[Disk, ...], pods: Rows[Pod]) -> Mask:
-    return pods.values(_disks).where(
-        lambda held: any(
-            a.name == b.name and not (a.read_only and b.read_only) for a in held for b in wanted
-        )
-    )
+    writers = [Disk(each.name) for each in wanted]
+    readers = [Disk(each.name, read_only=True) for each in wanted if not each.read_only]
+    return pods.having(_disks, {*writers, *readers})
 
 
 class VolumeRestrictions(Filter):
@@ -47,8 +45,8 @@ class VolumeRestrictions(Filter):
             return None
         every = (user for key in exclusive for user in cluster.users.get(key, {}).values())
         users = {user.uid: user for user in every if cluster.node(user.node_name)}
-        clashing = partial(_clashing, disks)
-        rows = cluster.rows_of(clashing) if disks else np.zeros(0, np.int64)
+        clashing = Counted(cluster, partial(_clashing, disks)) if disks else None
+        rows = clashing.rows if clashing else np.zeros(0, np.int64)
         standing = np.bincount(rows, minlength=len(cluster.nodes.items))
 
         def in_use(node: Node) -> Remedy:
@@ -57,7 +55,7 @@ class VolumeRestrictions(Filter):
 
         def check(nodes: View) -> Iterator[Misfit]:
             taken = np.zeros(nodes.size, np.bool_)
-            if disks:
+            if clashing:
                 taken = standing[nodes.index] + nodes.change(clashing) > 0
                 remedy = Remedy("", "the pod that has the same disk to leave")
                 yield Misfit("node(s) had no available disk", taken, remedy=lambda node: remedy)
