@@ -40,7 +40,9 @@ class Doctor:
         ours: set[str] = set()
         for each in self._installations:
             checks += [("permissions", self._permissions(each)), ("who leads", self._leader(each))]
-            if not each.shadow:
+            if each.config.refusal and not each.shadow:
+                yield Finding(Verdict.PROBLEM, "tenure would not start.", each.config.refusal)
+            elif not each.shadow:
                 ours |= {profile.scheduler_name for profile in each.config.profiles}
                 checks.append(("the pool", sharing.pools(self._client, each)))
             if each.routing:

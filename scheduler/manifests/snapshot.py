@@ -14,15 +14,17 @@ from scheduler.config.errors import ConfigError
 from scheduler.manifests.shapes import KINDS, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
-from scheduler.objects import avoid_pods, storage, volumes
+from scheduler.objects import avoid_pods, pod_group, storage, volumes
 from scheduler.objects.meta import Fields, Kind, identity
-from scheduler.objects.pod import CHECKPOINT
+from scheduler.objects.pod import CHECKPOINT, IN_VAIN
 from scheduler.objects.promise import promise, promise_in
 
 _ANNOTATIONS = (
     "preemption-toleration.",
     avoid_pods.ANNOTATION,
     CHECKPOINT,
+    IN_VAIN,
+    *pod_group.MARKS,
     storage.IS_DEFAULT,
     volumes.CLASS,
     volumes.BIND_COMPLETED,

@@ -16,6 +16,8 @@ from typing import Any
 from scheduler.engine.commands import Call, Command, Outcome, Result
 from scheduler.engine.engine import Engine
 from scheduler.engine.launches import LONGEST_WAIT
+from scheduler.engine.reports import Fault
+from scheduler.framework import messages
 from scheduler.kube.events import Recorder
 from scheduler.objects.meta import Kind
 from scheduler.service.metrics import Metrics
@@ -131,7 +133,10 @@ class Driver:
 
     def _report(self, took: float) -> None:
         while self._engine.reports:
-            self._reporter.tell(self._engine.reports.popleft(), took)
+            try:
+                self._reporter.tell(self._engine.reports.popleft(), took)
+            except Exception as error:
+                self._reporter.tell(Fault(error), 0)
 
     def _send_events(self, *, hurry: bool = False) -> None:
         recorder = self._recorder
@@ -159,7 +164,12 @@ class Driver:
         task.add_done_callback(finished)
 
     async def _carry_out(self, command: Command) -> None:
-        result = await self._write(command)
+        try:
+            result = await self._write(command)
+        except Exception as error:
+            # It may have been sent all the same.
+            self._reporter.tell(Fault(error), 0)
+            result = Result(Outcome.UNKNOWN, messages.failure(error))
         if result.outcome is Outcome.UNKNOWN:
             self.unanswered_at = time.monotonic()
         self.wake()

@@ -205,6 +205,8 @@ def _place_of(pod: Pod, places: tuple[Pod, ...]) -> str | None:
 def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejection) -> None:
     now, obstacle = core.clock.now, rejection.obstacle
     found.message, found.gang = rejection.told_to(pod.uid).message, rejection.shortfall or None
+    if rejection.details:
+        found.notes.append(f"Its message leaves out other namespaces' names: {rejection.details}")
     at, eviction = now, rejection.eviction
     if obstacle and obstacle.until < math.inf:
         at, eviction = obstacle.until, rejection.hold or obstacle.eviction

@@ -12,6 +12,7 @@ from scheduler.manifests.sources import Item, from_paths
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_group import HOW_TO_JOIN, POD_GROUPS
 from scheduler.simulation.core import Core
 from scheduler.simulation.findings import (
     Amounts,
@@ -92,6 +93,9 @@ class Simulator:
             findings.warnings.append(
                 f"pods stand on nodes that are not in the input: {listed(lost)}"
             )
+        for key, group in core.cluster.objects(POD_GROUPS).items():
+            if not (group.status.phase or key in core.cluster.members):
+                findings.warnings.append(f"No pod has joined the PodGroup {key}. {HOW_TO_JOIN}")
         asked = {pod.key: pod for pod in core.pending()}
         core.run()
         self.intake.count_budgets()

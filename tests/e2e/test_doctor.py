@@ -107,6 +107,16 @@ def test_an_installed_config_that_does_not_load_is_named(api, doctor):
     assert any(line.strip().startswith("ConfigMap default/batch: ") for line in lines)
 
 
+def test_an_installation_that_would_race_kube_scheduler_is_a_problem(api, doctor):
+    api.create(
+        *installed(CONFIG.replace("schedulerName: batch", "schedulerName: default-scheduler"))
+    )
+    code, lines = doctor()
+
+    assert (code, "problem  tenure would not start." in lines) == (1, True)
+    assert any("would race kube-scheduler" in line for line in lines)
+
+
 def test_a_check_that_the_user_may_not_make_is_unknown_and_the_rest_go_on(control_plane, doctor):
     token = control_plane.kubectl("create", "token", "default").strip()
     code, lines = doctor(kubeconfig=control_plane.kubeconfig_for(token=token))

@@ -61,6 +61,7 @@ def fill(api):
         priority_class("high", 5),
         pod("batch", cpu=4, node="n1", priority_class="low", volumes=[disk]),
         pod("stuck", annotations=notes, nodeSelector={"no": "where"}, **TELLING),
+        pod("marked", annotations={"scheduling.k8s.io/group-name": "g"}),
         pod("urgent", cpu=2, priority_class="high", nodeSelector=LABELS),
         disruption_budget("none", {"app": "none"}, minAvailable=1),
         workload("ReplicaSet", "idle", replicas=0, pod=TELLING),
@@ -78,7 +79,7 @@ def test_a_snapshot_holds_no_secret_and_simulates_as_the_cluster_does(api, contr
     kinds = "nodes,namespaces,priorityclasses,pdb,all"
     dump = control_plane.kubectl("get", kinds, "-A", "-o", "yaml", "--show-managed-fields")
 
-    assert live["placed"] == {"stuck": None, "urgent": "n1", "agent-n2": "n2"}
+    assert live["placed"] == {"stuck": None, "marked": None, "urgent": "n1", "agent-n2": "n2"}
     assert simulate("-", stdin=dump) == live
     for form in ("json", "yaml"):
         result = run("snapshot", "-o", form, *access)

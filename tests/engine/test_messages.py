@@ -130,3 +130,16 @@ def test_a_pod_that_a_nomination_keeps_out_is_told_so_for_as_long_as_it_does(wor
 
     world.delete("low")
     assert "is kept for" not in world.message("g-0")
+
+
+def test_a_preemptor_is_told_that_a_policy_cannot_be_read(world):
+    world.add(priority_class("batch", 1, minimum=100, seconds="soon"), node("n1", cpu=1))
+    world.add(pod("training", cpu=1, priority_class="batch"))
+    world.add(pod("urgent", cpu=1, priority=1000))
+    assert world.message("urgent") == (
+        f"{NO_CPU} Pod default/training on node n1 is protected by PriorityClass batch until that "
+        "class is mended, since its toleration policy cannot be read."
+    )
+
+    world.change(priority_class("batch", 1, minimum=100, seconds="10m"))
+    assert world.evicted == ["training"]

@@ -188,3 +188,15 @@ def test_a_check_rests_on_a_namespace_until_that_is_added():
 
     assert (before.fits, [x.name for x in before.assumptions]) == (True, ["other"])
     assert (after.fits, after.assumptions) == (False, ())
+
+
+def test_a_pod_group_that_nobody_joins_is_named():
+    found = simulate([node("a"), pod_group("idle", 2), pod_group("g", 1), member("g", 0)])
+    (warning,) = found["warnings"]
+    assert warning.startswith("No pod has joined the PodGroup default/idle. Pods join it with")
+
+
+def test_explain_has_the_names_that_the_message_leaves_out():
+    found = explain([node("a"), pod("secret", cpu=4, **OTHER), URGENT])
+    assert "secret" not in found["message"]
+    assert any("Waiting for other/secret to terminate" in each for each in found["notes"])
