@@ -50,8 +50,11 @@ def _finished(group: PodGroup, members: Collection[Pod]) -> dict[str, bool]:
         x.uid: max(x.finished_at, x.scheduled_at if x.node_name else x.created_at) for x in finished
     }
     others = {uid: end for uid, end in ends.items() if uid not in uids}
-    # Times are whole seconds. Enough pods for a gang that ended in its first are a gang's.
-    whole = sum(end == began for end in others.values()) >= group.min_member
+    if len(latest) < group.min_member > len(finished) and not any(x.controller for x in members):
+        # Too few for a run, either of them. So these bare pods replace the ones that are missing.
+        others = {}
+    # Times are whole seconds. Enough pods for a gang that had ended by its first are a gang's.
+    whole = sum(end <= began for end in others.values()) >= group.min_member
     return dict.fromkeys(ends, False) | {
         uid: end <= began if whole else end < began for uid, end in others.items()
     }

@@ -29,9 +29,7 @@ RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
 OURS = "app.kubernetes.io/name=tenure,app.kubernetes.io/instance=tenure"
 OPAQUE = {"opaque": {"driver": "gpu.example.com", "parameters": {"sent with": "spaces"}}}
 VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete", "WATCH": "watch"}
-PATH = re.compile(
-    r"/(?:api|apis/([^/]+))/v1(?:alpha1)?(?:/namespaces/[^/]+)?/(\w+)(/[^/]+)?(/\w+)?"
-)
+PATH = re.compile(r"/(?:api|apis/([^/]+))/v1\w*(?:/namespaces/[^/]+)?/(\w+)(/[^/]+)?(/\w+)?")
 
 
 def two_pods(api):
@@ -156,4 +154,6 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
     assert api.get("Lease", "tenure", "tenure")
     assert [each for each in proxy.requests if each.code == 403] == []
     implied = {(verb, "resource.k8s.io", "resourceclaims/binding") for verb in ("patch", "update")}
+    # This server does not serve the kind, as the list has shown.
+    implied.add(("watch", "resource.k8s.io", "devicetaintrules"))
     assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted - implied

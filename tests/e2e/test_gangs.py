@@ -269,8 +269,8 @@ def test_a_denied_binding_evicts_nobody_and_binds_no_other_member(api, tenure, s
     api.create(node("n1", cpu=4), *(pod(f"low-{n}", cpu=1, node="n1") for n in range(4)))
     with refusing(api, "g-2", "POST", "binding"):
         tenure({"podMaxBackoffSeconds": 1})
-        note = see.event("g-0", "FailedScheduling")
-        assert "a dry run of binding pod default/g-2 to node n1 was answered" in note["note"]
+        why = "a dry run of binding pod default/g-2 to node n1 was answered"
+        eventually(lambda: any(why in each["note"] for each in api.events("g-0")), PATIENCE)
         never(lambda: see.evicted() or see.nomination("g-0"), 2)
 
         for n in range(4):

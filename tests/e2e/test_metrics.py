@@ -45,7 +45,8 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
     assert metric("scheduler_unschedulable_pods") == 0
     assert metric("tenure_toleration_blocked_pods") == 0
     assert metric("tenure_oldest_pending_pod_age_seconds") == 0
-    eventually(lambda: metric("tenure_api_requests_total", verb="DELETE", code="200") == 1)
+    # The first is a dry run.
+    eventually(lambda: metric("tenure_api_requests_total", verb="DELETE", code="200") == 2)
 
     proxy.cut_watches("/nodes$")
     eventually(lambda: metric("tenure_watch_restarts_total", resource="nodes") == 1)

@@ -1,6 +1,7 @@
 """tenure's engine, in this process. No other file of this test knows its internals."""
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.cluster.view import View
 from scheduler.engine.engine import Engine
@@ -8,6 +9,7 @@ from scheduler.engine.ledger import Backoff
 from scheduler.framework.cycle import Placement, decide, scores
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plugin import UnschedulableError
+from scheduler.objects.pod import PODS
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 from tests.parity.decision import Decision, first_sentence
 from tests.world import configured
@@ -28,7 +30,11 @@ class Subject:
         if (kind := self._kinds.get(manifest["kind"])) and not self._blind_to(manifest):
             decoded = kind.versions[manifest["apiVersion"]].decode(msgspec.json.encode(manifest))
             assert not decoded.error, decoded.error
-            self._engine.observe(kind, decoded.key, None if gone else decoded.value)
+            value = None if gone else decoded.value
+            if value and kind is PODS:
+                # A gate stands for "not its turn yet" here, and must not cost a nomination.
+                value = replace(value, spec=replace(value.spec, scheduling_gates=()))
+            self._engine.observe(kind, decoded.key, value)
 
     def _pending(self, manifest):
         entry = self._engine.queue.entries[manifest["metadata"]["uid"]]

@@ -267,7 +267,9 @@ def test_an_exception_fails_one_attempt_of_one_pod(method, value):
 def test_an_exemption_that_raises_evicts_nobody():
     world = plugged(failing("exempt_until"))
     world.add(*crowded(), pod("p", cpu=1, priority=10))
-    assert world.message("p") == "Plugin Mine failed in exempt_until: KeyError('price')"
+    assert errors(world) == ["Plugin Mine failed in exempt_until: KeyError('price')"]
+    # It is asked about other namespaces' pods, which its words may name.
+    assert world.message("p") == "Plugin Mine failed in exempt_until."
     assert world.evicted == []
 
 
@@ -331,7 +333,8 @@ def test_a_wrong_return_value_is_an_error(method, value, complaint):
     world = plugged(plugin(**{method: lambda *_: value}))
     cluster = crowded() if method == "exempt_until" else [node("n1"), node("n2")]
     world.add(*cluster, pod("p", cpu=1, priority=10))
-    assert world.message("p") == f"Plugin Mine failed in {method}: returned {complaint}"
+    assert errors(world) == [f"Plugin Mine failed in {method}: returned {complaint}"]
+    assert world.message("p").startswith(f"Plugin Mine failed in {method}")
     assert (world.node_of("p"), world.evicted) == (None, [])
 
 

@@ -191,8 +191,8 @@ def test_a_check_rests_on_a_namespace_until_that_is_added():
 
 
 def test_a_pod_group_that_nobody_joins_is_named():
-    found = simulate([node("a"), pod_group("idle", 2), pod_group("g", 1), member("g", 0)])
-    (warning,) = found["warnings"]
+    objects = [node("a"), pod_group("idle", 2), pod_group("g", 1), member("g", 0)]
+    (warning,) = json.loads(invoke("simulate", "-", "-ojson", objects=objects).stdout)["warnings"]
     assert warning.startswith("No pod has joined the PodGroup default/idle. Pods join it with")
 
 
