@@ -55,8 +55,8 @@ class World(Stage):
         self.run()
 
     def set_phase(self, name, phase):
-        self.objects["Pod", name]["status"]["phase"] = phase
-        self._publish(self.objects["Pod", name])
+        self.objects["Pod", name].setdefault("status", {})["phase"] = phase
+        self._set(self.objects["Pod", name], "Ready", str(phase == "Running"))
         self.run()
 
     def take_unseen(self):

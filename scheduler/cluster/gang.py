@@ -7,6 +7,9 @@ from typing import NamedTuple
 from scheduler.objects.pod import WAITING, Pod
 from scheduler.objects.pod_group import PodGroup
 
+# For a controller to make all the pods of a run.
+_SETTLING = 5.0
+
 
 class Gang(NamedTuple):
     group: PodGroup
@@ -21,6 +24,8 @@ class Gang(NamedTuple):
     doomed: bool
     # The UIDs of the members that have ended, each with whether that was in an earlier run.
     finished: dict[str, bool]
+    # Until then, its pending members may turn out to be the first of a new run.
+    settled_at: float
 
     @property
     def lacking(self) -> int:
@@ -36,28 +41,39 @@ class Gang(NamedTuple):
         return max(0, len(self.placed) - self.group.min_member)
 
 
-def _finished(group: PodGroup, members: Collection[Pod]) -> dict[str, bool]:
-    """A member that has ended is of this run if it shares a controller with it, or lived in it."""
+class _Run(NamedTuple):
+    """The latest run of a group that may hold the ended pods of earlier ones."""
+
+    finished: dict[str, bool] = {}
+    # A recorded start before this is an earlier run's.
+    not_before: float = -math.inf
+    settled_at: float = -math.inf
+
+
+def _latest_run(group: PodGroup, members: Collection[Pod]) -> _Run:
+    """It has the living members, and the ended ones that share a controller with those."""
     finished = [pod for pod in members if pod.finished]
     if not finished:
-        return {}
+        return _Run()
     latest = [pod for pod in members if not (pod.finished or pod.terminating)]
     latest = latest or [max(members, key=lambda pod: pod.created_at)]
     owners = {pod.controller.uid for pod in latest if pod.controller}
-    own = latest + [pod for pod in finished if pod.controller and pod.controller.uid in owners]
-    began, uids = min(pod.created_at for pod in own), {pod.uid for pod in own}
+    own = {pod.uid: pod.created_at for pod in latest}
+    own |= {x.uid: x.created_at for x in finished if x.controller and x.controller.uid in owners}
+    began, none_earlier = min(own.values()), {pod.uid: False for pod in finished}
     ends = {
-        x.uid: max(x.finished_at, x.scheduled_at if x.node_name else x.created_at) for x in finished
+        x.uid: max(x.finished_at, x.scheduled_at if x.node_name else x.created_at)
+        for x in finished
+        if x.uid not in own
     }
-    others = {uid: end for uid, end in ends.items() if uid not in uids}
-    if len(latest) < group.min_member > len(finished) and not any(x.controller for x in members):
-        # Too few for a run, either of them. So these bare pods replace the ones that are missing.
-        others = {}
-    # Times are whole seconds. Enough pods for a gang that had ended by its first are a gang's.
-    whole = sum(end <= began for end in others.values()) >= group.min_member
-    return dict.fromkeys(ends, False) | {
-        uid: end <= began if whole else end < began for uid, end in others.items()
-    }
+    before = {uid: True for uid, end in ends.items() if end <= began}
+    if len(own) >= group.min_member <= len(ends):
+        return _Run(none_earlier | dict.fromkeys(ends, True), not_before=began)
+    if max(len(own), len(ends)) >= group.min_member:
+        return _Run(none_earlier | before)
+    # Too few for a run, either of them. So these replace lost members, unless more are coming.
+    doubt = any(x.phase == "Succeeded" and ends.get(x.uid, began) < began for x in finished)
+    return _Run(none_earlier, settled_at=max(own.values()) + _SETTLING if doubt else -math.inf)
 
 
 def summarise(
@@ -66,7 +82,8 @@ def summarise(
     holding_room: Callable[[str], Pod | None],
     recorded_start: float,
 ) -> Gang:
-    placed, times, finished = [], [], _finished(group, members)
+    placed, times, (finished, not_before, settled_at) = [], [], _latest_run(group, members)
+    recorded_start = recorded_start if recorded_start >= not_before else math.inf
     for member in members:
         if member.terminating or member.phase == "Failed" or finished.get(member.uid):
             continue
@@ -90,4 +107,5 @@ def summarise(
         min(reached, recorded_start) if times else math.inf,
         doomed,
         finished,
+        settled_at,
     )

@@ -14,9 +14,9 @@ _LOOK_AGAIN = 1.0
 
 def _under_way(entry: Entry) -> bool:
     """Its next turn, its Binding or the end of its victims may complete the gang."""
-    if entry.state is State.PARKED:
+    if entry.state in (State.PARKED, State.BACKOFF):
         return bool(entry.rejection and entry.rejection.eviction)
-    return entry.state not in (State.BACKOFF, State.GATED)
+    return entry.state is not State.GATED
 
 
 class GangTimeouts:

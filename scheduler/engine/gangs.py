@@ -57,7 +57,8 @@ class Gangs:
         leaves = old and (
             not new or new.terminating or new.phase == "Failed" or new.group != old.group
         )
-        if old and leaves and (gang := cluster.gang(old.group)):
+        ends = old and new and new.finished > old.finished
+        if old and (leaves or ends) and (gang := cluster.gang(old.group)):
             # Its replacement must not move the time from which the gang has run.
             cluster.put_gang_start(old.group, gang.started_at)
         cluster.put_member(uid, new)
@@ -169,6 +170,8 @@ class Gangs:
         gang = self._cluster.gang(key)
         if gang is None:
             return told([entry], f"PodGroup {key} does not exist", Reason.WAITING_FOR_GROUP)
+        if self._ledger.clock.now < gang.settled_at:
+            return Muster([entry], not_before=gang.settled_at)
         if not gang.lacking:
             return Muster([entry])
         wanted = gang.group.min_member
@@ -198,4 +201,7 @@ class Gangs:
         if rule and not rejection.eviction:
             rest = max(rest, rule.backoff)
         promised = rejection.obstacle.until if rejection.obstacle and rejection.hold else math.inf
-        self._not_before[entries[0].pod.group] = min(self._ledger.clock.now + rest, promised)
+        key, now = entries[0].pod.group, self._ledger.clock.now
+        # A half-bound gang has a last trial before it times out.
+        deadline = self._cluster.gang_deadlines.get(key, now)
+        self._not_before[key] = min(now + rest, promised, deadline if deadline > now else math.inf)

@@ -31,10 +31,14 @@ _LOOK_AGAIN = 60
 class _Record(NamedTuple):
     # The UIDs of the victims of its latest preemption, until that is known to have been in vain.
     victims: frozenset[str] = frozenset()
-    # Since then, whether a pod of ours that outranks it has come to its node, or another's pod.
+    # Since then: whether a victim has been evicted, whether a pod of ours that outranks it has
+    # come to its node, and whether it has had the room or lost it to another scheduler.
+    evicted: bool = False
     displaced: bool = False
-    refilled: bool = False
+    inexcusable: bool = False
     paused_until: float = -math.inf
+    # The victims of its preemptions before that.
+    earlier: frozenset[str] = frozenset()
 
 
 class Pause(NamedTuple):
@@ -58,23 +62,30 @@ class PreemptionThrottle:
 
     def _changed(self, change: Change) -> None:
         kind, old, new = change
-        if not (self._records and isinstance(new, Pod)) or old:
+        if not (self._records and isinstance(pod := new or old, Pod)):
             return
-        ours = new.uid in self._ledger.queue.entries
-        for uid, nominee in self._cluster.loads[self._cluster.row_of(new)].nominees.items():
+        ours = pod.uid in self._ledger.queue.entries
+        if kind is PODS and not old and (own := self._records.get(pod.uid)):
+            self._records[pod.uid] = own._replace(inexcusable=True)
+        load = self._cluster.loads.get(pod.node_name)
+        for uid, nominee in load.nominees.items() if load else ():
             record = self._records.get(uid)
-            if not record or uid == new.uid or (new.group and new.group == nominee.group):
+            if not record or uid == pod.uid or (pod.group and pod.group == nominee.group):
                 continue
-            if ours and new.priority >= nominee.priority:
+            if old:
+                if pod.preempted and pod.uid in record.victims and (not new or new.terminating):
+                    self._records[uid] = record._replace(evicted=True)
+            elif ours and pod.priority >= nominee.priority:
                 self._records[uid] = record._replace(displaced=True)
             elif kind is PODS and not ours:
-                self._records[uid] = record._replace(refilled=True)
+                self._records[uid] = record._replace(inexcusable=True)
 
     def forget(self, uid: str) -> None:
         self._records.pop(uid, None)
 
     def evicting(self, entries: Sequence[Entry], eviction: Eviction) -> None:
-        record = _Record(frozenset(victim.uid for victim in eviction.victims))
+        victims = frozenset(victim.uid for victim in eviction.victims)
+        record = _Record(victims, earlier=self._record(entries, 0).earlier)
         self._records.update((each.pod.uid, record) for each in entries)
 
     def _record(self, entries: Sequence[Entry], in_vain: int) -> _Record:
@@ -82,15 +93,24 @@ class PreemptionThrottle:
         if known:
             return _Record(
                 frozenset().union(*{each.victims for each in known}),
+                any(each.evicted for each in known),
                 any(each.displaced for each in known),
-                any(each.refilled for each in known),
+                any(each.inexcusable for each in known),
                 max(each.paused_until for each in known),
+                frozenset().union(*{each.earlier for each in known}),
             )
         # What an earlier leader did shows on the pods.
         nominees = (self._cluster.nominees.get(each.pod.uid) for each in entries)
         nodes = {pod.node_name for pod in nominees if pod}
-        marked = (pod.uid for x in nodes for pod in self._cluster.pods_on(x) if pod.preempted)
-        return _Record(frozenset(marked), paused_until=self._end_of_pause(in_vain))
+        marked = [pod for x in nodes for pod in self._cluster.pods_on(x) if pod.preempted]
+        # Whose the older victims were does not show, so any of this scheduler's may be its own.
+        name, every = entries[0].profile.name, self._cluster.pods if in_vain else ()
+        return _Record(
+            frozenset(pod.uid for pod in marked),
+            any(pod.terminating for pod in marked),
+            paused_until=self._end_of_pause(in_vain),
+            earlier=frozenset(pod.uid for pod in every if pod.preempted_by == name),
+        )
 
     def _end_of_pause(self, in_vain: int) -> float:
         if in_vain < _TOLERATED:
@@ -101,11 +121,9 @@ class PreemptionThrottle:
 
     def _was_in_vain(self, record: _Record) -> bool:
         victims, now = [self._cluster.pods.get(x) for x in record.victims], self._ledger.clock.now
-        if all(victim and not victim.terminating for victim in victims):
-            return False
         stuck = any(victim and overdue_at(victim) <= now for victim in victims)
         # A pod that outranks it would have had to make that room itself.
-        return stuck or record.refilled or not record.displaced
+        return record.evicted and (stuck or record.inexcusable or not record.displaced)
 
     def review(self, entries: Sequence[Entry], rejection: Rejection) -> Pause | None:
         """Count the last preemption if this verdict gives up on it, and say if it must pause."""
@@ -117,17 +135,18 @@ class PreemptionThrottle:
         if self._was_in_vain(record):
             in_vain += 1
             record = record._replace(paused_until=self._end_of_pause(in_vain))
+        earlier = frozenset(x for x in record.earlier | record.victims if x in self._cluster.pods)
+        record = _Record(paused_until=record.paused_until, earlier=earlier)
         for each in entries:
-            self._records[each.pod.uid] = _Record(paused_until=record.paused_until)
+            self._records[each.pod.uid] = record
             self._ledger.queue.note(each.pod.uid, preemptions_in_vain=in_vain)
         if in_vain < _TOLERATED or not (running or rejection.hold):
             return None
-        return self._pause(entries[0].pod, in_vain, record.paused_until)
+        return self._pause(in_vain, record)
 
-    def _pause(self, pod: Pod, in_vain: int, until: float) -> Pause | None:
-        now, pods = self._ledger.clock.now, self._cluster.pods.all()
-        overdue = pods.only(pods.occupied() & (pods.floats(overdue_at) <= now))
-        stuck = [each for each in overdue if each.preempted and each.priority < pod.priority]
+    def _pause(self, in_vain: int, record: _Record) -> Pause | None:
+        now, until = self._ledger.clock.now, record.paused_until
+        stuck = [x for x in self._cluster.pods.rows(record.earlier) if overdue_at(x) <= now]
         stuck = sorted(stuck, key=lambda each: (each.deleted_at, each.key))[-_STUCK_NAMED:]
         words = f"It has evicted pods {in_vain} times without starting, so it evicts nobody"
         if until == math.inf:

@@ -103,7 +103,7 @@ class Service:
         for watch in self._watches:
             watch.on_fresh = self._driver.wake
         self._watching: list[asyncio.Task[None]] = []
-        self._group = asyncio.TaskGroup()
+        self._group, self._stop = asyncio.TaskGroup(), asyncio.Event()
 
     def _leading(self) -> bool:
         return self._elector is None or self._elector.leading()
@@ -126,7 +126,8 @@ class Service:
 
     def _change_role(self, leading: bool) -> None:
         self._driver.wake()
-        if leading:
+        # Watches that began during a shutdown would never be ended.
+        if leading and not self._stop.is_set():
             self._engine.lead()
             # A watch may lag, and the last leader's writes must all be seen before any of ours.
             self._list_and_watch()
@@ -141,9 +142,8 @@ class Service:
         self._watching = [self._group.create_task(watch.run()) for watch in self._watches]
 
     async def run(self, host: str, port: int) -> None:
-        stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
         endpoints = serving(host, port, self._metrics.registry, self._problems)
         election = self._elector.started() if self._elector else nullcontext()
         async with self._client, endpoints, election, self._group as group:
@@ -158,7 +158,7 @@ class Service:
             jobs = self._driver.run(), self._audit.run(), keep_releasing()
             tasks = [group.create_task(job) for job in jobs]
             electing = group.create_task(self._elect())
-            await stop.wait()
+            await self._stop.wait()
             log.info("stopping")
             tasks[0].cancel()
             await self._driver.finish_writes()

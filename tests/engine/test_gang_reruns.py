@@ -84,8 +84,63 @@ def test_a_spare_member_starts_when_the_others_have_succeeded(world):
     world.advance(100)
     world.lagging = True
     for n in range(4):
-        world._set(world.objects["Pod", f"g-{n}"], "Ready", "False")
         world.set_phase(f"g-{n}", "Succeeded")
     world.lagging = False
     world.restart()
     assert world.node_of("g-4") == "n1"
+
+
+@pytest.mark.parametrize("ended", [1, 3])
+def test_replacements_join_the_run_though_other_jobs_of_it_have_succeeded(world, ended):
+    run(world, range(ended), "setup")
+    run(world, range(ended, 4), "workers")
+    world.advance(700)
+    for n in range(ended):
+        world.set_phase(f"g-{n}", "Succeeded")
+    world.add(pod("urgent", cpu=4, priority=10))
+    world.advance(100)
+    run(world, range(4, 8 - ended), "workers")
+    world.delete("urgent")
+    world.advance(5)
+    assert {world.node_of(f"g-{n}") for n in range(4, 8 - ended)} == {"n1"}
+
+
+def test_a_rerun_beside_a_few_leftovers_starts_whole(world):
+    run(world, range(4), "old")
+    world.advance(100)
+    world.delete("g-0")
+    for n in range(1, 4):
+        world.set_phase(f"g-{n}", "Succeeded")
+    world.add(pod("other", cpu=3, priority=5))
+    for n in range(4, 8):
+        world.advance(1)
+        run(world, [n], "new")
+    world.advance(60)
+    assert [world.node_of(f"g-{n}") for n in range(4, 8)] == [None] * 4
+
+
+def test_a_run_that_overlapped_the_last_has_its_own_toleration(world):
+    run(world, range(4), "old")
+    world.advance(1000)
+    run(world, range(4, 8), "new")
+    world.advance(10)
+    for n in range(4):
+        world.set_phase(f"g-{n}", "Succeeded")
+    world.add(pod("urgent", cpu=3, priority=10))
+    world.advance(599)
+    assert world.evicted == []
+
+
+def test_a_gang_that_has_run_is_not_timed_out_as_its_jobs_come_and_go(world):
+    run(world, [0, 1], "load")
+    run(world, [2, 3], "train")
+    world.advance(100)
+    for n in (0, 1):
+        world.set_phase(f"g-{n}", "Succeeded")
+    world.advance(100)
+    world.add(*(member("g", n, cpu=cpu, **of_job("eval")) for n, cpu in ((4, 2), (5, 3))))
+    world.advance(100)
+    for n in (2, 3):
+        world.set_phase(f"g-{n}", "Succeeded")
+    world.advance(100)
+    assert (world.node_of("g-4"), world.evicted) == ("n1", [])

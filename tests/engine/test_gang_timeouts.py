@@ -5,6 +5,7 @@ import pytest
 from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result
 from scheduler.framework.plugin import Notice
 from tests.builders import gang, member, node, pod, pod_group
+from tests.world import World, with_args
 
 WHY = "PodGroup default/g timed out with 3 of 4 members bound, and must give their room back."
 
@@ -128,3 +129,15 @@ def test_a_pod_group_that_nobody_joins_is_reported_once(world):
             "Job itself.",
         )
     ]
+
+
+def test_a_gang_that_rests_between_trials_has_a_last_one_before_it_times_out():
+    world = World(with_args("Coscheduling", podGroupBackoffSeconds=30))
+    world.add(node("n1", cpu=3), pod("x", cpu=1), pod("y", cpu=1))
+    world.add(pod_group("g", 3), member("g", 0, cpu=1, node="n1"))
+    world.add(member("g", 1, cpu=1), member("g", 2, cpu=1))
+    for seconds, name in ((45, "x"), (10, "y")):
+        world.advance(seconds)
+        world.delete(name)
+    world.advance(60)
+    assert (world.evicted, world.node_of("g-2")) == ([], "n1")

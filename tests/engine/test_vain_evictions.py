@@ -213,3 +213,46 @@ def test_another_schedulers_mark_is_left_alone(world):
     world._set(world.objects["Pod", "low0"], "DisruptionTarget", "True", *why)
     world.advance(60)
     assert marked(world, "low0") == "True"
+
+
+def test_replicas_whose_bindings_fail_do_not_excuse_each_other(world):
+    world.victims_linger = True
+    world.interfere = lambda x: isinstance(x, Bind) and x.pod.priority == 10 and DENIED
+    world.add(node("n1", cpu=2), pod("low0", cpu=2))
+    world.add(pod("a", cpu=1, priority=10), pod("b", cpu=1, priority=10))
+    gone = 0
+    for _ in range(400):
+        world.advance(10)
+        for name in world.evicted[gone:]:
+            gone += 1
+            world.add(pod(f"low{gone}", cpu=2))
+            world.delete(name)
+    assert 4 <= len(world.evicted) <= 8
+
+
+def test_victims_that_finish_by_themselves_were_not_evicted_in_vain(world):
+    refuse(world, Bind | DryRunBind, "urgent")
+    fill(world, 1)
+    world.add(pod("urgent", cpu=1, priority=10))
+    for n in range(30):
+        world.advance(63)
+        world.add(pod(f"low{n + 1}", cpu=1))
+        world.set_phase(f"low{n}", "Succeeded")
+    world.interfere = lambda command: None
+    world.advance(10)
+    assert (world.evicted, world.node_of("urgent")) == (["low30"], "n0")
+
+
+def test_another_preemptors_stuck_victim_pauses_nobody(world):
+    world.victims_linger = True
+    world.add(node("far", cpu=1), pod("stuck", cpu=1))
+    world.add(pod("first", cpu=1, priority=5))
+    world.advance(100)
+    world.delete("first")
+    fill(world, 1)
+    world.add(pod("urgent", cpu=1, priority=10, nodeSelector={"kubernetes.io/hostname": "n0"}))
+    for n in range(2):
+        world.add(pod(f"low{n + 1}", cpu=1, node="n0", scheduler="default-scheduler"))
+        world.delete(f"low{n}")
+    world.advance(301)
+    assert world.evicted == ["stuck", "low0", "low1", "low2"]
