@@ -10,7 +10,7 @@ from itertools import zip_longest
 from math import prod
 
 from scheduler.plugins.dynamic_resources.cel import functions
-from scheduler.plugins.dynamic_resources.cel.tree import Node
+from scheduler.plugins.dynamic_resources.cel.tree import Expr
 
 Shape = tuple[int, ...]
 Scope = Mapping[str | None, Shape]
@@ -22,7 +22,7 @@ _START, _CALL_BACK = 50, 50
 _ELEMENT = ("_[_]", "_[?_]", "_?._", "first", "last", "min", "max")
 
 
-def estimate(root: Node) -> int:
+def estimate(root: Expr) -> int:
     return _START + _measure(root, {"device": _DEVICE})[0]
 
 
@@ -34,7 +34,7 @@ def _widest(shapes: Sequence[Shape]) -> Shape:
     return tuple(map(max, zip_longest(*shapes, fillvalue=1)))
 
 
-def _measure(node: Node, scope: Scope) -> tuple[int, Shape]:
+def _measure(node: Expr, scope: Scope) -> tuple[int, Shape]:
     if node.kind == "variable":
         return 1, scope.get(str(node.name).lstrip("."), ())
     if node.kind == "constant":
@@ -61,7 +61,7 @@ def _measure(node: Node, scope: Scope) -> tuple[int, Shape]:
     return cost + work // 4, shape
 
 
-def _result(call: Node, shapes: Sequence[Shape]) -> Shape:
+def _result(call: Expr, shapes: Sequence[Shape]) -> Shape:
     name, first, total = str(call.name), shapes[0], sum(map(_cells, shapes))
     characters = _cells(first) * _CELL + 1
     match name:
@@ -90,7 +90,7 @@ def _result(call: Node, shapes: Sequence[Shape]) -> Shape:
     return sum(sum(shape[:1]) for shape in shapes), *_widest(shapes)[1:]
 
 
-def _loop(node: Node, scope: Scope) -> tuple[int, Shape]:
+def _loop(node: Expr, scope: Scope) -> tuple[int, Shape]:
     over, first, condition, step, result = node.children
     cost, shape = _measure(first, scope)
     if not node.is_bind:

@@ -33,9 +33,9 @@ def _environment() -> "cel.Env":
     )
 
 
-def parse(expression: str) -> tree.Node:
+def parse(expression: str) -> tree.Expr:
     return tree.decode(_environment().compile(expression, disable_check=True).serialize())
 
 
-def program(root: tree.Node) -> "cel.Expression":
+def program(root: tree.Expr) -> "cel.Expression":
     return _environment().deserialize(tree.encode(root))

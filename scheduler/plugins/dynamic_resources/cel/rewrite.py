@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from scheduler.plugins.dynamic_resources.cel import functions, library
 from scheduler.plugins.dynamic_resources.cel.strings import MARK
-from scheduler.plugins.dynamic_resources.cel.tree import Node
+from scheduler.plugins.dynamic_resources.cel.tree import Expr
 from scheduler.plugins.dynamic_resources.cel.values import TAG
 
 # Where in the device a value is: ("device", field, domain, name) or the start of that, with None
@@ -24,11 +24,11 @@ _GUARDED = {"_==_": "a[0] == a[1]", "size": "size(a[0])", "string": "string(a[0]
 _parsed = lru_cache(maxsize=256)(library.parse)
 
 
-def _filled(template: str, *args: Node) -> Node:
+def _filled(template: str, *args: Expr) -> Expr:
     """The template's tree, with the arguments in place of _0, _1 and so on."""
-    places: dict[str | None, Node] = {f"_{at}": each for at, each in enumerate(args)}
+    places: dict[str | None, Expr] = {f"_{at}": each for at, each in enumerate(args)}
 
-    def fill(node: Node) -> Node:
+    def fill(node: Expr) -> Expr:
         if node.kind == "variable":
             return places.get(node.name, node)
         return node.having([fill(child) for child in node.children])
@@ -40,12 +40,12 @@ def _holds_domains(path: Path) -> bool:
     return len(path) == 2 and path[1] in FIELDS
 
 
-def _text(node: Node) -> str | None:
+def _text(node: Expr) -> str | None:
     return node.name if node.kind == "constant" else None
 
 
 class Rewrite:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Expr) -> None:
         self._read: set[Path] = set()
         self.root = self._value(root, {"device": ("device",)})
 
@@ -54,7 +54,7 @@ class Rewrite:
         names = [path[3] if path[3:] else None for path in self._read if path[1:2] == (field,)]
         return None if None in names else frozenset(map(str, names))
 
-    def _value(self, node: Node, scope: Scope, *, inspected: bool = False) -> Node:
+    def _value(self, node: Expr, scope: Scope, *, inspected: bool = False) -> Expr:
         """For a value that is used whole. What is only inspected has no lookups made in it."""
         node, path = self._follow(node, scope)
         if path == ("device",) or (_holds_domains(path) and not inspected):
@@ -65,7 +65,7 @@ class Rewrite:
         self._read.add(path)
         return node
 
-    def _follow(self, node: Node, scope: Scope) -> tuple[Node, Path]:
+    def _follow(self, node: Expr, scope: Scope) -> tuple[Expr, Path]:
         if node.kind == "variable":
             return node, scope.get(str(node.name).lstrip("."), ())
         if node.kind == "select" or (node.kind == "call" and node.name in ("_[_]", *_OPTIONAL)):
@@ -76,7 +76,7 @@ class Rewrite:
             return self._call(node, scope), ()
         return node.having([self._value(child, scope) for child in node.children]), ()
 
-    def _lookup(self, node: Node, scope: Scope) -> tuple[Node, Path]:
+    def _lookup(self, node: Expr, scope: Scope) -> tuple[Expr, Path]:
         within, path = self._follow(node.children[0], scope)
         keys = [self._value(child, scope) for child in node.children[1:]]
         key = _text(keys[0]) if keys else node.name
@@ -96,7 +96,7 @@ class Rewrite:
             return node, ()
         return node, path
 
-    def _loop(self, node: Node, scope: Scope) -> Node:
+    def _loop(self, node: Expr, scope: Scope) -> Expr:
         over, first, *body, result = node.children
         first, path = (
             self._follow(first, scope) if node.is_bind else (self._value(first, scope), ())
@@ -108,7 +108,7 @@ class Rewrite:
         over = self._value(over, scope, inspected=True)
         return node.having([over, first, *body, self._value(result, after)])
 
-    def _call(self, node: Node, scope: Scope) -> Node:
+    def _call(self, node: Expr, scope: Scope) -> Expr:
         name, args = str(node.name), list(node.children)
         if name == "@in" and (key := _text(args[0])) is not None:
             within, path = self._follow(args[1], scope)
@@ -124,7 +124,7 @@ class Rewrite:
         return _replaced(node, name)
 
 
-def _replaced(node: Node, name: str) -> Node:
+def _replaced(node: Expr, name: str) -> Expr:
     """The call, made in Python where it has to be."""
     args = [f"_{at}" for at in range(len(node.children))]
     # An optional, however deep in a list, crashes the library on its way to Python.

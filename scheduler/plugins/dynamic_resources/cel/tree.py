@@ -22,7 +22,7 @@ _ROOT = 2
 _VARINT, _DOUBLE, _BYTES = 0, 1, 2
 
 
-class Node(Struct, frozen=True):
+class Expr(Struct, frozen=True):
     """A call's children start with its receiver, if it has one.
 
     Macros are loops, named after their accumulator. A loop's children are its range, the
@@ -32,12 +32,12 @@ class Node(Struct, frozen=True):
     kind: str
     # Also the value of a string constant.
     name: str | None
-    children: Sequence["Node"]
+    children: Sequence["Expr"]
     # The field of each child, and all other fields as they were encoded.
     slots: Sequence[int]
     rest: bytes
 
-    def having(self, children: Sequence["Node"]) -> "Node":
+    def having(self, children: Sequence["Expr"]) -> "Expr":
         return structs.replace(self, children=children)
 
     def _field(self, number: int) -> Any:
@@ -60,20 +60,20 @@ class Node(Struct, frozen=True):
         return [name.decode() for name in (self._field(1), self._field(8)) if name]
 
 
-def decode(serialized: bytes) -> Node:
+def decode(serialized: bytes) -> Expr:
     _, (_, parsed, _) = _fields(serialized)
     return _expression(next(value for at, value, _ in _fields(parsed) if at == _ROOT))
 
 
-def encode(root: Node) -> bytes:
+def encode(root: Expr) -> bytes:
     return _nested(1, _TYPE) + _nested(2, _nested(_ROOT, _encoded(root)))
 
 
-def _expression(data: bytes) -> Node:
+def _expression(data: bytes) -> Expr:
     return next(_node(_KIND_AT[at], value) for at, value, _ in _fields(data) if at >= 3)
 
 
-def _node(kind: str, data: bytes) -> Node:
+def _node(kind: str, data: bytes) -> Expr:
     _, named_by, parents = _KINDS[kind]
     name, children, slots, rest = None, [], [], b""
     for at, value, raw in _fields(data):
@@ -83,10 +83,10 @@ def _node(kind: str, data: bytes) -> Node:
         else:
             rest += raw
             name = value.decode() if at == named_by else name
-    return Node(kind, name, children, slots, rest)
+    return Expr(kind, name, children, slots, rest)
 
 
-def _encoded(node: Node) -> bytes:
+def _encoded(node: Expr) -> bytes:
     body = node.rest + b"".join(map(_nested, node.slots, map(_encoded, node.children)))
     return body if node.kind == "entry" else _nested(_KINDS[node.kind][0], body)
 
