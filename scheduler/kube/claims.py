@@ -2,72 +2,52 @@
 
 The server keeps opaque parameters byte for byte, and a claim's spec and allocation are immutable.
 If they came with spaces, as from Python's clients, any write in JSON drops those and is refused.
-Protobuf keeps them. It merges a message that is given twice, so few have to be understood.
+Protobuf keeps them.
 """
 
-from collections.abc import Iterable
+from msgspec.structs import asdict
 
-from scheduler.kube.client import Client, Reply
-from scheduler.objects.resource_claims import Consumer, ResourceClaim
+from scheduler.kube.client import NOT_SENT, Client, Reply
+from scheduler.objects.protobuf import Schema
+from scheduler.objects.resource_claims import ResourceClaim
 
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
 _MAGIC = b"k8s\0"
-# Field numbers: in the envelope, in the claim, in its metadata and in its status.
-_OBJECT = 2
-_METADATA, _STATUS = 1, 3
-_RESOURCE_VERSION, _FINALIZERS = 6, 14
-_RESERVED_FOR = 2
-
-
-def _field(number: int, value: bytes) -> bytes:
-    head, size = bytearray([number << 3 | 2]), len(value)
-    while size > 127:
-        head.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*head, size]) + value
-
-
-def _fields(message: bytes) -> list[tuple[int, bytes]]:
-    """Of a message in which each has a length and a number below 16."""
-    found, at = [], 0
-    while at < len(message):
-        number, size = message[at] >> 3, 0
-        for place, byte in enumerate(message[at + 1 : at + 6]):
-            size |= (byte & 127) << 7 * place
-            at += 1
-            if byte < 128:
-                break
-        found.append((number, message[at + 1 : at + 1 + size]))
-        at += 1 + size
-    return found
-
-
-def _message(fields: Iterable[tuple[int, bytes]]) -> bytes:
-    return b"".join(_field(*each) for each in fields)
-
-
-def _consumer(given: Consumer) -> bytes:
-    texts = {1: given.api_group, 3: given.resource, 4: given.name, 5: given.uid}
-    return _message((number, text.encode()) for number, text in texts.items())
+_SCHEMA = Schema(
+    envelope={"claim": (2, "claim")},
+    claim={"metadata": (1, "metadata"), "status": (3, "status")},
+    metadata={"resource_version": (6, "string"), "finalizers": (14, "string[]")},
+    status={"reserved_for": (2, "consumer[]")},
+    consumer={
+        "api_group": (1, "string"),
+        "resource": (3, "string"),
+        "name": (4, "string"),
+        "uid": (5, "string"),
+    },
+)
 
 
 async def update_claim(
     client: Client, path: str, subresource: str, claim: ResourceClaim, server_timeout: float
 ) -> Reply:
     """Add its last finalizer or, in the status, set its consumers, if it is still that version."""
+    from google.protobuf.message import DecodeError
+
     reply = await client.request("GET", path, accept=_PROTOBUF)
     if not reply.ok:
         return reply
-    envelope = dict(_fields(reply.body.removeprefix(_MAGIC)))
-    parts = dict(_fields(envelope.get(_OBJECT, b"")))
-    more = _field(_RESOURCE_VERSION, claim.resource_version.encode())
+    try:
+        envelope = _SCHEMA.classes["envelope"].FromString(reply.body.removeprefix(_MAGIC))
+    except DecodeError:
+        return Reply(NOT_SENT, "not sent: the claim did not come as protobuf")
+    stored = envelope.claim
+    stored.metadata.resource_version = claim.resource_version
     if subresource:
         path += f"/{subresource}"
-        kept = [each for each in _fields(parts.get(_STATUS, b"")) if each[0] != _RESERVED_FOR]
-        consumers = [(_RESERVED_FOR, _consumer(each)) for each in claim.reserved_for]
-        parts[_STATUS] = _message(kept + consumers)
+        del stored.status.reserved_for[:]
+        for each in claim.reserved_for:
+            stored.status.reserved_for.add(**asdict(each))
     else:
-        more += _field(_FINALIZERS, claim.finalizers[-1].encode())
-    envelope[_OBJECT] = _message(parts.items()) + _field(_METADATA, more)
-    body = _MAGIC + _message(envelope.items())
+        stored.metadata.finalizers.append(claim.finalizers[-1])
+    body = _MAGIC + envelope.SerializeToString()
     return await client.request("PUT", path, body, content_type=_PROTOBUF, timeout=server_timeout)

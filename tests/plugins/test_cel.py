@@ -189,6 +189,8 @@ REFUSED = {
     "frobnicate(1)": "frobnicate",
     "quantity() || size() || 1.find() || ip.isCanonical()": "",
     "optional.none()": "not bool",
+    "google.protobuf.FileDescriptorProto{name: 'a'}.name == 'a'": "missing type info",
+    "lists.range(-1).size() == 0": "could take seconds",
     "true" + " " * 10240: "longer than 10240 bytes",
 }
 
@@ -250,12 +252,11 @@ def test_a_list_that_would_fill_the_memory_is_refused():
         compiled(f"cel.bind(a, [1], {growth}a.size() > 0{')' * 9}")
 
 
-def test_the_library_is_loaded_on_first_use():
-    loaded = "print('cel_expr_python' in sys.modules)"
-    assert in_a_new_process(f"import sys; {loaded}; compiled('true'); {loaded}") == [
-        "False",
-        "True",
-    ]
+@pytest.mark.parametrize("library", ["cel_expr_python", "google.protobuf"])
+def test_a_library_is_loaded_on_first_use(library):
+    loaded = f"print('{library}' in sys.modules)"
+    code = f"import sys, scheduler.service.service; {loaded}; compiled('true'); {loaded}"
+    assert in_a_new_process(code) == ["False", "True"]
 
 
 def test_a_long_flat_expression_is_evaluated():

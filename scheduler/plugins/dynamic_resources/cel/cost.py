@@ -38,7 +38,7 @@ def _measure(node: Expr, scope: Scope) -> tuple[int, Shape]:
     if node.kind == "variable":
         return 1, scope.get(str(node.name).lstrip("."), ())
     if node.kind == "constant":
-        return 1, (len(node.rest) // _CELL + 1,)
+        return 1, (node.rest.ByteSize() // _CELL + 1,)
     if node.kind == "loop":
         return _loop(node, scope)
     measured = [_measure(child, scope) for child in node.children]

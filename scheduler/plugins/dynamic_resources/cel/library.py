@@ -23,10 +23,13 @@ extensions:
 @cache
 def _environment() -> "cel.Env":
     from cel_expr_python import cel
+    from google.protobuf.descriptor_pool import DescriptorPool
 
     parameters = [cel.Type.STRING, cel.Type.LIST]
     overload = cel.Overload("kubernetes", cel.Type.DYN, parameters, impl=functions.call)
     return cel.NewEnv(
+        # The default pool would let a selector make any message that this process has loaded.
+        descriptor_pool=DescriptorPool(),
         config=cel.NewEnvConfigFromYaml(_CONFIG),
         variables={"device": cel.Type.DYN},
         functions=[cel.FunctionDecl("kubernetes", [overload])],

@@ -1,25 +1,32 @@
 """A parsed expression as a tree. The library shows it only as a `cel.expr.ParsedExpr` protobuf."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct, structs
 
-# Each kind's field in an Expr, the field of its own that names it, and those that hold children.
-_KINDS = {
-    "constant": (3, 6, ()),
-    "variable": (4, 1, ()),
-    "select": (5, 2, (1,)),
-    "call": (6, 2, (1, 3)),
-    "list": (7, 0, (1,)),
-    "map": (8, 0, (2,)),
-    "loop": (9, 3, (2, 4, 5, 6, 7)),
-    "entry": (0, 0, (3, 4)),
-}
-_KIND_AT = {number: kind for kind, (number, _, _) in _KINDS.items()}
-_TYPE = b"type.googleapis.com/cel.expr.ParsedExpr"
-_ROOT = 2
-_VARINT, _DOUBLE, _BYTES = 0, 1, 2
+from scheduler.objects.protobuf import Schema
+
+_TYPE = "type.googleapis.com/cel.expr.ParsedExpr"
+_KINDS = ("constant", "variable", "select", "call", "list", "map", "loop")
+_LOOP = {"range": 2, "first": 4, "condition": 5, "step": 6, "result": 7}
+# Read one level at a time, so that only the CEL library limits the nesting.
+_CHILDREN = "bytes[]"
+_SCHEMA = Schema(
+    any={"type": (1, "string"), "parsed": (2, "parsed")},
+    parsed={"root": (2, "bytes")},
+    expr={kind: (number, kind) for number, kind in enumerate(_KINDS, 3)},
+    # Unsigned, so that no length is negative when the cost is estimated.
+    constant={"integer": (3, "uint64"), "name": (6, "string")},
+    variable={"name": (1, "string")},
+    select={"operand": (1, _CHILDREN), "name": (2, "string"), "is_has": (3, "bool")},
+    call={"receiver": (1, _CHILDREN), "name": (2, "string"), "args": (3, _CHILDREN)},
+    list={"items": (1, _CHILDREN)},
+    map={"entries": (2, _CHILDREN)},
+    entry={"key": (3, _CHILDREN), "value": (4, _CHILDREN)},
+    loop={"variable": (1, "string"), "name": (3, "string"), "second_variable": (8, "string")}
+    | {slot: (number, _CHILDREN) for slot, number in _LOOP.items()},
+)
 
 
 class Expr(Struct, frozen=True):
@@ -33,23 +40,20 @@ class Expr(Struct, frozen=True):
     # Also the value of a string constant.
     name: str | None
     children: Sequence["Expr"]
-    # The field of each child, and all other fields as they were encoded.
-    slots: Sequence[int]
-    rest: bytes
+    # The field of each child, and its kind's message without them.
+    slots: Sequence[str]
+    rest: Any
 
     def having(self, children: Sequence["Expr"]) -> "Expr":
         return structs.replace(self, children=children)
 
-    def _field(self, number: int) -> Any:
-        return next((value for at, value, _ in _fields(self.rest) if at == number), None)
-
     @property
     def integer(self) -> int | None:
-        return self._field(3) if self.kind == "constant" else None
+        return self.rest.integer if self.kind == "constant" else None
 
     @property
     def is_has(self) -> bool:
-        return self.kind == "select" and bool(self._field(3))
+        return self.kind == "select" and self.rest.is_has
 
     @property
     def is_bind(self) -> bool:
@@ -57,61 +61,36 @@ class Expr(Struct, frozen=True):
 
     @property
     def loop_variables(self) -> list[str]:
-        return [name.decode() for name in (self._field(1), self._field(8)) if name]
+        return [name for name in (self.rest.variable, self.rest.second_variable) if name]
 
 
 def decode(serialized: bytes) -> Expr:
-    _, (_, parsed, _) = _fields(serialized)
-    return _expression(next(value for at, value, _ in _fields(parsed) if at == _ROOT))
+    return _decoded(_SCHEMA.classes["any"].FromString(serialized).parsed.root)
 
 
 def encode(root: Expr) -> bytes:
-    return _nested(1, _TYPE) + _nested(2, _nested(_ROOT, _encoded(root)))
+    whole = _SCHEMA.classes["any"](type=_TYPE, parsed={"root": _encoded(root)})
+    return bytes(whole.SerializeToString())
 
 
-def _expression(data: bytes) -> Expr:
-    return next(_node(_KIND_AT[at], value) for at, value, _ in _fields(data) if at >= 3)
-
-
-def _node(kind: str, data: bytes) -> Expr:
-    _, named_by, parents = _KINDS[kind]
-    name, children, slots, rest = None, [], [], b""
-    for at, value, raw in _fields(data):
-        if at in parents:
-            children.append(_node("entry", value) if kind == "map" else _expression(value))
-            slots.append(at)
-        else:
-            rest += raw
-            name = value.decode() if at == named_by else name
+def _decoded(data: bytes, *, is_entry: bool = False) -> Expr:
+    message = _SCHEMA.classes["entry" if is_entry else "expr"].FromString(data)
+    rest = message if is_entry else message.ListFields()[0][1]
+    kind, name, children, slots = rest.DESCRIPTOR.name, None, [], []
+    for field, value in rest.ListFields():
+        if field.type == field.TYPE_BYTES:
+            children += [_decoded(each, is_entry=kind == "map") for each in value]
+            slots += [field.name] * len(value)
+            rest.ClearField(field.name)
+        elif field.name == "name":
+            name = value
     return Expr(kind, name, children, slots, rest)
 
 
 def _encoded(node: Expr) -> bytes:
-    body = node.rest + b"".join(map(_nested, node.slots, map(_encoded, node.children)))
-    return body if node.kind == "entry" else _nested(_KINDS[node.kind][0], body)
-
-
-def _fields(data: bytes) -> Iterator[tuple[int, Any, bytes]]:
-    """Each field's number, value and whole encoding."""
-    end = 0
-    while (start := end) < len(data):
-        tag, at = _varint(data, start)
-        number, at = (8, at) if tag & 7 == _DOUBLE else _varint(data, at)
-        end = at if tag & 7 == _VARINT else at + number
-        yield tag >> 3, number if tag & 7 == _VARINT else data[at:end], data[start:end]
-
-
-def _varint(data: bytes, start: int) -> tuple[int, int]:
-    number, at = data[start] & 127, start
-    while data[at] > 127:
-        at += 1
-        number |= (data[at] & 127) << 7 * (at - start)
-    return number, at + 1
-
-
-def _nested(number: int, body: bytes) -> bytes:
-    head, size = [number << 3 | _BYTES], len(body)
-    while size > 127:
-        head.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*head, size]) + body
+    message = _SCHEMA.classes["entry" if node.kind == "entry" else "expr"]()
+    body = message if node.kind == "entry" else getattr(message, node.kind)
+    body.CopyFrom(node.rest)
+    for slot, child in zip(node.slots, node.children, strict=True):
+        getattr(body, slot).append(_encoded(child))
+    return bytes(message.SerializeToString())
