@@ -115,17 +115,15 @@ class Client:
         await self._connector.close()
 
     def _session(self, request_class: type[aiohttp.ClientRequest]) -> aiohttp.ClientSession:
-        session = aiohttp.ClientSession(
+        return aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,
             request_class=request_class,
+            middlewares=(_only_once,),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressing large lists costs both sides more than it saves within a cluster.
             headers={"User-Agent": "tenure", "Accept-Encoding": "identity"},
         )
-        # aiohttp would repeat a PUT or DELETE whose reply was lost, and report the second answer.
-        session._retry_connection = False
-        return session
 
     async def request(
         self,
@@ -208,6 +206,16 @@ class Client:
         wait = response.headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdecimal() else 0.0
         return Reply(response.status, message[:_MESSAGE_LIMIT], retry_after, body)
+
+
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """After these errors aiohttp would repeat a PUT or DELETE, and report the second answer."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientError(str(error) or type(error).__name__) from error
 
 
 def _options(access: Access, *headers: tuple[str, str]) -> dict[str, Any]:
