@@ -16,7 +16,7 @@ _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 # What msgspec says, and how a person would. Applied in this order.
 _WORDS = {
-    r"^Object missing required field `(\w+)`": r"\1: is required",
+    r"^Expected `str( \| null)?`, got `(int|float|bool)`$": r"\g<0>; put it in quotes",
     r"^Expected `\w+` >= (.*?)(\.0)?$": r"must be at least \1",
     r"^Expected `\w+` <= (.*?)(\.0)?$": r"must be at most \1",
     r"^Expected `\w+` of length >= 1$": "must not be empty",
@@ -30,7 +30,6 @@ _WORDS = {
     r"`array`": "a list",
     r"`object`": "a mapping",
     r"`null`": "nothing",
-    r"^expected a string, got (a (whole )?number|true or false)$": r"\g<0>; put it in quotes",
 }
 
 
@@ -41,9 +40,11 @@ def decode(value: Any, into: type[T], path: str = "") -> T:
         cause, inner = str(error), ""
         if located := re.fullmatch(r"(.*) - at `\$\.?(.*)`", cause, re.DOTALL):
             cause, inner = located.groups()
+        if missing := re.fullmatch(r"Object missing required field `(\w+)`", cause):
+            inner, cause = child(inner, missing[1]), "is required"
         for said, plain in _WORDS.items():
             cause = re.sub(said, plain, cause)
-        # A struct's own check names the field, as "field: cause".
+        # A plugin's check of its args names the field, as "field: cause".
         if named := re.fullmatch(r"([\w.\[\]]+): (.*)", cause, re.DOTALL):
             inner, cause = child(inner, named[1]), named[2]
         raise ConfigError(child(path, inner), cause) from None

@@ -32,12 +32,12 @@ def quoted(text: str) -> str:
     return json.dumps(cut, ensure_ascii=False)
 
 
-def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """Offers the nearest valid name, or all of them if none is near."""
+def unknown(what: str, name: str, valid: Iterable[str], advice: str | None = None) -> str:
+    """Offers the nearest valid name. If none is near, gives the advice or else offers them all."""
     folded = {each.lower(): each for each in valid}
     fault = f"unknown {what} {quoted(name)}"
     if nearest := get_close_matches(name[:_LONGEST_QUOTE].lower(), folded, n=1):
         return f'{fault}; did you mean "{folded[nearest[0]]}"?'
-    if folded:
-        return f"{fault}; expected one of {', '.join(folded.values())}"
-    return f"{fault}; none is taken here"
+    if advice is None:
+        advice = f"expected one of {', '.join(folded.values())}" if folded else "none is taken here"
+    return f"{fault}; {advice}" if advice else fault

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from scheduler.config.errors import ConfigError
+
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
 
@@ -92,9 +94,10 @@ class Configuration(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.extenders:
-            raise ValueError("extenders: are not supported; remove them")
+            raise ConfigError("extenders", "are not supported; remove them")
         if self.pod_max_backoff_seconds < self.pod_initial_backoff_seconds:
-            raise ValueError(
-                f"podMaxBackoffSeconds: is {self.pod_max_backoff_seconds}, but must be at least "
-                f"podInitialBackoffSeconds ({self.pod_initial_backoff_seconds})"
+            raise ConfigError(
+                "podMaxBackoffSeconds",
+                f"is {self.pod_max_backoff_seconds}, but must be at least "
+                f"podInitialBackoffSeconds ({self.pod_initial_backoff_seconds})",
             )

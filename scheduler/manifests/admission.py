@@ -93,9 +93,8 @@ class Admission:
         found = classes.get(name) or (name in _SYSTEM_CLASSES and {"value": _SYSTEM_CLASSES[name]})
         if not found:
             if name and "priority" not in spec:
-                cause = unknown("PriorityClass", name, classes).partition("; ")
-                hint = cause[2] if "did you mean" in cause[2] else "add it to the input"
-                raise ConfigError(f"{path}.priorityClassName", f"{cause[0]}; {hint}")
+                cause = unknown("PriorityClass", name, classes, advice="add it to the input")
+                raise ConfigError(f"{path}.priorityClassName", cause)
             if name and "preemptionPolicy" not in spec:
                 self.guessed.add(name)
             return

@@ -176,7 +176,7 @@ class Reader:
         meta.setdefault("creationTimestamp", self._created)
         origin, digest = self._seen.get((kind.name, key), ("", 0))
         self._seen[kind.name, key] = item.origin, hash(bytes(item.raw))
-        if origin and not origin.startswith("cluster") and digest != hash(bytes(item.raw)):
+        if origin not in ("", "cluster") and not item.overrides and digest != hash(bytes(item.raw)):
             warn("", f"replaces the one in {origin}")
         if kind is PODS and "spec" not in manifest:
             raise ConfigError("spec", "is required")

@@ -39,6 +39,8 @@ class Item(NamedTuple):
     # It names a node.
     bound: bool = False
     fault: tuple[str, ...] = ()
+    # It is meant to replace an earlier object of its name.
+    overrides: bool = False
 
 
 class _Typed(Fields, frozen=True):

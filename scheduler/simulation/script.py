@@ -40,11 +40,8 @@ class Script:
         # At time 0, so that a creationTimestamp which was filled in can be told from a given one.
         self.core = Core(config, 0)
         self.intake = Intake(self.core)
-        batch = self.intake.read([*items, *variant])
-        # To replace objects is what a variant is for.
-        meant = {line(x.origin, title(x)) for x in variant} if batch.warnings else set()
-        self.errors = batch.errors
-        self.warnings = [x for x in batch.warnings if x.partition(": replaces the")[0] not in meant]
+        batch = self.intake.read([*items, *(x._replace(overrides=True) for x in variant)])
+        self.errors, self.warnings = batch.errors, batch.warnings
         if not self.errors:
             self._check([*items, *variant])
         self.errors += [

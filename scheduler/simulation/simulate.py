@@ -86,8 +86,7 @@ class Simulator:
         drains, before = list(dict.fromkeys(drains)), self._loads()
         for name in drains:
             if name not in before:
-                cause = unknown("node", name, before).partition("; expected")[0]
-                raise ConfigError("--drain", cause.partition("; none")[0])
+                raise ConfigError("--drain", unknown("node", name, before, advice=""))
             mover.cordon(name)
         if lost := sorted({pod.node_name for pod in core.cluster.pods} - before.keys()):
             findings.warnings.append(

@@ -78,6 +78,17 @@ def test_a_likely_mistake_is_a_warning(ending):
     assert (batch.errors, [each[-len(ending) :] for each in batch.warnings]) == ([], [ending])
 
 
+def test_to_replace_an_object_is_a_warning_whatever_its_file_is_called(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, cpu in (("cluster.yaml", 1), ("more.yaml", 2)):
+        (tmp_path / name).write_text(yaml.safe_dump(node("n1", cpu=cpu)))
+
+    assert Simulation.from_files("cluster.yaml", "more.yaml").warnings == [
+        "more.yaml: document 1 (line 1): Node n1: "
+        "replaces the one in cluster.yaml: document 1 (line 1)"
+    ]
+
+
 def test_a_field_may_name_a_node_that_is_too_long_for_a_label():
     field = {"key": "metadata.name", "operator": "In", "values": ["n" * 70]}
 
