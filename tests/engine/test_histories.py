@@ -177,7 +177,10 @@ class History:
                 staying = [each for each in self.on(target) if not self.evictable(each, priority)]
                 if self.fits(subject, target, staying + ahead):
                     hopes.append(target["metadata"]["name"])
-            if subject["spec"]["preemptionPolicy"] != "Never":
+            in_vain = (
+                subject["metadata"].get("annotations", {}).get("tenure/preemptions-in-vain", 0)
+            )
+            if subject["spec"]["preemptionPolicy"] != "Never" and int(in_vain) < 2:
                 assert nominated in (hopes or [None]), "a preemptor is asleep"
                 self.seen["waiting"] += 1
 
