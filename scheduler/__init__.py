@@ -6,7 +6,7 @@ __all__ = ["InputError", "Outcome", "Replay", "Simulation", "Verdict", "replay"]
 
 if TYPE_CHECKING:
     from scheduler.simulation.library import InputError, Outcome, Simulation, replay
-    from scheduler.simulation.record import Replay
+    from scheduler.simulation.replay.record import Replay
     from scheduler.simulation.verdicts import Verdict
 else:
 

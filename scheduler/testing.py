@@ -1,5 +1,6 @@
 """Test a plugin on a virtual clock, with no cluster. docs/plugins.md is the guide."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar, final
@@ -7,16 +8,16 @@ from typing import Any, TypeVar, final
 from scheduler.config import schema
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import parse_config
-from scheduler.engine.reports import Failed, Preempted, Report
-from scheduler.framework import extension
-from scheduler.framework.extension import Plugin
-from scheduler.framework.plugin import PluginError
+from scheduler.framework import public
+from scheduler.framework.points import PluginError
+from scheduler.framework.public import Plugin
+from scheduler.framework.reports import Failed, Preempted, Report
 from scheduler.manifests.shapes import KINDS
 from scheduler.manifests.sources import from_objects
 from scheduler.objects.pod import Pod
 from scheduler.plugins.external import External
-from scheduler.simulation.core import Core
-from scheduler.simulation.intake import Intake
+from scheduler.simulation.load.loader import ManifestLoader
+from scheduler.simulation.world import SimulatedCluster
 
 __all__ = ["Cluster"]
 
@@ -45,9 +46,14 @@ class Cluster:
         }
         document = {"apiVersion": schema.API_VERSION, "kind": schema.KIND, "profiles": [profile]}
         with _plain_errors():
-            self._core = Core(parse_config(document, "", plugins=plugins), _START)
-        self._core.makes_calls, self._core.on_report = True, self._hear
-        self._intake = Intake(self._core)
+            self._world = SimulatedCluster(
+                parse_config(document, "", plugins=plugins),
+                _START,
+                self._hear,
+                instant_grace=math.inf,
+                makes_calls=True,
+            )
+        self._loader = ManifestLoader(self._world)
         self._evicted: list[str] = []
 
     def _hear(self, report: Report) -> None:
@@ -58,28 +64,28 @@ class Cluster:
 
     def apply(self, *manifests: Mapping[str, Any]) -> None:
         """Create or replace the objects. The scheduler sees all of them before it decides."""
-        batch = self._intake.read(from_objects(map(_with_pod_slots, manifests)))
+        batch = self._loader.read(from_objects(map(_with_pod_slots, manifests)))
         if batch.errors:
             raise ValueError("\n".join(batch.errors))
         with _plain_errors():
-            self._intake.apply(batch, updating=True)
+            self._loader.apply(batch, updating=True)
         self.advance(0)
 
     def delete(self, name: str, kind: str = "Pod") -> None:
         with _plain_errors():
             if kind == "Pod":
-                self._core.remove_pod(self._pod(name))
+                self._world.remove_pod(self._pod(name))
             else:
                 key = _key(name) if KINDS[kind].namespaced else name
-                if kind in self._intake.kept:
-                    self._intake.kept[kind].pop(key, None)
-                self._core.put(KINDS[kind], key, None)
+                if kind in self._loader.kept:
+                    self._loader.kept[kind].pop(key, None)
+                self._world.put(KINDS[kind], key, None)
         self.advance(0)
 
     def advance(self, seconds: float) -> None:
         """Act on what plugins have asked for since the last call, and then let time pass."""
         with _plain_errors():
-            self._core.advance(seconds)
+            self._world.advance(seconds)
 
     def node_of(self, name: str) -> str | None:
         """Where the pod is bound."""
@@ -87,11 +93,11 @@ class Cluster:
 
     def message(self, name: str) -> str | None:
         """Why the pod is not bound, as its status says."""
-        entry = self._core.engine.queue.entries.get(self._pod(name).uid)
-        return entry.rejection.message if entry and entry.rejection else None
+        entry = self._world.engine.queue.pods.get(self._pod(name).uid)
+        return entry.message.text if entry and entry.message else None
 
     def _pod(self, name: str) -> Pod:
-        if (pod := self._core.pod(_key(name))) is None:
+        if (pod := self._world.pod(_key(name))) is None:
             raise KeyError(f"there is no pod {name}")
         return pod
 
@@ -113,7 +119,7 @@ class Cluster:
 
     @property
     def _plugins(self) -> list[Plugin]:
-        every = self._core.profile.plugins.values()
+        every = self._world.profile.plugins.values()
         return [each.instance for each in every if isinstance(each, External)]
 
 
@@ -136,7 +142,7 @@ def _key(name: str) -> str:
     return name if "/" in name else f"default/{name}"
 
 
-def _name(pod: Pod | extension.Pod) -> str:
+def _name(pod: Pod | public.Pod) -> str:
     return f"{pod.namespace}/{pod.name}".removeprefix("default/")
 
 

@@ -1,17 +1,35 @@
-"""A simulation that checks the invariants after every event, and lets a test interfere."""
+"""The pretend server, fed with manifests. It checks the invariants after every step.
 
+It stands in for no API server: what that does with the commands is the matter of the end-to-end
+tests. Whatever it writes goes back into the manifests, so models can read those, and a restart
+knows only what they say.
+"""
+
+import copy
+import json
+import math
 from collections import deque
+from functools import reduce
+from itertools import count
 
 from scheduler.cluster.view import View
 from scheduler.config.load import parse_config
-from scheduler.engine.reports import Rejected
-from scheduler.framework.cycle import scores
-from scheduler.framework.plugin import PluginError
+from scheduler.engine.engine import Engine
+from scheduler.framework import commands
+from scheduler.framework.points import PluginError
+from scheduler.framework.reports import Failed, Fault, Rejected
+from scheduler.framework.scoring import scores
+from scheduler.framework.timers import Backoff
+from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.meta import rfc3339
+from scheduler.objects.pod import PODS, SCHEDULER_ANNOTATIONS
 from scheduler.plugins.external import External
-from tests.invariants import validate
-from tests.stage import Stage
+from scheduler.simulation.server import PretendServer
 
 GATED = {"schedulingGates": [{"name": "stay"}]}
+# 2030-01-01T00:00:00Z
+START = 1893456000
+_MOST_STEPS = 100_000
 
 
 def configured(config=None, plugins=()):
@@ -23,13 +41,64 @@ def with_args(plugin, **args):
     return {"profiles": [{"pluginConfig": [{"name": plugin, "args": args}]}]}
 
 
-class World(Stage):
-    def __init__(self, config=None, plugins=()):
-        self.commands = []
-        self.reports = []
+def _merge(manifest, patch):
+    for name, value in patch.items():
+        if isinstance(value, dict):
+            _merge(manifest.setdefault(name, {}), value)
+        else:
+            manifest[name] = value
+
+
+def _patch(manifest, body):
+    if isinstance(body, dict):
+        return _merge(manifest, body)
+    for step in body:
+        *parents, last = step["path"].split("/")[1:]
+        reduce(lambda outer, name: outer.setdefault(name, {}), parents, manifest)[last] = step[
+            "value"
+        ]
+    return None
+
+
+class World(PretendServer):
+    """Pods of all namespaces go by their bare names."""
+
+    def __init__(self, config=None, plugins=(), *, checked=True, **engine_options):
+        self.config, self._checked, self._options = (
+            configured(config, plugins),
+            checked,
+            engine_options,
+        )
+        # By kind and name.
+        self.objects = {}
+        self.commands, self.reports, self.evicted = [], [], []
         # Given a command, may return the Result to answer with instead of applying it.
         self.interfere = lambda command: None
-        super().__init__(configured(config, plugins))
+        # While `paused`, commands are not pulled. While `lagging`, the engine sees no change.
+        self.paused = self.lagging = False
+        # Victims go at once unless they linger, and no other pod goes unless there are kubelets.
+        self.victims_linger = self.kubelets = False
+        self._serials = count(1)
+        self._start(START)
+
+    def make_engine(self, now):
+        backoff = Backoff(self.config.initial_backoff, self.config.max_backoff)
+        return Engine(self.config.profiles, backoff, now, **self._options)
+
+    def _start(self, now):
+        super().__init__(self.make_engine(now))
+        self.kinds = {kind.name: kind for kind in self.engine.kinds}
+        self._unseen = deque()
+        for manifest in self.objects.values():
+            self._publish(manifest)
+        self.run()
+
+    def restart(self):
+        self._start(self.now)
+
+    @property
+    def now(self):
+        return self.timers.now
 
     @property
     def plugins(self):
@@ -37,8 +106,7 @@ class World(Stage):
         every = next(iter(self.engine.profiles.values())).plugins.values()
         return {each.name: each.instance for each in every if isinstance(each, External)}
 
-    def key(self, name, namespace="default"):
-        return name
+    # What a test does to the cluster.
 
     def add(self, *manifests):
         """Create the objects, all before the engine's next cycle."""
@@ -46,12 +114,44 @@ class World(Stage):
             self.create(manifest)
         self.run()
 
+    def create(self, manifest):
+        manifest = copy.deepcopy(manifest)
+        meta, spec = manifest["metadata"], manifest.get("spec", {})
+        meta.setdefault("uid", f"{meta['name']}-{next(self._serials)}")
+        meta.setdefault("creationTimestamp", rfc3339(self.now))
+        if found := self.objects.get(("PriorityClass", spec.get("priorityClassName"))):
+            spec.setdefault("priority", found["value"])
+            if "preemptionPolicy" in found:
+                spec.setdefault("preemptionPolicy", found["preemptionPolicy"])
+        self.objects[manifest["kind"], meta["name"]] = manifest
+        self._publish(manifest)
+
+    def upsert(self, manifest):
+        exists = (manifest["kind"], manifest["metadata"]["name"]) in self.objects
+        (self.update if exists else self.create)(manifest)
+
     def change(self, manifest):
         self.update(manifest)
         self.run()
 
+    def update(self, manifest):
+        """Replace the parts of an object that the manifest has."""
+        old = self.objects[manifest["kind"], manifest["metadata"]["name"]]
+        manifest, fixed = copy.deepcopy(manifest), ("nodeName", "priority", "preemptionPolicy")
+        kept = {key: value for key, value in old.get("spec", {}).items() if key in fixed}
+        old.update(manifest, metadata=old["metadata"] | manifest["metadata"])
+        old.get("spec", {}).update(kept)
+        self._publish(old)
+
+    def delete(self, name, kind="Pod"):
+        self._publish(self.objects.pop((kind, name)), gone=True)
+        self.run()
+
     def terminate(self, name):
-        self._terminate(self.objects["Pod", name])
+        pod = self.objects["Pod", name]
+        grace = pod["spec"].get("terminationGracePeriodSeconds", 30)
+        pod["metadata"].setdefault("deletionTimestamp", rfc3339(self.now + grace))
+        self._publish(pod)
         self.run()
 
     def set_phase(self, name, phase):
@@ -63,20 +163,17 @@ class World(Stage):
         unseen, self._unseen = self._unseen, deque()
         return unseen
 
-    def step(self):
-        if worked := super().step():
-            validate(self.engine)
-        return worked
+    # What a test sees.
 
-    def hear(self, report):
-        self.reports.append(report)
-        # A plugin's error is no defect of the engine.
-        if not isinstance(getattr(report, "error", None), PluginError):
-            super().hear(report)
+    def node_of(self, name):
+        return self.objects["Pod", name]["spec"].get("nodeName") or None
 
-    def carry_out(self, command):
-        self.commands.append(command)
-        self.engine.settle(command, self.interfere(command) or self.apply(command))
+    def condition(self, name, kind="PodScheduled"):
+        conditions = self.objects["Pod", name].get("status", {}).get("conditions", [])
+        return next((each for each in conditions if each["type"] == kind), {})
+
+    def message(self, name):
+        return self.condition(name).get("message")
 
     def nominated(self, name):
         return self.objects["Pod", name].get("status", {}).get("nominatedNodeName") or None
@@ -85,6 +182,108 @@ class World(Stage):
         return sum(
             isinstance(each, Rejected) and name in (None, each.pod.name) for each in self.reports
         )
+
+    # The pretend server's hooks.
+
+    def run(self):
+        for _ in range(_MOST_STEPS):
+            if not self.step():
+                return
+        raise RuntimeError("the scheduler does not come to rest")
+
+    def step(self):
+        if self._unseen and not self.lagging:
+            self.engine.observe(*self._unseen.popleft())
+        elif not super().step():
+            return False
+        if self._checked:
+            self.engine.validate()
+        return True
+
+    def publish(self, kind, key, value):
+        self._unseen.append((kind, key, value))
+
+    def next_command(self, *, urgent):
+        return None if self.paused else super().next_command(urgent=urgent)
+
+    def next_call(self):
+        return None if self.paused else super().next_call()
+
+    def carry_out(self, command):
+        self.commands.append(command)
+        self.engine.settle(command, self.interfere(command) or self.apply(command))
+
+    def hear(self, report):
+        self.reports.append(report)
+        # A plugin's error is no defect of the engine.
+        error = report.error if isinstance(report, Failed | Fault) else None
+        if error and not isinstance(error, PluginError):
+            raise error
+
+    def stops_at_once(self, pod):
+        return super().stops_at_once(pod) if self.kubelets else not self.victims_linger
+
+    def grace_ends(self, uid):
+        if self.kubelets:
+            super().grace_ends(uid)
+
+    def remove_pod(self, pod):
+        if self.objects.get(("Pod", pod.name), {}).get("metadata", {}).get("uid") == pod.uid:
+            del self.objects["Pod", pod.name]
+        super().remove_pod(pod)
+
+    def write(self, command, kind, key, value):
+        manifest = self.objects[kind.name, value.name if kind is PODS else key.rpartition("/")[2]]
+        if kind is PODS:
+            return self._write_pod(command, manifest, value)
+        if kind is POD_GROUPS:
+            status = value.status
+            counts = {name: getattr(status, name) for name in ("running", "succeeded", "failed")}
+            started = rfc3339(status.started_at) if status.started_at < math.inf else None
+            manifest["status"] = {"phase": status.phase, "scheduleStartTime": started, **counts}
+        else:
+            # By its body, so that a body which does not make the value shows.
+            _patch(manifest, json.loads(json.dumps(command.body)))
+        return self._publish(manifest)
+
+    def _write_pod(self, command, manifest, pod):
+        match command:
+            case commands.Bind():
+                manifest["spec"]["nodeName"] = pod.node_name
+                self._set(manifest, "PodScheduled", "True", startTime=rfc3339(pod.started_at))
+            case commands.SetStatus():
+                others = manifest["metadata"].get("annotations", {}).items()
+                kept = {key: value for key, value in others if key not in SCHEDULER_ANNOTATIONS}
+                manifest["metadata"]["annotations"] = kept | pod.scheduler_annotations
+                told, node = pod.scheduled_condition, {"nominatedNodeName": pod.nominated_node_name}
+                self._set(manifest, "PodScheduled", "False", told.reason, told.message, **node)
+            case commands.MarkVictim():
+                why = "PreemptionByScheduler", f"{pod.preempted_by}: preempting"
+                self._set(manifest, "DisruptionTarget", "True", *why)
+            case commands.UnmarkVictim():
+                self._set(manifest, "DisruptionTarget", "False")
+            case commands.DeleteVictim():
+                self.evicted.append(pod.name)
+                manifest["metadata"]["deletionTimestamp"] = rfc3339(pod.deleted_at)
+                self._publish(manifest)
+
+    def _set(self, pod, kind, status, reason="", message="", **fields):
+        condition = {"type": kind, "status": status, "reason": reason, "message": message}
+        others = [
+            x for x in pod.setdefault("status", {}).get("conditions", []) if x["type"] != kind
+        ]
+        conditions = [*others, condition | {"lastTransitionTime": rfc3339(self.now)}]
+        pod["status"].update(fields, conditions=conditions)
+        self._publish(pod)
+
+    def _publish(self, manifest, gone=False):
+        manifest["metadata"]["resourceVersion"] = str(next(self._serials))
+        if kind := self.kinds.get(manifest["kind"]):
+            decoded = kind.decode(json.dumps(manifest).encode())
+            if kind is not PODS:
+                self.put(kind, decoded.key, None if gone else decoded.value)
+            else:
+                (self.remove_pod if gone else self.put_pod)(decoded.value)
 
 
 def plugged(*classes):
@@ -97,6 +296,6 @@ def scored(plugin, *manifests, config=None):
     """The plugin's weighted score on each node for the one pod that is GATED."""
     world = World(config)
     world.add(*manifests)
-    (entry,) = world.engine.queue.entries.values()
-    found = scores(entry.profile, entry.pod, View(world.engine.cluster))
+    (queued,) = world.engine.queue.pods.values()
+    found = scores(queued.profile, queued.pod, View(world.engine.cluster))
     return next((score.tolist() for each, score in found.items() if each.name == plugin), None)

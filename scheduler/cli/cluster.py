@@ -12,7 +12,7 @@ from scheduler.doctor.installations import deployments, installation
 from scheduler.framework.profile import ProfileConfig
 from scheduler.kube.client import ApiError, Client
 from scheduler.plugins.node_affinity import NodeAffinityArgs
-from scheduler.simulation.live import Reading, credentials_for, list_all
+from scheduler.simulation.load.live import Reading, credentials_for, list_all
 
 
 @dataclass

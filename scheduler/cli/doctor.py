@@ -23,7 +23,7 @@ def doctor(
 
     from scheduler.config.load import load_config
     from scheduler.doctor.checks import Doctor
-    from scheduler.doctor.findings import Verdict
+    from scheduler.doctor.findings import Severity
     from scheduler.kube.client import Client
     from scheduler.kube.credentials import CredentialsError, find_credentials
 
@@ -37,7 +37,7 @@ def doctor(
                 raise CredentialsError(f"cannot use {credentials.server}: {reply.message}")
             findings = Doctor(client, loaded if config or scheduler_name else None).examine()
             async for verdict, text, mend in findings:
-                healthy &= verdict in (Verdict.OK, Verdict.WARNING)
+                healthy &= verdict in (Severity.OK, Severity.WARNING)
                 label = typer.style(f"{verdict.value:8}", fg=_COLOURS[verdict.value])
                 typer.echo(f"{label} {printable(text)}")
                 if mend:

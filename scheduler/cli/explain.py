@@ -42,11 +42,11 @@ def explain(
     time = clock(now)
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
-    from scheduler.framework.plugin import PluginError
+    from scheduler.framework.points import PluginError
     from scheduler.manifests.sources import from_paths
     from scheduler.simulation import explain as explaining
-    from scheduler.simulation.explanation_text import opening, sections
-    from scheduler.simulation.simulate import Simulator
+    from scheduler.simulation.capacity.simulate import Simulator
+    from scheduler.simulation.render.explanation_text import opening, sections
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
         loaded, found = load_config(config), None
@@ -59,13 +59,13 @@ def explain(
         home = namespace or (found.namespace if found else "default")
         simulator = Simulator(loaded, time, tell)
         if found:
-            references = simulator.intake.references
+            references = simulator.loader.references
             references.live, references.config_error = True, found.config_error
         simulator.load(found.items if found else from_paths(source or ()))
         complaints, known = len(simulator.findings.errors), simulator.findings.not_simulated
         arrived = simulator.load(from_paths([filename]), home, at_least=1) if filename else []
         key = _key(pod, home) if pod else next((each.key for each in arrived), "")
-        subject = simulator.core.pod(key)
+        subject = simulator.world.pod(key)
         warnings = (found.warnings if found else []) + simulator.findings.warnings
         complain("warning", warnings)
         complain("error", simulator.findings.errors)
@@ -79,7 +79,7 @@ def explain(
             raise ConfigError(absent if pod else f"{filename}: {cause}")
         tell("judging")
         answer = explaining.explain(
-            simulator.core, simulator.intake, subject, copies=bool(filename)
+            simulator.world, simulator.loader, subject, copies=bool(filename)
         )
         if not pod and len(arrived) > 1:
             note = f"This is about {key} alone, of the file's {len(arrived):,} pods."

@@ -10,12 +10,12 @@ from scheduler.cli.options import ending_on
 from scheduler.cli.terminal import complain, progress, show, show_json
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import load_config
-from scheduler.framework.plugin import PluginError
+from scheduler.framework.points import PluginError
 from scheduler.manifests.sources import from_paths
-from scheduler.simulation.comparison import headline, sections
-from scheduler.simulation.record import Replay
-from scheduler.simulation.replay import Replayer
-from scheduler.simulation.script import Script
+from scheduler.simulation.render.comparison import headline, sections
+from scheduler.simulation.replay.record import Replay
+from scheduler.simulation.replay.run import Replayer
+from scheduler.simulation.replay.scenario import Scenario
 
 
 def _names(paths: Sequence[Path]) -> dict[Path, str]:
@@ -34,13 +34,16 @@ def _runs(
         layers = [("", []), *((names[x], list(from_paths([x]))) for x in variants)]
         # All are read first, so that a mistake in the last does not wait for the others to run.
         scripts = [
-            (" + ".join(filter(None, (first, second))) or "base", Script(items, layer, config, now))
+            (
+                " + ".join(filter(None, (first, second))) or "base",
+                Scenario(items, layer, config, now),
+            )
             for (first, config), (second, layer) in product(loaded, layers)
         ]
-        if errors := [error for _, script in scripts for error in script.errors]:
+        if errors := [error for _, scenario in scripts for error in scenario.errors]:
             complain("error", list(dict.fromkeys(errors)))
             raise typer.Exit(1)
-        return [Replayer(script).run(name, tell) for name, script in scripts]
+        return [Replayer(scenario).run(name, tell) for name, scenario in scripts]
 
 
 def compare(
@@ -59,7 +62,7 @@ def compare(
     else:
         show([headline(runs)], sections(runs))
     if report:
-        from scheduler.simulation.timeline import page
+        from scheduler.simulation.render.timeline import page
 
         with ending_on(OSError):
             report.write_text(page(runs, warnings), encoding="utf-8")

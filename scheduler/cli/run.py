@@ -46,7 +46,7 @@ def run(
     from scheduler.cli.releases import refuse_if_served
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
-    from scheduler.framework.plugin import PluginError
+    from scheduler.framework.points import PluginError
     from scheduler.kube.credentials import CredentialsError, find_credentials
     from scheduler.service.endpoints import ListenError
     from scheduler.service.logs import configure_logs

@@ -67,10 +67,10 @@ def simulate(
         raise typer.BadParameter("--variant and a second --config need --replay")
     from scheduler.config.errors import ConfigError
     from scheduler.config.load import load_config
-    from scheduler.framework.plugin import PluginError
+    from scheduler.framework.points import PluginError
     from scheduler.manifests.sources import Item, from_paths
-    from scheduler.simulation.findings_text import headline, sections
-    from scheduler.simulation.simulate import Simulator
+    from scheduler.simulation.capacity.simulate import Simulator
+    from scheduler.simulation.render.findings_text import headline, sections
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
         loaded, standing, warnings = load_config(*configs), list[Item](), list[str]()
@@ -84,12 +84,12 @@ def simulate(
             loaded, config_error = found.config or loaded, found.config_error
         simulator = Simulator(loaded, time, tell)
         simulator.findings.warnings += warnings
-        references = simulator.intake.references
+        references = simulator.loader.references
         references.live, references.config_error = live, config_error
         template = simulator.template(scale_up) if scale_up else None
         simulator.load(chain(standing, from_paths(files or ())), namespace)
         errors = simulator.findings.errors
-        if errors and not (simulator.core.cluster.node_count or simulator.core.pending()):
+        if errors and not (simulator.world.cluster.node_count or simulator.world.pending()):
             # Nothing is left to simulate.
             complain("error", errors)
             raise typer.Exit(1)
@@ -103,7 +103,7 @@ def simulate(
     else:
         show([headline(findings)], sections(findings))
     if report:
-        from scheduler.simulation.report import page
+        from scheduler.simulation.render.report import page
 
         with ending_on(OSError):
             report.write_text(page(findings), encoding="utf-8")

@@ -18,7 +18,7 @@ def snapshot(
 ) -> None:
     """Print what scheduling needs of a cluster, as a List that simulate reads."""
     from scheduler.manifests.snapshot import as_json, as_yaml
-    from scheduler.simulation.live import read_cluster
+    from scheduler.simulation.load.live import read_cluster
 
     with ending_on(OSError), progress() as tell:
         tell("listing the cluster")

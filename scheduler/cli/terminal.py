@@ -12,7 +12,7 @@ import typer
 from scheduler.config.errors import printable
 
 if TYPE_CHECKING:
-    from scheduler.simulation.sections import Section
+    from scheduler.simulation.render.sections import Section
 
 _MOST_COMPLAINTS = 100
 # One long name must not push a whole column aside.

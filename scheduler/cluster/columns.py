@@ -87,6 +87,10 @@ def priority(pod: Pod) -> int:
     return pod.spec.priority
 
 
+def uid(pod: Pod) -> str:
+    return pod.uid
+
+
 def namespace(pod: Pod) -> str:
     return pod.namespace
 
@@ -103,7 +107,7 @@ def mounts(pod: Pod) -> bool:
     return bool(pod.volumes)
 
 
-def shuns(pod: Pod) -> bool:
+def has_required_anti_affinity(pod: Pod) -> bool:
     return bool(pod.spec.affinity.pod_anti_affinity.required)
 
 

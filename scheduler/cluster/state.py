@@ -1,18 +1,17 @@
 """Everything that a decision reads."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from scheduler.cluster.gang import Gang, summarise
-from scheduler.cluster.hold import Hold, Roster
-from scheduler.cluster.journal import Journal, Journaled
+from scheduler.cluster.groups import Groups
+from scheduler.cluster.journal import Journal
+from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
-from scheduler.objects.meta import Booking, Kind
+from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.meta import AssumedObject, Kind
 from scheduler.objects.node import Node
-from scheduler.objects.pod import Pod
-from scheduler.objects.pod_group import POD_GROUPS, PodGroup
+from scheduler.objects.pod import Pod, Stage
 
 T = TypeVar("T")
 
@@ -23,14 +22,14 @@ ABSENT = Node("")
 class Load:
     """The pods on one node, and the exact sums of what they ask for."""
 
-    __slots__ = ("allocatable", "holds", "name", "nominees", "pods", "requested", "scored")
+    __slots__ = ("allocatable", "name", "nominees", "pods", "requested", "reservations", "scored")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.allocatable = ABSENT.allocatable
         self.pods: dict[str, Pod] = {}
         self.nominees: dict[str, Pod] = {}
-        self.holds: dict[str, Hold] = {}
+        self.reservations: dict[str, Reservation] = {}
         self.requested: dict[str, int] = {}
         self.scored: dict[str, int] = {}
 
@@ -58,17 +57,12 @@ class Cluster:
         # Room that is spoken for: pending pods, each with the node that it waits for.
         self.nominees: Table[Pod] = Table()
         # Room that is promised for later, and the same pods as rows.
-        self.holds: dict[str, Hold] = {}
-        self.holders: Table[Pod] = Table()
-        # The pods of each PodGroup as the watch shows them, pending and finished ones too.
-        self.members: dict[str, dict[str, Pod]] = {}
-        self._member_by_uid: dict[str, Pod] = {}
-        self._gang_starts: dict[str, float] = {}
-        self._gangs: dict[str, Gang] = {}
-        # By when each half-bound gang must be complete.
-        self.gang_deadlines = Journaled[str, float](self.journal)
-        self._rosters: dict[str, Roster | None] = {}
+        self.reservations: dict[str, Reservation] = {}
+        self.reserved: Table[Pod] = Table()
+        # By UID, until when a pod whose deletion was refused is nobody's victim.
+        self.passed_over: dict[str, float] = {}
         self.store = Store()
+        self.groups = Groups(self.journal, self.store.objects[POD_GROUPS], self.pods.get)
         # By a PersistentVolumeClaim's key, the pods that hold room and mount it.
         self.users: dict[str, dict[str, Pod]] = {}
 
@@ -87,30 +81,6 @@ class Cluster:
         """Objects of any other kind, by `namespace/name` or name."""
         return self.store.objects[kind]
 
-    def member(self, uid: str) -> Pod | None:
-        return self._member_by_uid.get(uid)
-
-    def gang(self, key: str) -> Gang | None:
-        if key not in self._gangs and (group := self.objects(POD_GROUPS).get(key)):
-            self._gangs[key] = self.gang_under(group)
-        return self._gangs.get(key)
-
-    def gang_under(self, group: PodGroup) -> Gang:
-        start = self._gang_starts.get(group.key, group.status.started_at)
-        return summarise(group, self.members.get(group.key, {}).values(), self.pods.get, start)
-
-    def saves_room(self, key: str) -> bool:
-        """A half-bound gang is useless until the rest come, so room is saved for a time."""
-        gang = self.gang(key)
-        return bool(
-            gang and gang.half_bound and self.now() < self.gang_deadlines.get(key, math.inf)
-        )
-
-    def roster(self, key: str) -> Roster | None:
-        if key in self.members and key not in self._rosters:
-            self._rosters[key] = Roster.of(self.members[key].values())
-        return self._rosters.get(key)
-
     def rows_of(self, counts: Callable[[Rows[Pod]], Mask], among: Rows[Pod] | None = None) -> Ints:
         """The node row of each standing pod that counts. `among` must hold all of those."""
         pods = among or self.pods.all()
@@ -123,12 +93,12 @@ class Cluster:
         self.journal.record(self.put, kind, key, self.store.seen(kind, key))
         self.store.put(kind, key, value)
         if kind is POD_GROUPS:
-            self._gangs.pop(key, None)
+            self.groups.outdate(key)
 
-    def book(self, holder: str, bookings: tuple[Booking, ...]) -> tuple[Booking, ...]:
-        """For a holder that is no pod. Returns what it held before."""
-        old = self.store.book(holder, bookings)
-        self.journal.record(self.book, holder, old)
+    def assume(self, owner: str, assumed: tuple[AssumedObject, ...]) -> tuple[AssumedObject, ...]:
+        """For an owner that is no pod. Returns what it had assumed before."""
+        old = self.store.assume(owner, assumed)
+        self.journal.record(self.assume, owner, old)
         return old
 
     def put_node(self, name: str, node: Node | None) -> None:
@@ -145,25 +115,27 @@ class Cluster:
         old = self.pods.get(uid)
         self.journal.record(self.put_pod, uid, old)
         self.pods.put(uid, pod)
-        if (old and (old.volumes or old.bookings)) or (pod and (pod.volumes or pod.bookings)):
+        if (old and (old.volumes or old.assumed_objects)) or (
+            pod and (pod.volumes or pod.assumed_objects)
+        ):
             self._mount(uid, old, pod)
         if old:
             load = self._load(old.node_name)
             del load.pods[uid]
-            self._gangs.pop(old.group, None)
+            self.groups.outdate(old.group)
             _add(load.requested, old.requests.amounts, -1)
             _add(load.scored, old.requests.scored_standing, -1)
             self._settle(old.node_name, load)
         if pod:
             load = self._load(pod.node_name)
             load.pods[uid] = pod
-            self._gangs.pop(pod.group, None)
+            self.groups.outdate(pod.group)
             _add(load.requested, pod.requests.amounts, 1)
             _add(load.scored, pod.requests.scored_standing, 1)
             self._settle(pod.node_name, load)
 
     def _mount(self, uid: str, old: Pod | None, new: Pod | None) -> None:
-        self.store.book(uid, new.bookings if new else ())
+        self.store.assume(uid, new.assumed_objects if new else ())
         for key in {volume.claim for volume in old.volumes if volume.claim} if old else ():
             del self.users[key][uid]
             if not self.users[key]:
@@ -185,42 +157,18 @@ class Cluster:
             load.nominees[uid] = pod
             self._settle(pod.node_name, load)
 
-    def put_hold(self, uid: str, hold: Hold | None) -> None:
-        old = self.holds.pop(uid, None)
-        self.journal.record(self.put_hold, uid, old)
-        self.holders.put(uid, hold.pod if hold else None)
+    def put_reservation(self, uid: str, reservation: Reservation | None) -> None:
+        old = self.reservations.pop(uid, None)
+        self.journal.record(self.put_reservation, uid, old)
+        self.reserved.put(uid, reservation.pod if reservation else None)
         if old:
             load = self._load(old.pod.node_name)
-            del load.holds[uid]
+            del load.reservations[uid]
             self._settle(load.name, load)
-        if hold:
-            load = self._load(hold.pod.node_name)
-            self.holds[uid] = load.holds[uid] = hold
+        if reservation:
+            load = self._load(reservation.pod.node_name)
+            self.reservations[uid] = load.reservations[uid] = reservation
             self._settle(load.name, load)
-
-    def put_member(self, uid: str, pod: Pod | None) -> None:
-        old = self._member_by_uid.pop(uid, None)
-        self.journal.record(self.put_member, uid, old)
-        for each in filter(None, (old, pod)):
-            self._rosters.pop(each.group, None)
-        if pod:
-            self._member_by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
-            known = self._gangs.get(pod.group)
-            # Beside members that have ended, a pending one may begin a new run.
-            if pod.node_name or pod.terminating or pod.finished or (known and known.finished):
-                self._gangs.pop(pod.group, None)
-        if old and not (pod and pod.group == old.group):
-            del self.members[old.group][uid]
-            self._gangs.pop(old.group, None)
-            if not self.members[old.group]:
-                del self.members[old.group]
-
-    def put_gang_start(self, key: str, time: float | None) -> None:
-        """What is known of a gang's start, in place of what its status says."""
-        self.journal.record(self.put_gang_start, key, self._gang_starts.pop(key, None))
-        self._gangs.pop(key, None)
-        if time is not None:
-            self._gang_starts[key] = time
 
     def _load(self, name: str) -> Load:
         load = self.loads.get(name)
@@ -231,8 +179,29 @@ class Cluster:
         return load
 
     def _settle(self, name: str, load: Load) -> None:
-        if load.pods or load.nominees or load.holds or self.nodes.get(name) is not ABSENT:
+        if load.pods or load.nominees or load.reservations or self.nodes.get(name) is not ABSENT:
             self.loads.put(name, load)
         else:
             self.nodes.put(name, None)
             self.loads.put(name, None)
+
+    def validate(self) -> None:
+        """The totals and indexes say what the pods do."""
+        assert list(self.nodes.keys()) == list(self.loads.keys())
+        assert self.node_count == len(list(self.node_names()))
+        assert len(self.pods) == sum(len(load.pods) for load in self.loads)
+        assert len(self.nominees) == sum(len(load.nominees) for load in self.loads)
+        assert self.reservations == {k: v for x in self.loads for k, v in x.reservations.items()}
+        for load in self.loads:
+            assert self.nodes.row(load.name) == self.loads.row(load.name)
+            assert self.node(load.name) or load.pods or load.nominees or load.reservations
+            requested: dict[str, int] = {}
+            for uid, pod in load.pods.items():
+                assert (self.pods.get(uid), pod.node_name) == (pod, load.name)
+                assert pod.stage is not Stage.PENDING
+                assert uid not in self.nominees
+                _add(requested, pod.requests.amounts, 1)
+            assert load.requested == requested
+        users = {(key, uid) for key, uids in self.users.items() for uid in uids}
+        assert users == {(x.claim, pod.uid) for pod in self.pods for x in pod.volumes if x.claim}
+        self.store.validate()

@@ -1,6 +1,6 @@
-"""The objects other than nodes and pods, and what placed pods have booked of them.
+"""The objects other than nodes and pods, and what placed pods have been given of them.
 
-A booking is an object as it will be once the scheduler's write has landed, such as a volume with
+An assumed object is one as it will be once tenure's write has landed, such as a volume with
 its claim. It hides the object that the API server has, so that no later pod is given the same.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from scheduler.cluster.table import Follower, Table
-from scheduler.objects.meta import Booking, Kind
+from scheduler.objects.meta import AssumedObject, Kind
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -22,16 +22,16 @@ class Store:
         self.objects: defaultdict[Kind[Any], dict[str, Any]] = defaultdict(dict)
         self._derived: defaultdict[Kind[Any], dict[object, Any]] = defaultdict(dict)
         self._tables: dict[Kind[Any], Table[Any]] = {}
-        self._by_holder: dict[str, tuple[Booking, ...]] = {}
-        self._booked: dict[tuple[Kind[Any], str], dict[str, Any]] = {}
+        self.by_owner: dict[str, tuple[AssumedObject, ...]] = {}
+        self._assumed: dict[tuple[Kind[Any], str], dict[str, Any]] = {}
         self._hidden: dict[tuple[Kind[Any], str], Any] = {}
 
     def seen(self, kind: Kind[T], key: str) -> T | None:
-        """As the API server has it, whatever is booked."""
+        """As the API server has it, whatever is assumed."""
         return cast(T | None, self._hidden.get((kind, key), self.objects[kind].get(key)))
 
-    def holders(self, kind: Kind[Any], key: str) -> Collection[str]:
-        return self._booked.get((kind, key), ())
+    def owners(self, kind: Kind[Any], key: str) -> Collection[str]:
+        return self._assumed.get((kind, key), ())
 
     def table(self, kind: Kind[T]) -> Table[T]:
         if kind not in self._tables:
@@ -56,22 +56,22 @@ class Store:
         else:
             self._show(kind, key, value)
 
-    def book(self, holder: str, bookings: tuple[Booking, ...]) -> tuple[Booking, ...]:
+    def assume(self, owner: str, assumed: tuple[AssumedObject, ...]) -> tuple[AssumedObject, ...]:
         """Replace all that it holds, and return that."""
-        old = self._by_holder.pop(holder, ())
+        old = self.by_owner.pop(owner, ())
         for kind, key, _ in old:
-            self._booked[kind, key].pop(holder, None)
-        if bookings:
-            self._by_holder[holder] = bookings
-        for kind, key, value in bookings:
+            self._assumed[kind, key].pop(owner, None)
+        if assumed:
+            self.by_owner[owner] = assumed
+        for kind, key, value in assumed:
             self._hidden[kind, key] = self.seen(kind, key)
-            self._booked.setdefault((kind, key), {})[holder] = value
-        for kind, key in dict.fromkeys(each[:2] for each in (*old, *bookings)):
-            if held := self._booked[kind, key]:
-                # Those who share a claim book the same.
+            self._assumed.setdefault((kind, key), {})[owner] = value
+        for kind, key in dict.fromkeys(each[:2] for each in (*old, *assumed)):
+            if held := self._assumed[kind, key]:
+                # Those who share a claim assume the same.
                 self._show(kind, key, next(reversed(held.values())))
             else:
-                del self._booked[kind, key]
+                del self._assumed[kind, key]
                 self._show(kind, key, self._hidden.pop((kind, key)))
         return old
 
@@ -83,3 +83,7 @@ class Store:
             self.objects[kind].pop(key, None)
         else:
             self.objects[kind][key] = value
+
+    def validate(self) -> None:
+        held = {each[:2] for objects in self.by_owner.values() for each in objects}
+        assert self._assumed.keys() == self._hidden.keys() == held

@@ -38,7 +38,9 @@ class LeaderElection:
         return (self.resource_namespace, self.resource_name) if self.leader_elect else None
 
 
-def leader_election(section: schema.LeaderElection, scheduler_names: list[str]) -> LeaderElection:
+def leader_election(
+    section: schema.LeaderElectionSection, scheduler_names: list[str]
+) -> LeaderElection:
     election = LeaderElection(
         leader_elect=section.leader_elect,
         lease_duration=_seconds(section.lease_duration, "leaseDuration") or 15.0,

@@ -24,13 +24,13 @@ from scheduler.config.merge import (
     plugin_named,
     plugin_notes,
 )
-from scheduler.framework import extension
-from scheduler.framework.plugin import Args, Plugin
+from scheduler.framework import public
+from scheduler.framework.points import Args, Plugin
 from scheduler.framework.profile import ProfileConfig
-from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.external import adapted
-from scheduler.plugins.preemption_toleration import PreemptionToleration
-from scheduler.plugins.registry import PLUGINS
+from scheduler.plugins.preemption.default import DefaultPreemption
+from scheduler.plugins.preemption.toleration import PreemptionToleration
+from scheduler.plugins.registry import OBSERVERS, PLUGINS
 
 DEFAULT_SCHEDULER_NAME = "tenure"
 _DEFAULT_BURST = 100
@@ -74,7 +74,7 @@ def parse_config(
     source: str,
     *,
     scheduler_name: str | None = None,
-    plugins: Iterable[type[extension.Plugin]] = (),
+    plugins: Iterable[type[public.Plugin]] = (),
 ) -> Config:
     """`source` names the document in errors and notes.
 
@@ -112,7 +112,7 @@ def _check_header(found: Mapping[str, Any], kind: str, path: str) -> None:
 def _config(
     file: schema.Configuration, source: str, scheduler_name: str | None, known: Known
 ) -> Config:
-    sections = file.profiles or (schema.Profile(),)
+    sections = file.profiles or (schema.ProfileSection(),)
     every = [_profile(section, f"profiles[{i}]", known) for i, section in enumerate(sections)]
     served = _served(every, scheduler_name)
     profiles = tuple(served.values())
@@ -155,7 +155,7 @@ def _served(profiles: list[ProfileConfig], wanted: str | None) -> dict[int, Prof
     return {positions[wanted]: profiles[positions[wanted]]}
 
 
-def _profile(section: schema.Profile, path: str, known: Known) -> ProfileConfig:
+def _profile(section: schema.ProfileSection, path: str, known: Known) -> ProfileConfig:
     points, weights = merge(section.plugins, f"{path}.plugins", known)
     args: dict[type[Plugin], Args] = {}
     for i, entry in enumerate(section.plugin_config):
@@ -171,7 +171,8 @@ def _profile(section: schema.Profile, path: str, known: Known) -> ProfileConfig:
     for plugin in chain(*points.values()):
         if plugin not in args:
             args[plugin] = _args(plugin, {}, f"{path}.pluginConfig[{plugin.__name__}].args")
-    return ProfileConfig(section.scheduler_name or DEFAULT_SCHEDULER_NAME, points, weights, args)
+    name = section.scheduler_name or DEFAULT_SCHEDULER_NAME
+    return ProfileConfig(name, points, weights, args, OBSERVERS)
 
 
 def _args(plugin: type[Plugin], given: dict[str, Any], path: str) -> Args:
@@ -199,7 +200,7 @@ def _notes(file: schema.Configuration) -> Iterator[str]:
             yield line(path, f"has no effect; {reason}")
 
 
-def _profile_notes(section: schema.Profile, path: str, known: Known) -> Iterator[str]:
+def _profile_notes(section: schema.ProfileSection, path: str, known: Known) -> Iterator[str]:
     if section.percentage_of_nodes_to_score is not None:
         yield line(f"{path}.percentageOfNodesToScore", f"has no effect; {_ALL_SCORED}")
     yield from plugin_notes(section.plugins, f"{path}.plugins")

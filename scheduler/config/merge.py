@@ -9,9 +9,9 @@ from msgspec.structs import fields
 
 from scheduler.config import schema
 from scheduler.config.errors import ConfigError, line, quoted, unknown
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.points import Plugin
 from scheduler.plugins import external
-from scheduler.plugins.registry import DEFAULTS, GUARD, PLUGINS, PREEMPTION
+from scheduler.plugins.registry import DEFAULTS, FIRST, LAST, PLUGINS, PREEMPTION
 
 Weights = dict[type[Plugin], int]
 Points = dict[str, tuple[type[Plugin], ...]]
@@ -100,8 +100,10 @@ def merge(plugins: schema.Plugins, path: str, known: Known) -> tuple[Points, Wei
         cause = f"{both} are both enabled, so one would evict whom the other spares; keep one"
         raise ConfigError(f"{path}.postFilter", cause)
 
-    points = {point: tuple(p for p in found if p not in idle) for point, found in merged.items()}
-    points["filter"] = (GUARD, *points["filter"])
+    points = {
+        point: tuple(x for x in (*FIRST, *found, *LAST) if point in x.points and x not in idle)
+        for point, found in merged.items()
+    }
     return points, {each: weight or 1 for each, weight in merged["score"].items()}
 
 

@@ -17,21 +17,21 @@ Percentage = Annotated[int, Meta(ge=0, le=100)]
 Duration = Any
 
 
-class Section(Struct, frozen=True, rename="camel"):
+class ConfigSection(Struct, frozen=True, rename="camel"):
     pass
 
 
-class PluginEntry(Section, frozen=True):
+class PluginEntry(ConfigSection, frozen=True):
     name: str
     weight: Count = 0
 
 
-class PluginSet(Section, frozen=True):
+class PluginSet(ConfigSection, frozen=True):
     enabled: tuple[PluginEntry, ...] = ()
     disabled: tuple[PluginEntry, ...] = ()
 
 
-class Plugins(Section, frozen=True):
+class Plugins(ConfigSection, frozen=True):
     multi_point: PluginSet = PluginSet()
     pre_enqueue: PluginSet = PluginSet()
     queue_sort: PluginSet = PluginSet()
@@ -47,19 +47,19 @@ class Plugins(Section, frozen=True):
     post_bind: PluginSet = PluginSet()
 
 
-class PluginConfig(Section, frozen=True):
+class PluginConfig(ConfigSection, frozen=True):
     name: str
     args: dict[str, Any] = {}
 
 
-class Profile(Section, frozen=True):
+class ProfileSection(ConfigSection, frozen=True):
     scheduler_name: str = ""
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: Plugins = Plugins()
     plugin_config: tuple[PluginConfig, ...] = ()
 
 
-class ClientConnection(Section, frozen=True):
+class ClientConnection(ConfigSection, frozen=True):
     kubeconfig: str = ""
     qps: Annotated[float, Meta(ge=-_INT32, le=_INT32)] = 0
     burst: Count = 0
@@ -67,7 +67,7 @@ class ClientConnection(Section, frozen=True):
     content_type: str | None = None
 
 
-class LeaderElection(Section, frozen=True):
+class LeaderElectionSection(ConfigSection, frozen=True):
     leader_elect: bool = True
     lease_duration: Duration = "0"
     renew_deadline: Duration = "0"
@@ -77,14 +77,14 @@ class LeaderElection(Section, frozen=True):
     resource_namespace: str = ""
 
 
-class Configuration(Section, frozen=True):
+class Configuration(ConfigSection, frozen=True):
     api_version: str = API_VERSION
     kind: str = KIND
-    profiles: tuple[Profile, ...] = ()
+    profiles: tuple[ProfileSection, ...] = ()
     pod_initial_backoff_seconds: Positive = 1
     pod_max_backoff_seconds: Positive = 10
     client_connection: ClientConnection = ClientConnection()
-    leader_election: LeaderElection = LeaderElection()
+    leader_election: LeaderElectionSection = LeaderElectionSection()
     extenders: tuple[Any, ...] = ()
     parallelism: Positive | None = None
     percentage_of_nodes_to_score: Percentage | None = None

@@ -10,7 +10,7 @@ import msgspec
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
 from scheduler.doctor import gangs, sharing
-from scheduler.doctor.findings import Finding, Findings, Verdict
+from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
 from scheduler.kube.client import ApiError, Client
@@ -19,7 +19,7 @@ from scheduler.kube.listing import items, pages
 from scheduler.kube.permissions import missing, needed, to_watch
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
-from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.preemption.default import DefaultPreemption
 
 # A scheduler that is alive has said something about a pod by this age.
 _UNHEARD = 30
@@ -41,7 +41,7 @@ class Doctor:
         for each in self._installations:
             checks += [("permissions", self._permissions(each)), ("who leads", self._leader(each))]
             if each.config.refusal and not each.shadow:
-                yield Finding(Verdict.PROBLEM, "tenure would not start.", each.config.refusal)
+                yield Finding(Severity.PROBLEM, "tenure would not start.", each.config.refusal)
             elif not each.shadow:
                 ours |= {profile.scheduler_name for profile in each.config.profiles}
                 checks.append(("the pool", sharing.pools(self._client, each)))
@@ -65,7 +65,7 @@ class Doctor:
         if not found:
             self._installations = [Installation(load_config())]
             yield Finding(
-                Verdict.OK,
+                Severity.OK,
                 "No Deployment of tenure is installed. Checking the default configuration, "
                 "run with your own credentials.",
             )
@@ -74,17 +74,17 @@ class Doctor:
             try:
                 installed = await installation(self._client, deployment)
             except ConfigError as error:
-                yield Finding(Verdict.PROBLEM, f"{name} cannot start.", str(error))
+                yield Finding(Severity.PROBLEM, f"{name} cannot start.", str(error))
             except ApiError as error:
-                yield Finding(Verdict.UNKNOWN, f"Cannot read the config of {name}: {error}")
+                yield Finding(Severity.UNKNOWN, f"Cannot read the config of {name}: {error}")
             else:
                 if installed:
                     self._installations.append(installed)
                     verb = "shadows" if installed.shadow else "serves"
-                    yield Finding(Verdict.OK, f"{name} {verb} {_names(installed)}.")
+                    yield Finding(Severity.OK, f"{name} {verb} {_names(installed)}.")
                 else:
                     mend = "Pass its file with --config."
-                    yield Finding(Verdict.UNKNOWN, f"{name} mounts no config.yaml.", mend)
+                    yield Finding(Severity.UNKNOWN, f"{name} mounts no config.yaml.", mend)
 
     async def _permissions(self, installed: Installation) -> Findings:
         config, account, shadow, _ = installed
@@ -94,27 +94,27 @@ class Doctor:
         lacking = await missing(self._client, wanted, account)
         if lacking:
             mend = "Grant that, or apply the chart's roles again."
-            yield Finding(Verdict.PROBLEM, f"{who} cannot {', '.join(map(str, lacking))}.", mend)
+            yield Finding(Severity.PROBLEM, f"{who} cannot {', '.join(map(str, lacking))}.", mend)
         else:
-            yield Finding(Verdict.OK, f"{who} has every permission that tenure needs.")
+            yield Finding(Severity.OK, f"{who} has every permission that tenure needs.")
 
     async def _leader(self, installed: Installation) -> Findings:
         names, lease = _names(installed), installed.config.leader_election.lease
         if installed.shadow:
             return
         if lease is None:
-            yield Finding(Verdict.OK, f"Leader election is off for {names}: run one replica only.")
+            yield Finding(Severity.OK, f"Leader election is off for {names}: run one replica only.")
             return
         selector = f"metadata.name={lease[1]}"
         found = await items(self._client, leases_path(lease[0]), fieldSelector=selector)
         holder = _holder(msgspec.json.decode(found[0], type=Lease)) if found else ""
         if holder:
             self._led |= {profile.scheduler_name for profile in installed.config.profiles}
-            yield Finding(Verdict.OK, f"{holder} leads for {names}.")
+            yield Finding(Severity.OK, f"{holder} leads for {names}.")
         else:
             state = "is free or has expired" if found else "does not exist"
             yield Finding(
-                Verdict.PROBLEM,
+                Severity.PROBLEM,
                 f"Nobody leads for {names}: the Lease {'/'.join(lease)} {state}.",
                 "Start tenure. If it runs, see its /readyz, and that its config names this Lease.",
             )
@@ -124,13 +124,13 @@ class Doctor:
         classes = [decoded.value for decoded in found if decoded.value]
         for each in classes:
             for problem in each.problems:
-                yield Finding(Verdict.PROBLEM, f"PriorityClass {each.name}: {problem}.")
+                yield Finding(Severity.PROBLEM, f"PriorityClass {each.name}: {problem}.")
         sound = [each.name for each in classes if each.policy and not each.problems]
-        yield Finding(Verdict.OK, f"Sound toleration policies: {', '.join(sound) or 'none'}.")
+        yield Finding(Severity.OK, f"Sound toleration policies: {', '.join(sound) or 'none'}.")
         for profile in (each for one in self._installations for each in one.config.profiles):
             if sound and DefaultPreemption in profile.points.get("postFilter", ()):
                 yield Finding(
-                    Verdict.PROBLEM,
+                    Severity.PROBLEM,
                     f"The profile {profile.scheduler_name} ignores every toleration policy.",
                     "Enable PreemptionToleration in place of DefaultPreemption.",
                 )
@@ -151,7 +151,7 @@ class Doctor:
             sound = False
             meant = get_close_matches(name, [*known, "default-scheduler"], 1)
             yield Finding(
-                Verdict.PROBLEM,
+                Severity.PROBLEM,
                 f"Nobody seems to serve the scheduler name {name!r}. "
                 f"Pods waiting for it: {len(pods)}, the oldest {oldest.key}.",
                 f"Did you mean {meant[0]!r}? Correct spec.schedulerName and create them again."
@@ -159,7 +159,7 @@ class Doctor:
                 else "Start that scheduler, or correct spec.schedulerName.",
             )
         if sound:
-            yield Finding(Verdict.OK, "Every pending pod seems to have a scheduler.")
+            yield Finding(Severity.OK, "Every pending pod seems to have a scheduler.")
 
     async def _has_bound(self, scheduler_name: str) -> bool:
         escaped = scheduler_name.translate({ord(each): f"\\{each}" for each in "\\,="})
@@ -175,7 +175,7 @@ async def _attempt(what: str, check: Findings) -> Findings:
         async for finding in check:
             yield finding
     except ApiError as error:
-        yield Finding(Verdict.UNKNOWN, f"Cannot check {what}: {error}")
+        yield Finding(Severity.UNKNOWN, f"Cannot check {what}: {error}")
 
 
 def _names(installed: Installation) -> str:

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 
-class Verdict(Enum):
+class Severity(Enum):
     OK = "ok"
     # A risk that a sound cluster may run on purpose, so it fails nothing.
     WARNING = "warning"
@@ -15,7 +15,7 @@ class Verdict(Enum):
 
 
 class Finding(NamedTuple):
-    verdict: Verdict
+    verdict: Severity
     text: str
     mend: str = ""
 

@@ -1,14 +1,15 @@
 """The checks of PodGroups."""
 
-from scheduler.doctor.findings import Finding, Findings, Verdict
+from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.kube.client import Client
 from scheduler.kube.listing import items
+from scheduler.objects.groups.pod_group import HOW_TO_JOIN, LABEL, POD_GROUPS
+from scheduler.objects.groups.spec import GroupSpec
 from scheduler.objects.meta import api_root
 from scheduler.objects.pod import PODS
-from scheduler.objects.pod_group import HOW_TO_JOIN, LABEL, POD_GROUPS, PodGroup
 
 
-async def pod_groups(client: Client) -> list[PodGroup]:
+async def pod_groups(client: Client) -> list[GroupSpec]:
     # Without the CRD, a list could be forbidden rather than empty.
     if (await client.request("GET", api_root(POD_GROUPS.api_version))).status == 404:
         return []
@@ -24,4 +25,4 @@ async def empty_groups(client: Client) -> Findings:
         PODS.decode(raw).value for raw in await items(client, PODS.path(), labelSelector=LABEL)
     )
     for key in sorted(new - {pod.group for pod in members if pod}):
-        yield Finding(Verdict.WARNING, f"No pod has joined the PodGroup {key}.", HOW_TO_JOIN)
+        yield Finding(Severity.WARNING, f"No pod has joined the PodGroup {key}.", HOW_TO_JOIN)

@@ -7,21 +7,21 @@ from collections.abc import Collection
 import msgspec
 
 from scheduler.cluster.state import Cluster
-from scheduler.doctor.findings import Finding, Findings, Verdict
+from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.doctor.gangs import pod_groups
 from scheduler.doctor.installations import Installation
 from scheduler.framework.profile import ProfileConfig
-from scheduler.framework.victims import protected_since
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.listing import items, pages
+from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import AnyObject
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels
-from scheduler.objects.pod import PODS, WAITING, Pod, Spec
+from scheduler.objects.pod import PODS, Pod, Spec
 from scheduler.objects.pod_fields import PodFields
-from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.plugins.node_affinity import NodeAffinity, NodeAffinityArgs, unmatched
+from scheduler.preemption.candidates import protected_since
 
 _POOL = "tenure/pool"
 _ROUTE = "tenure/scheduler"
@@ -53,7 +53,7 @@ async def pools(client: Client, installed: Installation) -> Findings:
     for profile in profiles:
         if _pool(profile) and NodeAffinity not in profile.points["filter"]:
             text = f"The profile {profile.scheduler_name} does not keep to its pool."
-            yield Finding(Verdict.PROBLEM, text, "Enable the filter NodeAffinity.")
+            yield Finding(Severity.PROBLEM, text, "Enable the filter NodeAffinity.")
     for name in sorted(set(filter(None, map(_pool, profiles)))):
         label = f"{_POOL}={name}"
         nodes = await _nodes(client, label)
@@ -62,12 +62,12 @@ async def pools(client: Client, installed: Installation) -> Findings:
         if not nodes:
             # An autoscaler may have taken the last one away.
             mend = f"kubectl label nodes NODE... {label} && {taint}"
-            yield Finding(Verdict.WARNING, f"The pool {name} has no nodes.", mend)
+            yield Finding(Severity.WARNING, f"The pool {name} has no nodes.", mend)
         elif bare:
             text = f"The pool {name} is open to other schedulers. Untainted: {_some(bare)}."
-            yield Finding(Verdict.PROBLEM, text, taint)
+            yield Finding(Severity.PROBLEM, text, taint)
         else:
-            yield Finding(Verdict.OK, f"Every node of the pool {name} is tainted ({len(nodes)}).")
+            yield Finding(Severity.OK, f"Every node of the pool {name} is tainted ({len(nodes)}).")
 
 
 async def routing(client: Client, installed: Installation) -> Findings:
@@ -80,7 +80,7 @@ async def routing(client: Client, installed: Installation) -> Findings:
     if not labelled:
         label = f"{_ROUTE}={installed.config.profiles[0].scheduler_name}"
         text = f"Routing is on, but no namespace is labelled {label}."
-        yield Finding(Verdict.PROBLEM, text, f"kubectl label namespace NAMESPACE {label}")
+        yield Finding(Severity.PROBLEM, text, f"kubectl label namespace NAMESPACE {label}")
 
 
 async def unrouted(client: Client, installations: Collection[Installation]) -> Findings:
@@ -89,7 +89,7 @@ async def unrouted(client: Client, installations: Collection[Installation]) -> F
     routed = [f"{_ROUTE}!={each.scheduler_name}" for each in profiles]
     if namespaces := await _namespaces(client, ",".join([_ROUTE, *routed])):
         yield Finding(
-            Verdict.WARNING,
+            Severity.WARNING,
             f"No release routes the labelled namespaces {_some(namespaces)}.",
             f"Set the chart's value routing.enabled, and the label {_ROUTE} to a profile's name.",
         )
@@ -102,7 +102,7 @@ async def _probe_any(client: Client, namespaces: list[str], profile: ProfileConf
             return await _probe(client, namespace, profile)
         except ApiError as error:
             refusal = f"in the namespace {namespace}: {error}"
-    return Finding(Verdict.UNKNOWN, f"Cannot check routing to {profile.scheduler_name} {refusal}")
+    return Finding(Severity.UNKNOWN, f"Cannot check routing to {profile.scheduler_name} {refusal}")
 
 
 async def _probe(client: Client, namespace: str, profile: ProfileConfig) -> Finding:
@@ -111,15 +111,15 @@ async def _probe(client: Client, namespace: str, profile: ProfileConfig) -> Find
     text = f"A new pod in the namespace {namespace} goes to {spec.scheduler_name}"
     if spec.scheduler_name != profile.scheduler_name:
         return Finding(
-            Verdict.PROBLEM,
+            Severity.PROBLEM,
             f"{text}, not to {profile.scheduler_name}.",
             "Start the API server with --feature-gates=MutatingAdmissionPolicy=true, and see that "
             "the release's MutatingAdmissionPolicy and its binding exist.",
         )
     if pool and repels((Taint(_POOL, pool, "NoSchedule"),), spec.tolerations):
         mend = f"Set the chart's value pool to {pool}, or find the webhook that drops tolerations."
-        return Finding(Verdict.PROBLEM, f"{text}, but does not tolerate the pool {pool}.", mend)
-    return Finding(Verdict.OK, f"{text}.")
+        return Finding(Severity.PROBLEM, f"{text}, but does not tolerate the pool {pool}.", mend)
+    return Finding(Severity.OK, f"{text}.")
 
 
 async def reach(client: Client, ours: Collection[str]) -> Findings:
@@ -130,24 +130,24 @@ async def reach(client: Client, ours: Collection[str]) -> Findings:
         return
     # For each node, the priorities that could evict a pod there which should withstand them.
     withstood: defaultdict[str, set[range]] = defaultdict(set)
-    rivals: dict[Spec, str] = {}
+    foreign: dict[Spec, str] = {}
     cluster = Cluster()
     async for page in pages(client, PODS.path()):
         for pod in filter(None, (PODS.decode(raw).value for raw in page.items or ())):
             if pod.spec.scheduler_name not in ours:
-                if _is_rival(pod):
-                    rivals.setdefault(pod.spec, pod.key)
+                if _may_preempt(pod):
+                    foreign.setdefault(pod.spec, pod.key)
                 continue
             if pod.group:
-                cluster.put_member(pod.uid, pod)
+                cluster.groups.put_member(pod.uid, pod)
             if pod.node_name and not pod.finished:
                 cluster.put_pod(pod.uid, pod)
-    for group in await pod_groups(client) if cluster.members else ():
+    for group in await pod_groups(client) if cluster.groups.members else ():
         cluster.put(POD_GROUPS, group.key, group)
     now, standing = time.time(), cluster.pods.all()
-    for pod, since in zip(standing, protected_since(cluster, standing, now), strict=True):
+    for pod, guarded, since in zip(standing, *protected_since(cluster, standing, now), strict=True):
         policy = policies.get(pod.spec.priority_class_name)
-        if policy and since != WAITING and (policy.seconds < 0 or now < since + policy.seconds):
+        if policy and guarded and (policy.seconds < 0 or now < since + policy.seconds):
             span = range(pod.priority + 1, policy.minimum_preemptable_priority)
             withstood[pod.node_name].add(span)
     if not withstood:
@@ -155,20 +155,20 @@ async def reach(client: Client, ours: Collection[str]) -> Findings:
     nodes = await _nodes(client)
     threats: defaultdict[str, set[str]] = defaultdict(set)
     exposed: defaultdict[str, set[str]] = defaultdict(set)
-    for spec, key in rivals.items():
+    for spec, key in foreign.items():
         for node in nodes:
             if any(spec.priority in span for span in withstood[node.name]) and _suits(node, spec):
                 threats[spec.scheduler_name].add(key)
                 exposed[spec.scheduler_name].add(node.name)
     for name in sorted(threats):
         yield Finding(
-            Verdict.WARNING,
+            Severity.WARNING,
             f"{name} can evict protected pods on {_some(exposed[name])}, "
             f"for pods like {_some(threats[name])}.",
             "Keep those pods off with a pool, route them to tenure, or lower their priority.",
         )
     if not threats:
-        yield Finding(Verdict.OK, "No pod of another scheduler threatens a protected pod.")
+        yield Finding(Severity.OK, "No pod of another scheduler threatens a protected pod.")
 
 
 def _pool(profile: ProfileConfig) -> str:
@@ -186,7 +186,7 @@ def _pool(profile: ProfileConfig) -> str:
     return min(set.intersection(*named), default="") if named else ""
 
 
-def _is_rival(pod: Pod) -> bool:
+def _may_preempt(pod: Pod) -> bool:
     daemon = pod.controller and pod.controller.kind == "DaemonSet"
     return (
         pod.spec.may_preempt

@@ -3,303 +3,176 @@
 Whoever drives it tells it the time (`advance`) and the cluster's objects (`observe`), lets it
 work (`step`), takes the writes that it wants (`next_command`) and says how each ended (`settle`).
 
-A gang's cycle takes many steps, with a trial open. What the engine is told meanwhile is put off
-until that cycle ends, so that it is still true that nothing changes in the middle of one.
+A large unit's cycle takes many steps, with a trial open. What the engine is told meanwhile is put
+off until that cycle ends, so that nothing changes in the middle of one.
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from scheduler.cluster.gang import Gang
-from scheduler.cluster.table import Table
-from scheduler.engine.bindings import Bindings
-from scheduler.engine.commands import (
-    Bind,
-    Call,
-    Command,
-    DryRunBind,
-    Outcome,
-    Result,
-    SetGroupStatus,
-    SetStatus,
-    UnmarkVictim,
-)
-from scheduler.engine.conflicts import Conflicts
-from scheduler.engine.cycles import Cycles
-from scheduler.engine.empty_groups import EmptyGroups
-from scheduler.engine.entry import State
-from scheduler.engine.gangs import Gangs
+from scheduler.cluster.cache import Cache
+from scheduler.cluster.events import ClusterEvent, NodeEvent, ObjectEvent
+from scheduler.cluster.state import Cluster
+from scheduler.engine.executor import Executor
 from scheduler.engine.host import Host, Inbox
-from scheduler.engine.launches import Launches
-from scheduler.engine.ledger import Backoff, Ledger
-from scheduler.engine.preemptions import Preemptions
-from scheduler.engine.promises import Promises
-from scheduler.engine.reports import Fault
-from scheduler.engine.statuses import Statuses
-from scheduler.engine.victim_marks import VictimMarks
-from scheduler.framework.booking import Patch
-from scheduler.framework.contention import Rival
-from scheduler.framework.cycle import Placement, Rejection
-from scheduler.framework.plugin import Change
+from scheduler.engine.lifecycle import Lifecycle
+from scheduler.engine.observers import Observers
+from scheduler.engine.queue import Queue
+from scheduler.framework.commands import Call, Command, PodCommand, Result
+from scheduler.framework.decision import Decision, Defer, Steps, finish
+from scheduler.framework.points import BindingCyclePlugin
+from scheduler.framework.precedence import Precedence
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
-from scheduler.framework.stages import Stages
+from scheduler.framework.queued_pod import QueuedPod, State
+from scheduler.framework.reports import Fault, Reports
+from scheduler.framework.timers import Backoff, Timers
+from scheduler.framework.unit import Unit
 from scheduler.objects.meta import Kind
-from scheduler.objects.node import NODES
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import PODS, Pod
-from scheduler.objects.resource_claims import RESOURCE_CLAIMS
+from scheduler.scheduling.cycle import admit, schedule
+
+PodOrNode = TypeVar("PodOrNode", Pod, Node)
+
+
+def _alone(queued: QueuedPod) -> Unit:
+    return Unit(queued.profile, (queued.pod,), turned_back=bool(queued.turned_back_by))
 
 
 class Engine:
-    def __init__(self, profiles: Sequence[ProfileConfig], backoff: Backoff, now: float) -> None:
-        """Raises PluginError if a plugin cannot start."""
-        ledger = self._ledger = Ledger(profiles, backoff, now)
-        self.cluster, self.profiles = ledger.cluster, ledger.profiles
-        self.clock, self.queue, self.reports = ledger.clock, ledger.queue, ledger.reports
+    def __init__(
+        self,
+        profiles: Sequence[ProfileConfig],
+        backoff: Backoff,
+        now: float,
+        *,
+        executor: type[Executor] = Executor,
+        precedence: type[Precedence] = Precedence,
+        schedules_all: bool = False,
+    ) -> None:
+        """If it `schedules_all`, the first profile takes the pods of every other scheduler too.
+
+        Raises PluginError if a plugin cannot start.
+        """
+        self.cluster: Cluster = Cluster(lambda: self.timers.now)
+        timers = self.timers = Timers(now, self.cluster.journal, backoff)
+        cache = self.cache = Cache(self.cluster)
+        self.precedence = precedence(self.cluster.groups)
+        self.reports, self.inbox, self.observers = Reports(), Inbox(), Observers()
+        self.profiles: dict[str, Profile] = {}
+        self.queue = Queue(cache, timers, self.precedence, self.profiles)
+        self.lifecycle = Lifecycle(
+            self.queue, cache, timers, self.precedence, self.observers, self.reports
+        )
+        self.executor = executor(
+            self.lifecycle, cache, timers, self.reports, self.observers, self.profiles
+        )
+        self.leading = True
+        for each in profiles:
+            self.profiles[each.scheduler_name] = Profile(each, Host(self, each.scheduler_name))
+        self._fallback_profile = next(iter(self.profiles.values())) if schedules_all else None
+        self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
+        self._keeps_annotations = any(isinstance(x, BindingCyclePlugin) for x in self._plugins)
         # The kinds of object that it must be told of.
         self.kinds = kinds_read(profiles)
-        self.inbox, self.gangs = Inbox(), Gangs(ledger)
-        statuses = self._statuses = Statuses(ledger)
-        self._bindings = Bindings(ledger, statuses)
-        self._launches = Launches(ledger, statuses, self._bindings)
-        self.preparations = self._launches.preparations
-        self._preemptions = Preemptions(ledger, statuses)
-        self._promises = Promises(ledger, self._preemptions.passed_over)
-        self._cycles = Cycles(
-            ledger,
-            statuses,
-            self._bindings,
-            self._launches,
-            self._preemptions,
-            self.gangs,
-            self._promises,
-        )
-        self._conflicts = Conflicts(ledger, self._rivals)
-        self._marks = VictimMarks(ledger, self._preemptions)
-        self._empty_groups = EmptyGroups(ledger, lambda: self._leading)
-        self._cycle: Generator[None, None, None] | None = None
+        self._cycle: Steps[None] | None = None
         # The pod whose cycle the last step worked on, if on any.
         self.deciding: Pod | None = None
         self._put_off: deque[tuple[Kind[Any] | None, Callable[[], None]]] = deque()
-        self._leading = True
-        # If set, it decides for the pods of every other scheduler.
-        self.stand_in: Profile | None = None
-        self._plugins = [each for one in self.profiles.values() for each in one.plugins.values()]
-        self._keeps_annotations = any(isinstance(each, Stages) for each in self._plugins)
-        for profile in self.profiles.values():
-            for plugin in profile.plugins.values():
-                if isinstance(plugin, Stages):
-                    plugin.attach(Host(profile, ledger, self._launches, self.inbox))
 
-    @property
-    def _rivals(self) -> Table[Rival]:
-        return self._cycles.giving_way.rivals.table
+    def profile_of(self, pod: Pod) -> Profile | None:
+        return self.profiles.get(pod.spec.scheduler_name, self._fallback_profile)
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
         # Only where a cycle makes the answer wrong: a kind that is not installed is asked often.
         if kind is PODS or any(each is kind for each, _ in self._put_off):
             self.interrupt()
         if kind is PODS:
-            members = (uid for group in self.cluster.members.values() for uid in group)
-            return {*self.cluster.pods.keys(), *self.queue.entries, *members, *self._rivals.keys()}
+            others = (uid for observer in self.observers for uid in observer.pod_uids())
+            return {*self.cluster.pods.keys(), *self.queue.pods, *others}
         return list(self.cluster.node_names() if kind is NODES else self.cluster.objects(kind))
 
-    def stand_by(self) -> None:
-        """Drop every plan: another replica decides now, and the pods' status will say what."""
-        self.interrupt()
-        self._leading = False
-        self._preemptions.stop()
-        self.preparations.stop()
-        for uid in list(self.queue.entries):
-            self._cycles.recall(uid)
-        for uid, entry in list(self.queue.entries.items()):
-            self._statuses.forget(uid)
-            if entry.state not in (State.ASSUMED, State.GATED):
-                self._cycles.giving_way.forget(uid)
-                self.queue.move(uid, State.ACTIVE, rejection=None)
-                self._ledger.nominate(entry.pod, entry.pod.nominated_node_name)
-                self._promises.restore(entry.pod, entry.profile)
-
-    def lead(self) -> None:
-        # Writes that were in flight when it last stood down have ended since.
-        self.stand_by()
-        self._leading = True
-        # The last leader has told of these.
-        self._conflicts.suspects.clear()
-        self.gangs.reset()
-        self._empty_groups.reset()
-        for kind in self.kinds:
-            nodes = filter(None, map(self.cluster.node, self.cluster.node_names()))
-            for value in nodes if kind is NODES else self.cluster.objects(kind).values():
-                self._notify(Change(kind, None, value))
-
-    def fork(self) -> None:
-        """Begin what `revert` undoes, or the journal's `commit` keeps. No write may be under way.
-
-        A plugin's own state is out of reach, so pods that wait at Permit go back to the queue.
-        """
-        self._launches.recall_all()
-        journal = self.cluster.journal
-        journal.begin()
-        journal.record(setattr, self.clock, "now", self.clock.now)
-        journal.record(self.queue.restorer())
-
-    def revert(self) -> None:
-        self._launches.recall_all()
-        self.cluster.journal.revert()
-
-    def preview(self, uid: str, now: float) -> Placement | Rejection:
-        """What a queued pod's turn would bring at that time, as the cluster stands."""
-        with self.cluster.journal.trial():
-            cycle = self._cycles.decide(self.gangs.muster(self.queue.entries[uid]), now)
-            while True:
-                try:
-                    next(cycle)
-                except StopIteration as stop:
-                    plan: Placement | Rejection = stop.value
-                    return plan
-
-    def foresee(self, uid: str) -> None:
-        """Hold what a queued pod's turn would, and do no more."""
-        plan, entries = self.preview(uid, self.clock.now), self.queue.entries
-        if isinstance(plan, Rejection) and plan.hold:
-            self._promises.decided([entries[pod.uid] for pod in plan.hold.places], plan)
-
-    @property
-    def in_doubt(self) -> bool:
-        """Whether a Binding that got no answer may yet land."""
-        return self._bindings.in_doubt
-
-    def advance(self, now: float) -> None:
-        if not self._cycle:
-            # First, so that an answer which came in time is not beaten by its time-out.
-            self.clock.now = now
-            self._guarded("", self.inbox.serve)
-            while timer := self.clock.pop_due():
-                action, subject = timer
-                self._guarded(subject.partition(" ")[0], action, subject)
-
-    def _guarded(self, uid: str, work: Callable[..., None], *args: object) -> None:
-        """An exception costs the pod that the work was for a retry, and the others nothing."""
-        try:
-            work(*args)
-        except Exception as error:
-            self._cycles.fail([uid], error)
+    def trimmed(self, value: PodOrNode) -> PodOrNode:
+        """Without annotations, unless a plugin from another package might read them."""
+        needless = value.annotations and not self._keeps_annotations
+        return replace(value, annotations=None) if needless else value
 
     def observe(self, kind: Kind[Any], key: str, value: Any) -> None:
         """Take in an object as the API server has it or, with None, that it has gone."""
         if self._cycle:
             self._put_off.append((kind, partial(self.observe, kind, key, value)))
             return
-        if kind in (PODS, NODES) and value and value.annotations and not self._keeps_annotations:
-            value = replace(value, annotations=None)
+        if value and kind in (PODS, NODES):
+            value = self.trimmed(value)
         if kind is PODS:
             self._observe_pod(key, value)
-            return
-        old = self.cluster.node(key) if kind is NODES else self.cluster.store.seen(kind, key)
-        if old == value:
-            return
-        if kind is NODES:
-            self.cluster.put_node(key, value)
-        else:
-            self.cluster.put(kind, key, value)
-        change = Change(kind, old, value)
-        self._ledger.changed(change)
-        self.preparations.changed(key, change)
-        if kind is RESOURCE_CLAIMS and not self.stand_in:
-            self._conflicts.claim_changed(change.old, change.new)
-        if self._leading:
-            self._notify(change)
+        elif event := self.cache.put(kind, key, value):
+            self.executor.binding_cycles.claims.observed(kind, key, value)
+            for observer in self.observers:
+                observer.object_observed(event)
+            if self.leading:
+                self._notify(event)
 
-    def _notify(self, change: Change) -> None:
-        notices = (notice for plugin in self._plugins for notice in plugin.notices(change))
+    def _notify(self, event: ClusterEvent) -> None:
+        notices = (notice for plugin in self._plugins for notice in plugin.notices(event))
         self.reports.extend(dict.fromkeys(notices))
 
     def _observe_pod(self, uid: str, pod: Pod | None) -> None:
-        self.gangs.observe(uid, pod)
-        if pod and pod.group:
-            self._empty_groups.joined(pod.group)
-        if not self.stand_in:
-            self._observe_others(uid, pod)
-        if pod and pod.finished:
-            # It holds no room, though it may have been bound unseen.
-            self._leave_queue(uid, pod.node_name)
-            self._ledger.place(uid, None)
-        elif pod and pod.node_name:
-            self._leave_queue(uid, pod.node_name)
-            self._ledger.place(uid, pod)
-        elif pod and not pod.terminating and (profile := self.profile_of(pod)):
+        for observer in self.observers:
+            self.reports.checked(observer.pod_observed, uid, pod)
+        pending = pod and not (pod.node_name or pod.terminating or pod.finished)
+        if pod and pending and (profile := self.profile_of(pod)):
             self._observe_pending(pod, profile)
-        else:
-            self._leave_queue(uid, "")
-            self._ledger.place(uid, None)
-
-    def _observe_others(self, uid: str, pod: Pod | None) -> None:
-        """What a pod shows of other schedulers."""
-        giving_way = self._cycles.giving_way
-        if pod and pod.node_name and not pod.finished:
-            giving_way.bound(uid)
-            if self._leading:
-                self._ledger.checked(self._conflicts.bound, pod)
-        if pod and self._is_rival(pod):
-            giving_way.observe(uid, pod)
-        elif uid in self._rivals:
-            giving_way.observe(uid, None)
-
-    def _is_rival(self, pod: Pod) -> bool:
-        """Whether another scheduler may be about to place it."""
-        out = pod.node_name or pod.terminating or pod.finished or pod.spec.scheduling_gates
-        return not (out or self.profile_of(pod))
-
-    def profile_of(self, pod: Pod) -> Profile | None:
-        return self.profiles.get(pod.spec.scheduler_name, self.stand_in)
+            return
+        if uid in self.queue.pods:
+            # One that has finished may have been bound unseen.
+            self.executor.forget(uid, pod.node_name if pod else "")
+            self.lifecycle.dequeue(uid)
+        self.cache.place(uid, pod if pod and pod.node_name and not pod.finished else None)
 
     def _observe_pending(self, pod: Pod, profile: Profile) -> None:
-        ledger, uid = self._ledger, pod.uid
-        entry = self.queue.entries.get(uid)
-        if entry and entry.pod.group != pod.group:
-            self._cycles.recall(uid)
-        self.queue.offer(pod, profile)
+        uid, old = pod.uid, self.queue.pods.get(pod.uid)
+        if old and old.pod.group != pod.group:
+            self.executor.recall(uid)
+        self.lifecycle.enqueue(pod, profile)
         if placed := self.cluster.pods.get(uid):
-            moved = replace(pod, node_name=placed.node_name, scheduled_at=placed.scheduled_at)
-            ledger.place(uid, replace(moved, bookings=placed.bookings) if entry else None)
-        elif self.queue.entries[uid].state is State.GATED:
+            there = replace(pod, node_name=placed.node_name, stage=placed.stage)
+            there = replace(there, assumed_objects=placed.assumed_objects)
+            self.cache.place(uid, there if old else None)
+        elif self.queue.pods[uid].state is State.GATED:
             pass
-        elif entry is None or not entry.rejection:
-            ledger.nominate(pod, pod.nominated_node_name)
-            self._promises.restore(pod, profile)
+        elif self.executor.dry_run or not (old and old.message):
+            self.lifecycle.restore(uid)
         elif nominee := self.cluster.nominees.get(uid):
             # Once it has decided about a pod, the engine is ahead of the pod's status.
-            ledger.nominate(pod, nominee.node_name)
-        self._statuses.review(uid)
-        self._preemptions.proceed(uid)
-        self._launches.changed(uid)
+            self.lifecycle.nominate(uid, nominee.node_name)
+        self.executor.pod_changed(uid)
 
-    def _leave_queue(self, uid: str, bound_to: str) -> None:
-        if entry := self.queue.entries.get(uid):
-            self._launches.recall(uid)
-            self._bindings.forget(uid, bound_to)
-            self._preemptions.forget(uid)
-            self._statuses.forget(uid)
-            self._promises.forget(uid)
-            self._cycles.giving_way.forget(uid)
-            self._cycles.throttle.forget(uid)
-            self._ledger.nominate(entry.pod, "")
-            self.queue.remove(uid)
+    def advance(self, now: float) -> None:
+        if not self._cycle:
+            # First, so that an answer which came in time is not beaten by its time-out.
+            self.timers.now = now
+            self._guarded((), self.inbox.serve)
+            while timer := self.timers.pop_due():
+                action, args = timer
+                self._guarded(args[:1], action, *args)
+
+    def _guarded(self, uids: Sequence[str], work: Callable[..., None], *args: object) -> None:
+        """An exception costs the pods that the work was for a retry, and the others nothing."""
+        try:
+            work(*args)
+        except Exception as error:
+            self.executor.fail(uids, error)
 
     @property
     def busy(self) -> bool:
         """Whether `step` has anything to do."""
-        return bool(
-            self._cycle
-            or self.inbox.requests
-            or self._conflicts.suspects
-            or self.gangs.stale
-            or self.queue.busy
-        )
+        own = self._cycle or self.queue.busy or self.inbox.requests
+        return bool(own) or any(observer.busy for observer in self.observers)
 
     @property
     def in_cycle(self) -> bool:
@@ -309,7 +182,7 @@ class Engine:
         """Do a small piece of work, and say whether it has ended a scheduling cycle."""
         if self._cycle is None:
             self.deciding = None
-            self._guarded("", self._begin)
+            self._guarded((), self._begin)
         if self._cycle is None or next(self._cycle, True) is None:
             return False
         self.interrupt()
@@ -318,23 +191,35 @@ class Engine:
     def _begin(self) -> None:
         if self.inbox.requests:
             self.inbox.serve()
-        elif self._conflicts.suspects:
-            self._conflicts.review()
-        elif self.gangs.stale:
-            if doomed := self.gangs.review():
-                self._evict(*doomed)
-        else:
-            try:
-                entry = self.queue.step()
-            except Exception as error:
-                self.reports.append(Fault(error))
-                self.queue.wake_all()
-            else:
-                if entry:
-                    self._cycle, self.deciding = self._cycles.run(entry), entry.pod
+            return
+        for observer in self.observers:
+            if observer.busy:
+                observer.step()
+                return
+        try:
+            if queued := self.queue.step():
+                self._cycle, self.deciding = self._take_turn(queued), queued.pod
+        except Exception as error:
+            self.reports.append(Fault(error))
+            self.queue.wake_all()
 
-    def _evict(self, gang: Gang, cause: str) -> None:
-        self._preemptions.evict(gang, cause)
+    def _take_turn(self, queued: QueuedPod) -> Steps[None]:
+        unit = _alone(queued)
+        try:
+            if queued.pod.large:
+                # It may hold the lists of the last such pod.
+                self.cluster.nodes.forget_derived()
+            resting = queued.not_before > self.timers.now
+            admitted = Defer(unit, queued.not_before) if resting else admit(unit)
+            if isinstance(admitted, Unit):
+                unit = admitted
+                admitted = yield from schedule(unit)
+            self.executor.execute(admitted)
+        except Exception as error:
+            for observer in self.observers:
+                self.reports.checked(observer.failed, unit)
+            others = (pod.uid for pod in unit.pods if pod.uid != queued.pod.uid)
+            self.executor.fail([queued.pod.uid, *others], error)
 
     def interrupt(self) -> None:
         """Undo the cycle in progress, if any, and catch up with what was put off."""
@@ -342,61 +227,84 @@ class Engine:
             self._cycle.close()
             self._cycle = None
             while self._put_off:
-                self._ledger.checked(self._put_off.popleft()[1])
+                self.reports.checked(self._put_off.popleft()[1])
+
+    def preview(self, uid: str) -> Decision:
+        """What a queued pod's turn would bring, as the cluster stands."""
+        with self.cluster.journal.trial():
+            admitted = admit(_alone(self.queue.pods[uid]))
+            return finish(schedule(admitted)) if isinstance(admitted, Unit) else admitted
 
     def next_command(self, *, urgent: bool) -> Command | None:
         """The next write, checked as of now: a Binding or part of a preemption, else a status."""
         if self._cycle:
             return None
         try:
-            return self._next_command(urgent)
+            return self.executor.next_command(urgent=urgent)
         except Exception as error:
             # Whose write was lost is not known. One that is not sent can be decided anew.
             self.reports.append(Fault(error))
-            for uid in list(self.queue.entries):
-                self._ledger.checked(self._cycles.recall, uid)
+            for uid in list(self.queue.pods):
+                self.reports.checked(self.executor.recall, uid)
             return None
-
-    def _next_command(self, urgent: bool) -> Command | None:
-        if not urgent:
-            statuses = self._marks.next() or self._statuses.next(urgent=False)
-            return statuses or self.gangs.statuses.next()
-        # Preparations first, since one that ends makes a Binding due.
-        return (
-            self.preparations.next()
-            or self._bindings.next()
-            or self._preemptions.next()
-            or self._statuses.next(urgent=True)
-        )
 
     def next_call(self) -> Call | None:
         """A plugin's method to run off the engine's thread."""
-        return self._launches.next_call()
+        return self.executor.binding_cycles.next_call()
 
     def settle(self, command: Command | Call, result: Result) -> None:
         if self._cycle:
             self._put_off.append((None, partial(self.settle, command, result)))
         else:
-            uid = "" if isinstance(command, Patch | SetGroupStatus) else command.pod.uid
-            self._guarded(uid, self._settle, command, result)
+            uids = [command.pod.uid] if isinstance(command, PodCommand | Call) else []
+            self._guarded(uids, self.executor.settle, command, result)
 
-    def _settle(self, command: Command | Call, result: Result) -> None:
-        if isinstance(command, Bind):
-            self._bindings.settle(command, result)
-        elif isinstance(command, DryRunBind):
-            self._bindings.settle(command, result)
-            self._preemptions.settle_dry_run(command, result)
-        elif isinstance(command, UnmarkVictim):
-            self._marks.settle(command, result)
-        elif isinstance(command, SetStatus):
-            self._statuses.settle(command, result)
-            if result.outcome is Outcome.REFUSED:
-                self._preemptions.nomination_refused(command.pod, result.message)
-        elif isinstance(command, SetGroupStatus):
-            self.gangs.statuses.settle(command, result)
-        elif isinstance(command, Patch):
-            self.preparations.settle(command, result)
-        elif isinstance(command, Call):
-            self._launches.settle(command, result)
-        else:
-            self._preemptions.settle(command, result)
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a Binding that got no answer may yet land."""
+        return self.executor.binding_cycles.bindings.in_doubt
+
+    def stand_by(self) -> None:
+        """Drop every plan: another replica decides now, and the pods' status will say what."""
+        self.interrupt()
+        self.leading = False
+        self.executor.stop()
+        for observer in self.observers:
+            observer.stopped_leading()
+        for uid in list(self.queue.pods):
+            self.lifecycle.forget_decision(uid)
+
+    def lead(self) -> None:
+        # Writes that were in flight when it last stood down have ended since.
+        self.stand_by()
+        self.leading = True
+        for observer in self.observers:
+            observer.started_leading()
+        for name in self.cluster.node_names():
+            self._notify(NodeEvent(None, self.cluster.node(name)))
+        for kind in self.kinds:
+            for value in self.cluster.objects(kind).values():
+                self._notify(ObjectEvent(None, value, kind))
+
+    def fork(self) -> None:
+        """Begin what `revert` undoes, or the journal's `commit` keeps. No write may be under way.
+
+        A plugin's own state is out of reach, so pods that wait at Permit go back to the queue.
+        """
+        self.executor.binding_cycles.recall_all()
+        journal = self.cluster.journal
+        journal.begin()
+        journal.record(setattr, self.timers, "now", self.timers.now)
+        journal.record(self.queue.restorer())
+
+    def revert(self) -> None:
+        self.executor.binding_cycles.recall_all()
+        self.cluster.journal.revert()
+
+    def validate(self) -> None:
+        """What must hold between any two steps. Tests call it after each."""
+        if not self._cycle:
+            for part in (self.cluster, self.queue, self.executor):
+                part.validate()
+            others = {uid for observer in self.observers for uid in observer.pod_uids()}
+            assert all(x.uid in self.queue.pods or x.uid in others for x in self.cluster.nominees)

@@ -1,24 +1,36 @@
-"""What a plugin reaches from its own threads. Its requests wait here for the engine's turn."""
+"""The engine's side of a plugin's `Handle`."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from scheduler.engine.launches import Launches
-from scheduler.engine.ledger import Ledger
-from scheduler.framework.extension import Reject, WaitingPod
+from scheduler.cluster.events import ClusterEvent
+from scheduler.framework.handle import ObserverT
 from scheduler.framework.profile import Profile
+from scheduler.framework.public import Reject, WaitingPod
+from scheduler.framework.queued_pod import QueuedPod
+from scheduler.objects.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduler.engine.engine import Engine
 
 
 class Inbox:
+    """What plugins ask for from their own threads waits here for the engine's turn."""
+
     def __init__(self) -> None:
         self.requests: deque[Callable[[], None]] = deque()
-        # Called on the plugin's thread.
-        self.on_request: Callable[[], object] = lambda: None
+        self._subscribers: list[Callable[[], object]] = []
+
+    def subscribe(self, subscriber: Callable[[], object]) -> None:
+        """It is called on the plugin's thread."""
+        self._subscribers.append(subscriber)
 
     def post(self, request: Callable[[], None]) -> None:
         self.requests.append(request)
-        self.on_request()
+        for subscriber in self._subscribers:
+            subscriber()
 
     def serve(self) -> None:
         # Only those that are there now: a request can lead a plugin to make another.
@@ -27,34 +39,49 @@ class Inbox:
 
 
 class Host:
-    def __init__(self, profile: Profile, ledger: Ledger, launches: Launches, inbox: Inbox) -> None:
-        self._profile, self._ledger, self._launches, self._inbox = profile, ledger, launches, inbox
+    def __init__(self, engine: "Engine", profile_name: str) -> None:
+        self._engine, self._profile_name = engine, profile_name
+        self.cluster, self.cache, self.timers = engine.cluster, engine.cache, engine.timers
+        self.precedence, self.reports = engine.precedence, engine.reports
+        self.queued: Mapping[str, QueuedPod] = engine.queue.pods
+        self.profiles: Mapping[str, Profile] = engine.profiles
+        self.dry_run = engine.executor.dry_run
+
+    @property
+    def profile(self) -> Profile:
+        return self.profiles[self._profile_name]
+
+    @property
+    def leading(self) -> bool:
+        return self._engine.leading
+
+    def observer(self, kind: type[ObserverT]) -> ObserverT:
+        return self._engine.observers.require(kind, self)
+
+    def wake(self, uid: str) -> None:
+        self._engine.queue.wake(uid)
+
+    def wake_on(self, event: ClusterEvent) -> None:
+        self._engine.queue.offer(event)
+
+    def reorder(self, uid: str) -> None:
+        self._engine.queue.reorder(uid)
+
+    def evict(self, pods: Sequence[Pod], cause: str, *, marked: bool) -> None:
+        self._engine.executor.evict(pods, cause, marked=marked)
 
     def now(self) -> float:
-        return self._ledger.clock.now
+        return self.timers.now
 
     def waiting_pods(self) -> list[WaitingPod]:
-        found = self._launches.waiting.copy().values()
-        return [waiting for profile, waiting in found if profile is self._profile]
+        found = self._engine.executor.binding_cycles.waiting.copy().values()
+        return [waiting for profile, waiting in found if profile.name == self._profile_name]
 
     def answer(
         self, uid: str, attempt: int | None, plugin_name: str, verdict: Reject | None
     ) -> None:
-        self._inbox.post(
-            partial(self._launches.answer, self._profile, uid, attempt, plugin_name, verdict)
-        )
+        answer = partial(self._engine.executor.binding_cycles.answer, uid, attempt, plugin_name)
+        self._engine.inbox.post(lambda: answer(self.profile, verdict))
 
     def retry(self, plugin_name: str) -> None:
-        self._inbox.post(partial(self._retry, plugin_name))
-
-    def _retry(self, plugin_name: str) -> None:
-        queue = self._ledger.queue
-        for uid, entry in list(queue.entries.items()):
-            if entry.profile is not self._profile:
-                continue
-            queue.offer(entry.pod, entry.profile)
-            heard = entry.rejection.listeners if entry.rejection else ()
-            if plugin_name in entry.barred_by:
-                queue.note(uid, barred_by=())
-            if plugin_name in (*entry.barred_by, *(plugin.name for plugin in heard)):
-                queue.wake(uid)
+        self._engine.inbox.post(lambda: self._engine.lifecycle.retry(self.profile, plugin_name))

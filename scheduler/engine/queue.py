@@ -1,23 +1,26 @@
 """The pending pods of this scheduler, and whose turn it is."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler.cluster.journal import Journal
-from scheduler.engine.agenda import Agenda
-from scheduler.engine.clock import Clock
-from scheduler.engine.entry import MOVES, Entry, Rank, Refusals, State
-from scheduler.engine.parking import Offer, Parking
-from scheduler.framework.plugin import Change
+from scheduler.cluster.cache import Cache
+from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent
+from scheduler.engine.unschedulable import Offer, UnschedulablePods
+from scheduler.framework.decision import Hold
+from scheduler.framework.keyed_heap import KeyedHeap
+from scheduler.framework.precedence import Precedence, QueueKey
 from scheduler.framework.profile import Profile
-from scheduler.objects.node import NODES, Node
+from scheduler.framework.queued_pod import MOVES, QueuedPod, State
+from scheduler.framework.timers import Timers
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
-# A change of the nodes that helps nobody still outdates the parked pods' messages. These are
+# A change of the nodes that helps nobody still outdates the unschedulable pods' messages. These are
 # renewed when there is nothing else to do, starting after one delay and with the other between.
 _RENEWAL_DELAY = 1.0
 _RENEWAL_GAP = 0.1
@@ -25,88 +28,92 @@ _RENEWAL_GAP = 0.1
 _MOST_OFFERS = 2000
 
 
-def _content(pod: Pod) -> object:
-    return pod.spec, pod.requests, pod.labels, pod.annotations, pod.resource_claims
-
-
 def _filtered(node: Node | None) -> object:
     return node and node.for_filters
 
 
 class Queue:
-    def __init__(self, profiles: Iterable[Profile], clock: Clock, journal: Journal) -> None:
-        self.entries: dict[str, Entry] = {}
-        self._clock, self._journal = clock, journal
+    """It makes pods ACTIVE when an event or a time has come. Every other move is `Lifecycle`'s."""
+
+    def __init__(
+        self, cache: Cache, timers: Timers, precedence: Precedence, profiles: Mapping[str, Profile]
+    ) -> None:
+        # By UID.
+        self.pods: dict[str, QueuedPod] = {}
+        self._cluster, self._timers, self._precedence = cache.cluster, timers, precedence
         self._arrivals = count()
         self._ticket = 0
-        self._active: Agenda[str, Rank] = Agenda()
-        self._parking = Parking(profiles)
+        self._active: KeyedHeap[str, QueueKey] = KeyedHeap()
+        self._unschedulable = UnschedulablePods(profiles)
         self._offers: deque[Offer] = deque()
         # The offer that woke an active pod, to be made again after its turn.
         self._taken: dict[str, Offer] = {}
         self._outdated_before: int | None = None
+        cache.subscribe(self._changed)
 
-    def offer(self, pod: Pod, profile: Profile) -> None:
-        """Add a pending pod, or take in its new version."""
-        old = self.entries.get(pod.uid)
-        admitted = profile.may_admit(pod)
-        if old is None:
-            state = State.ACTIVE if admitted else State.GATED
-            self._put(pod.uid, Entry(pod, profile, state, next(self._arrivals), self._clock.now))
-        elif old.state is State.GATED and admitted:
-            self.move(pod.uid, State.ACTIVE, pod=pod, queued_at=self._clock.now)
-        else:
-            self.note(pod.uid, pod=pod)
-            if _content(old.pod) != _content(pod):
-                self.note(pod.uid, barred_by=())
-                self.wake(pod.uid)
-
-    def note(self, uid: str, **fields: Any) -> None:
-        self._put(uid, replace(self.entries[uid], **fields))
-
-    def note_refusal(self, uid: str) -> None:
-        earlier, now = self.entries[uid].refused, self._clock.now
-        self.note(uid, refused=Refusals(earlier.first if earlier else now, now))
+    def add(self, pod: Pod, profile: Profile, state: State) -> None:
+        arrival = next(self._arrivals)
+        # Its unit's key would cost a look at all members for each that comes. `step` mends it.
+        key = self._precedence.queue_key(pod, arrival, alone=True)
+        self._put(pod.uid, QueuedPod(pod, profile, state, arrival, key, self._timers.now))
 
     def remove(self, uid: str) -> None:
         self._put(uid, None)
 
-    def move(self, uid: str, state: State, retry_at: float = float("inf"), **fields: Any) -> None:
-        old = self.entries[uid]
+    def update(self, uid: str, **fields: Any) -> None:
+        self._put(uid, replace(self.pods[uid], **fields))
+
+    def move(self, uid: str, state: State, retry_at: float = math.inf, **fields: Any) -> None:
+        old = self.pods[uid]
         assert state in MOVES[old.state], (old.state, state)
-        if state is State.PARKED:
-            fields["ticket"], self._ticket = self._ticket, self._ticket + 1
-        self._put(uid, replace(old, state=state, retry_at=retry_at, **fields))
+        new = replace(old, state=state, retry_at=retry_at, **fields)
+        if old.state is State.UNSCHEDULABLE is state:
+            self._unschedulable.put(uid, None)
+        if state is State.UNSCHEDULABLE:
+            new = replace(new, key=self._key(new), ticket=self._ticket)
+            self._ticket += 1
+        self._put(uid, new)
+
+    def _key(self, queued: QueuedPod) -> QueueKey:
+        # Those of one second that have reserved room go last and by rank, so each moves only once.
+        arrival = math.inf if isinstance(queued.rejection, Hold) else queued.arrival
+        return self._precedence.queue_key(queued.pod, arrival)
+
+    def reorder(self, uid: str) -> bool:
+        """Says whether its place has changed."""
+        if changed := (key := self._key(self.pods[uid])) != self.pods[uid].key:
+            self.update(uid, key=key)
+        return changed
 
     def wake(self, uid: str) -> None:
-        if self.entries[uid].state is State.PARKED:
+        if self.pods[uid].state is State.UNSCHEDULABLE:
             self._activate(uid)
 
     def wake_all(self) -> None:
         self._offers.clear()
-        for uid in list(self.entries):
+        for uid in list(self.pods):
             self.wake(uid)
 
     def _activate(self, uid: str) -> None:
         self.move(uid, State.ACTIVE)
 
-    def _put(self, uid: str, entry: Entry | None) -> None:
-        old = self.entries.get(uid)
-        self._journal.record(self._put, uid, old)
-        before, after = old.state if old else None, entry.state if entry else None
-        if entry:
-            self.entries[uid] = entry
+    def _put(self, uid: str, queued: QueuedPod | None) -> None:
+        old = self.pods.get(uid)
+        self._cluster.journal.record(self._put, uid, old)
+        before, after = old.state if old else None, queued.state if queued else None
+        if queued:
+            self.pods[uid] = queued
         elif old:
-            del self.entries[uid]
-        if entry and after is State.ACTIVE:
-            self._active.put(uid, entry.rank)
+            del self.pods[uid]
+        if queued and after is State.ACTIVE:
+            self._active.put(uid, queued.key)
         elif before is State.ACTIVE:
             self._active.discard(uid)
             if offer := self._taken.pop(uid, None):
                 self._offers.append(offer)
-        if State.PARKED in (before, after):
-            self._parking.put(uid, entry if after is State.PARKED else None)
-        self._clock.at(entry.retry_at if entry else float("inf"), self._activate, uid)
+        if State.UNSCHEDULABLE in (before, after):
+            self._unschedulable.put(uid, queued if after is State.UNSCHEDULABLE else None)
+        self._timers.at(queued.retry_at if queued else math.inf, self._activate, uid)
 
     def restorer(self) -> Callable[[], None]:
         """Undoes what the journal does not see. There is none of it once all have had a turn."""
@@ -117,15 +124,24 @@ class Queue:
 
         return restore
 
-    def changed(self, change: Change) -> None:
-        if not self._parking:
+    def _changed(self, event: ClusterEvent) -> None:
+        self.offer(event)
+        if self._cluster.nominees and (load := self._cluster.loads.get(event.node_name)):
+            # A nominee's room may have come or gone. Its own nomination is no news to it.
+            own = event.latest.uid if isinstance(event, NominationEvent) else None
+            for uid in load.nominees:
+                if uid in self.pods and uid != own:
+                    self.wake(uid)
+
+    def offer(self, event: ClusterEvent) -> None:
+        if not self._unschedulable:
             return
-        self._offers.append(Offer(change, self._ticket))
-        if len(self._offers) > len(self._parking) + _MOST_OFFERS:
+        self._offers.append(Offer(event, self._ticket))
+        if len(self._offers) > len(self._unschedulable) + _MOST_OFFERS:
             self.wake_all()
-        if change.kind is NODES and _filtered(change.old) != _filtered(change.new):
+        if isinstance(event, NodeEvent) and _filtered(event.old) != _filtered(event.new):
             if self._outdated_before is None:
-                self._clock.at(self._clock.now + _RENEWAL_DELAY, self._renew, "")
+                self._timers.after(_RENEWAL_DELAY, self._renew)
             self._outdated_before = self._ticket
 
     def renew_at_once(self) -> None:
@@ -133,26 +149,37 @@ class Queue:
             self._outdated_before = None
             self.wake_all()
 
-    def _renew(self, _: str) -> None:
-        uid = self._parking.parked_before(self._outdated_before or 0)
+    def _renew(self) -> None:
+        uid = self._unschedulable.oldest_before(self._outdated_before or 0)
         if uid is None:
             self._outdated_before = None
             return
         if not self._active:
             self._activate(uid)
-        self._clock.at(self._clock.now + _RENEWAL_GAP, self._renew, "")
+        self._timers.after(_RENEWAL_GAP, self._renew)
 
     @property
     def busy(self) -> bool:
         return bool(self._offers or self._active)
 
-    def step(self) -> Entry | None:
+    def step(self) -> QueuedPod | None:
         """Make one offer or, when none is left, name the pod whose turn it is."""
         if self._offers:
             offer = self._offers.popleft()
-            if self._parking and (uid := self._parking.first_helped(offer)):
+            if self._unschedulable and (uid := self._unschedulable.first_helped(offer)):
                 self._activate(uid)
                 self._taken[uid] = offer
             return None
         first = self._active.first()
-        return self.entries[first[0]] if first else None
+        return self.pods[first[0]] if first and not self.reorder(first[0]) else None
+
+    def validate(self) -> None:
+        cluster, states = self._cluster, Counter(each.state for each in self.pods.values())
+        for uid, each in self.pods.items():
+            assert (uid in cluster.pods) == (each.state in (State.WAITING, State.ASSUMED))
+            assert each.state is not State.PREEMPTING or uid in cluster.nominees
+            assert self._timers.now < each.retry_at >= self._timers.deadline
+        for uid in cluster.reservations:
+            assert self.pods[uid].state not in (State.WAITING, State.ASSUMED, State.GATED)
+        assert len(self._active) == states[State.ACTIVE]
+        assert len(self._unschedulable) == states[State.UNSCHEDULABLE]

@@ -8,19 +8,26 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from scheduler.cluster.gang import Gang
+from scheduler.engine.dry_run import DryRunExecutor
 from scheduler.engine.engine import Engine
-from scheduler.engine.entry import Entry
-from scheduler.engine.ledger import Backoff
-from scheduler.engine.rehearsals import Rehearsals
-from scheduler.engine.reports import Fault, Judged
-from scheduler.framework.judgement import Grade, Judgement, judge
-from scheduler.framework.profile import Profile, ProfileConfig
+from scheduler.engine.judgement import Grade, Judgement, judge
+from scheduler.framework.profile import ProfileConfig
+from scheduler.framework.queued_pod import QueuedPod
+from scheduler.framework.reports import Fault, Report
+from scheduler.framework.timers import Backoff
 from scheduler.objects.meta import Kind
 from scheduler.objects.pod import PODS, Pod
 
 # Past this, the oldest are taken in unjudged.
 _LONGEST_BACKLOG = 10_000
+
+
+class Judged(Report, frozen=True):
+    """A pending pod was bound."""
+
+    pod: Pod
+    node_name: str
+    judgement: Judgement
 
 
 class ShadowEngine(Engine):
@@ -32,15 +39,8 @@ class ShadowEngine(Engine):
         current: Callable[[], bool],
     ) -> None:
         """`current` says whether it is being told of every change, as it happens."""
-        super().__init__(profiles, backoff, now)
-        parts = self._statuses, self._bindings, self._launches, self._preemptions
-        self._cycles = self._rehearsals = Rehearsals(
-            self._ledger, *parts, self.gangs, self._promises
-        )
+        super().__init__(profiles, backoff, now, executor=DryRunExecutor)
         self._current = current
-        for profile in self.profiles.values():
-            # It takes no room, so there is nothing to give way with.
-            profile.courtesy = None
         self._backlog: deque[tuple[Kind[Any], str, Any]] = deque()
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
@@ -64,40 +64,25 @@ class ShadowEngine(Engine):
     def busy(self) -> bool:
         return bool(self._backlog) or super().busy
 
-    def _begin(self) -> None:
-        if self._backlog:
-            self._take_in()
-        else:
-            super()._begin()
+    def step(self) -> bool:
+        if self.in_cycle or not self._backlog:
+            return super().step()
+        self._take_in()
+        return False
 
     def _take_in(self, excuse: str = "") -> None:
         """With an excuse, a Binding is counted but not judged."""
         kind, key, value = self._backlog.popleft()
-        if kind is PODS and value and value.node_name and (entry := self.queue.entries.get(key)):
-            judgement = self._judge(entry, value.node_name, excuse)
-            self.reports.append(Judged(entry.pod, value.node_name, judgement))
-        self._ledger.checked(super().observe, kind, key, value)
+        if kind is PODS and value and value.node_name and (queued := self.queue.pods.get(key)):
+            judgement = self._judge(queued, value.node_name, excuse)
+            self.reports.append(Judged(queued.pod, value.node_name, judgement))
+        self.reports.checked(super().observe, kind, key, value)
 
-    def _judge(self, entry: Entry, node_name: str, excuse: str) -> Judgement:
+    def _judge(self, queued: QueuedPod, node_name: str, excuse: str) -> Judgement:
         try:
             if not excuse:
-                return judge(entry.profile, entry.pod, node_name)
+                return judge(queued.profile, queued.pod, node_name)
         except Exception as error:
             self.reports.append(Fault(error))
             excuse = str(error)
         return Judgement(Grade.UNJUDGED, (excuse,))
-
-    def _observe_pending(self, pod: Pod, profile: Profile) -> None:
-        self.queue.offer(pod, profile)
-        self._ledger.nominate(pod, pod.nominated_node_name)
-        self._promises.restore(pod, profile)
-
-    def _leave_queue(self, uid: str, bound_to: str) -> None:
-        super()._leave_queue(uid, bound_to)
-        self._rehearsals.said.pop(uid, None)
-
-    def _evict(self, gang: Gang, cause: str) -> None:
-        """That is left to its scheduler."""
-
-    def next_command(self, *, urgent: bool) -> None:
-        """Not even the statuses of PodGroups, or of pods whose attempt failed."""

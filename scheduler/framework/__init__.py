@@ -1,1 +1,1 @@
-"""What a plugin is, and how a profile of plugins decides about one pod."""
+"""What plugins, the cycle and the engine share: extension points, units, plans and decisions."""

@@ -1,28 +1,29 @@
 """A profile's filters, prepared for one pod."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from msgspec.structs import replace
 
 from scheduler.cluster import columns
-from scheduler.cluster.hold import Order
-from scheduler.cluster.state import Cluster
+from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.booking import BookingCheck
-from scheduler.framework.plugin import Check, Misfit, Plugin, Remedy
+from scheduler.framework.claims import ClaimFilter
+from scheduler.framework.points import Filter, FilterFailure, NodeFilter, Plugin, Starts
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
 
-# The reason on the other nodes, if a pod's affinity names its own.
-NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+
+def not_named(*plugins: str) -> str:
+    """The reason on the other nodes, if a pod's affinity names its own."""
+    return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted({'NodeAffinity', *plugins}))}]"
 
 
 @dataclass
-class Diagnosis:
+class FilterResult:
     """Why nodes fail. On each node, only the first filter that objects is heard."""
 
     reasons: dict[str, Mask]
@@ -39,69 +40,68 @@ class Diagnosis:
         return ", ".join(sorted(counts))
 
 
-def _nominated_behind(cluster: Cluster, pod: Pod) -> Iterator[str]:
-    """Once its hold is a nomination, it does not wait for the victims of later equals too."""
-    hold = cluster.holds.get(pod.uid)
-    if hold and hold.nominated:
-        for other in cluster.loads[cluster.row_of(hold.pod)].nominees.values():
-            roster = cluster.roster(other.group)
-            if other.priority == pod.priority and hold.order < (
-                roster.order if roster else Order.of(other)
-            ):
-                yield other.uid
+def _nominees_ahead(profile: Profile, pod: Pod) -> Rows[Pod] | None:
+    cluster, precedence, nominees = profile.cluster, profile.precedence, profile.cluster.nominees
+    if len(nominees) <= (pod.uid in nominees):
+        return None
+    rows = nominees.all()
+    ahead = rows.occupied() & ~precedence.below(pod, rows)
+    if pod.uid in nominees:
+        ahead[nominees.row(pod.uid)] = False
+    own = cluster.reservations.get(pod.uid)
+    if own and own.nominated:
+        # It was promised its room first, and does not wait for the victims of later equals too.
+        for other in cluster.loads[cluster.row_of(own.pod)].nominees.values():
+            if precedence.tied(pod, other) and own.rank < precedence.group_rank(other):
+                ahead[nominees.row(other.uid)] = False
+    return rows.only(ahead) if ahead.any() else None
 
 
 class Filtering:
     """Valid while the cluster stays as it is. Making one may raise UnschedulableError."""
 
     def __init__(
-        self, profile: Profile, pod: Pod, *, again: bool = False, starts_in: float | None = 0
+        self,
+        profile: Profile,
+        pod: Pod,
+        starts: Starts | None = Starts.NOW,
+        *,
+        again: bool = False,
+        extra: Filter | None = None,
     ) -> None:
-        """`starts_in` is for the holds, as `HoldRule.check` takes it. None ignores them."""
-        held, self._holders = None, None
-        if profile.cluster.holds and starts_in is not None:
-            # First, since it may open trials, which would outdate the other checks.
-            held = profile.holds.check(pod, starts_in)
-            self._holders = profile.holds.ahead_of(pod) if held and starts_in == math.inf else None
+        """Without `starts`, reservations are ignored."""
+        self._profile, self._pod, self._cluster = profile, pod, profile.cluster
+        self._reserved: list[Rows[Pod]] = []
+        last: dict[Plugin, NodeFilter] = {}
+        # First, since these may open trials, which would outdate the other filters.
+        for plugin in profile.reservation_filters if self._cluster.reservations else ():
+            if starts and (check := plugin.filter(pod, starts)):
+                last[plugin] = check
+                self._reserved += [plugin.ahead_of(pod)] if starts is Starts.LATER else []
         filters = (plugin for plugin in profile.filters if plugin.rechecks or not again)
-        self.checks: dict[Plugin, Check] = {x: check for x in filters if (check := x.filter(pod))}
-        if held:
-            self.checks[profile.holds] = held
-        if profile.caution and profile.courtesy and starts_in is not None:
-            self.checks[profile.courtesy] = profile.caution(pod)
-        self._pod, self._cluster = pod, profile.cluster
-        self._nominated = pod.nominated_node_name
-        self._ahead: Rows[Pod] | None = None
-        nominees = profile.cluster.nominees
-        if len(nominees) > (pod.uid in nominees):
-            rows = nominees.all()
-            ahead = rows.occupied() & (rows.ints(columns.priority) >= pod.priority)
-            if pod.uid in nominees:
-                ahead[nominees.row(pod.uid)] = False
-            for uid in _nominated_behind(profile.cluster, pod):
-                ahead[nominees.row(uid)] = False
-            self._ahead = rows.only(ahead) if ahead.any() else None
+        self.checks: dict[Plugin, NodeFilter] = {x: f for x in filters if (f := x.filter(pod))}
+        self.checks |= last
+        if extra and (check := extra.filter(pod)):
+            self.checks[extra] = check
+        self._ahead = _nominees_ahead(profile, pod)
 
     def _passes(self, nodes: View) -> Iterator[View]:
         """The pod must fit beside the nominees, yet not depend on them, as they may not come."""
-        if self._holders:
-            nodes_then = nodes.adding(self._holders)
-            yield nodes_then.adding(self._ahead) if self._ahead else nodes_then
-        elif self._ahead:
-            yield nodes.adding(self._ahead)
+        if self._reserved or self._ahead:
+            yield reduce(View.adding, filter(None, (*self._reserved, self._ahead)), nodes)
         yield nodes
 
-    def misfits(self, nodes: View) -> Iterator[Misfit]:
+    def failures(self, nodes: View) -> Iterator[FilterFailure]:
         for view in self._passes(nodes):
             for check in self.checks.values():
                 yield from check(view)
 
     def feasible(self, nodes: View) -> Mask:
         failed = ~nodes.flags(columns.present)
-        for misfit in self.misfits(nodes):
-            if misfit.fatal and (misfit.nodes & ~failed).any():
+        for failure in self.failures(nodes):
+            if failure.fatal and (failure.nodes & ~failed).any():
                 return np.zeros(nodes.size, np.bool_)
-            failed |= misfit.nodes
+            failed |= failure.nodes
         return ~failed
 
     def nominee_in_the_way(self) -> Pod | None:
@@ -110,68 +110,70 @@ class Filtering:
             return None
         nodes = View(self._cluster, self._ahead.ints(self._cluster.row_of))
         failed = ~nodes.flags(columns.present)
-        for misfit in (misfit for check in self.checks.values() for misfit in check(nodes)):
-            failed |= misfit.nodes
-        return min(self._ahead.only(~failed), key=Order.of, default=None)
+        for failure in (failure for check in self.checks.values() for failure in check(nodes)):
+            failed |= failure.nodes
+        return min(self._ahead.only(~failed), key=self._profile.precedence.own_rank, default=None)
 
     def place(self, node_name: str) -> Pod:
         """The pod on a node that passes, with the volumes and devices that it gets there."""
-        pod, node = self._pod, self._cluster.node(node_name)
+        pod, node = self._pod.assumed_on(node_name), self._cluster.node(node_name)
         if not (node and (pod.volumes or pod.resource_claims)):
-            return replace(pod, node_name=node_name)
-        checks = (check for check in self.checks.values() if isinstance(check, BookingCheck))
-        bookings = tuple(booking for check in checks for booking in check.book(node))
-        return replace(pod, node_name=node_name, bookings=bookings)
+            return pod
+        checks = (check for check in self.checks.values() if isinstance(check, ClaimFilter))
+        return replace(pod, assumed_objects=tuple(x for each in checks for x in each.assume(node)))
 
-    def remedy(self, plugin: Plugin, nodes: View) -> Remedy | None:
+    def reservation_in_the_way(self, plugin: Plugin, nodes: View) -> Reservation | None:
         """On the first of these nodes to which the plugin objects."""
-        for misfit in self.checks[plugin](nodes) if plugin in self.checks else ():
-            if misfit.remedy and misfit.nodes.any():
-                return misfit.remedy(next(iter(nodes.only(misfit.nodes))))
+        for failure in self.checks[plugin](nodes) if plugin in self.checks else ():
+            if failure.remedy and failure.nodes.any():
+                return failure.remedy(next(iter(nodes.only(failure.nodes)))).reservation
         return None
 
-    def without_bookings(self) -> int:
+    def lacking_claims(self) -> int:
         """A bit for the row of each node on which the pod cannot have its volumes or devices."""
         nodes = View(self._cluster)
-        checks = (check for check in self.checks.values() if isinstance(check, BookingCheck))
+        checks = (check for check in self.checks.values() if isinstance(check, ClaimFilter))
         failed = np.zeros(nodes.size, np.bool_)
-        for misfit in (misfit for check in checks for misfit in check(nodes) if not misfit.fatal):
-            failed |= misfit.nodes
+        for failure in (
+            failure for check in checks for failure in check(nodes) if not failure.fatal
+        ):
+            failed |= failure.nodes
         return int.from_bytes(np.packbits(failed, bitorder="little").tobytes(), "little")
 
-    def diagnose(self, nodes: View) -> Diagnosis:
-        diagnosis = self._diagnose(nodes)
-        if NOT_NAMED in diagnosis.reasons and nodes.cluster.node(self._nominated):
+    def diagnose(self, nodes: View) -> FilterResult:
+        result, nominated = self._diagnose(nodes), self._pod.nominated_node_name
+        if nodes.cluster.node(nominated) and not_named() in result.reasons:
             # In this reason kube-scheduler also names the plugin that rejected the nominated node.
-            there = self._diagnose(View.of(nodes.cluster, self._nominated))
-            names = " ".join(sorted({"NodeAffinity", *(each.name for each in there.reached)}))
-            reason = NOT_NAMED.replace("NodeAffinity", names)
-            diagnosis.reasons[reason] = diagnosis.reasons.pop(NOT_NAMED)
-        return diagnosis
+            there = self._diagnose(View.of(nodes.cluster, nominated))
+            reason = not_named(*(each.name for each in there.reached))
+            result.reasons[reason] = result.reasons.pop(not_named())
+        return result
 
-    def _diagnose(self, nodes: View) -> Diagnosis:
-        diagnosis = Diagnosis({}, {}, np.zeros(nodes.size, np.bool_))
+    def _diagnose(self, nodes: View) -> FilterResult:
+        result = FilterResult({}, {}, np.zeros(nodes.size, np.bool_))
         passing = nodes.flags(columns.present)
         for view in self._passes(nodes):
             verdicts = [(plugin, list(check(view))) for plugin, check in self.checks.items()]
             for early in (True, False):
-                for plugin, misfits in verdicts:
-                    heard = [misfit for misfit in misfits if misfit.early == early]
-                    passing = _hear(diagnosis, plugin, heard, passing)
-        return diagnosis
+                for plugin, failures in verdicts:
+                    heard = [failure for failure in failures if failure.early == early]
+                    passing = _hear(result, plugin, heard, passing)
+        return result
 
 
-def _hear(diagnosis: Diagnosis, plugin: Plugin, misfits: list[Misfit], passing: Mask) -> Mask:
+def _hear(
+    result: FilterResult, plugin: Plugin, failures: list[FilterFailure], passing: Mask
+) -> Mask:
     failed = hopeless = np.zeros(len(passing), np.bool_)
-    for misfit in misfits:
-        nodes = misfit.nodes & passing
-        if nodes.any() and not diagnosis.fatal:
-            nodes = passing & ~failed if misfit.fatal else nodes
-            diagnosis.fatal |= misfit.fatal
-            diagnosis.unfinished |= misfit.unfinished
-            diagnosis.reasons[misfit.reason] = nodes | diagnosis.reasons.get(misfit.reason, False)
-            diagnosis.reached.setdefault(plugin, passing)
+    for failure in failures:
+        nodes = failure.nodes & passing
+        if nodes.any() and not result.fatal:
+            nodes = passing & ~failed if failure.fatal else nodes
+            result.fatal |= failure.fatal
+            result.unfinished |= failure.unfinished
+            result.reasons[failure.reason] = nodes | result.reasons.get(failure.reason, False)
+            result.reached.setdefault(plugin, passing)
             failed = failed | nodes
-            hopeless = hopeless | (nodes & misfit.unresolvable)
-    diagnosis.resolvable[failed & ~hopeless] = True
+            hopeless = hopeless | (nodes & failure.unresolvable)
+    result.resolvable[failed & ~hopeless] = True
     return passing & ~failed

@@ -1,29 +1,21 @@
 """A profile: a scheduler name, and the plugins that decide for it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from scheduler.cluster.state import Cluster
-from scheduler.framework.booking import Booker
-from scheduler.framework.plugin import (
-    Args,
-    Check,
-    Courtesy,
-    EvictionRule,
-    Filter,
-    GangRule,
-    Gate,
-    HoldRule,
-    Plugin,
-    Preemption,
-    Scorer,
-)
-from scheduler.framework.stages import Stages
+from scheduler.framework import points
+from scheduler.framework.claims import ClaimPlugin
+from scheduler.framework.points import Args, BindingCyclePlugin, Plugin, PreemptionArgs
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.handle import Handle, Observer
+
+P = TypeVar("P", bound=Plugin)
 
 
 @dataclass(frozen=True)
@@ -31,10 +23,12 @@ class ProfileConfig:
     """A profile as configured, with the plugin lists merged and the arguments checked."""
 
     scheduler_name: str
-    # The plugins at each extension point ("preEnqueue", "filter", ...), in order.
+    # The plugins at each of the configuration's points ("preEnqueue", "filter", ...), in order.
     points: dict[str, tuple[type[Plugin], ...]]
     weights: dict[type[Plugin], int]
     args: dict[type[Plugin], Args]
+    # Those that run whichever plugins are enabled.
+    observers: "tuple[type[Observer], ...]" = ()
 
 
 def kinds_read(profiles: Iterable[ProfileConfig]) -> list[Kind[Any]]:
@@ -43,49 +37,46 @@ def kinds_read(profiles: Iterable[ProfileConfig]) -> list[Kind[Any]]:
 
 
 class Profile:
-    def __init__(self, config: ProfileConfig, cluster: Cluster, holds: HoldRule) -> None:
-        self.name = config.scheduler_name
-        self.cluster = cluster
+    def __init__(self, config: ProfileConfig, handle: "Handle") -> None:
+        self.name, self.cluster = config.scheduler_name, handle.cluster
+        self.precedence = handle.precedence
+        for observer in config.observers:
+            handle.observer(observer)
         self.plugins = {
-            kind: kind(config.args[kind], cluster)
+            kind: kind(config.args[kind], handle)
             for kind in dict.fromkeys(chain(*config.points.values()))
         }
 
-        self.holds = self.plugins[type(holds)] = holds
+        def at(point: type[P], *names: str) -> tuple[P, ...]:
+            named = (self.plugins[kind] for name in names for kind in config.points.get(name, ()))
+            return tuple(each for each in named if isinstance(each, point))
 
-        def at(point: str) -> list[Plugin]:
-            return [self.plugins[kind] for kind in config.points.get(point, ())]
-
-        self.gates = [each for each in at("preEnqueue") if isinstance(each, Gate)]
-        self.filters = [each for each in at("filter") if isinstance(each, Filter)]
-        self.bookers = [each for each in self.filters if isinstance(each, Booker)]
-        self.scorers = {
-            each: config.weights[type(each)] for each in at("score") if isinstance(each, Scorer)
+        # kube-scheduler's file has no name for some points, so they go by a neighbour's.
+        self.gates = at(points.PreEnqueue, "preEnqueue")
+        self.admitters = at(points.Admit, "filter", "permit")
+        self.node_sets = at(points.NodeSets, "permit")
+        self.filters = at(points.Filter, "filter")
+        self.claim_plugins = at(ClaimPlugin, "filter")
+        self.reservation_filters = at(points.ReservationFilter, "filter")
+        self.scorers = {each: config.weights[type(each)] for each in at(points.Score, "score")}
+        self.post_filters = at(points.PostFilter, "postFilter")
+        self.victim_rules = at(points.VictimRule, "postFilter")
+        self.reviews = at(points.Review, "reserve")
+        self.binding_cycle = {
+            name: at(BindingCyclePlugin, name)
+            for name in ("reserve", "permit", "preBind", "postBind")
         }
-        self.eviction_rules = [each for each in at("postFilter") if isinstance(each, EvictionRule)]
-        self.preemption = next((x for x in at("postFilter") if isinstance(x, Preemption)), None)
-        self.coscheduling = next((x for x in at("permit") if isinstance(x, GangRule)), None)
-        self.courtesy = next((x for x in at("reserve") if isinstance(x, Courtesy)), None)
-        # While it is set, its check keeps pods off the nodes that are contended.
-        self.caution: Callable[[Pod], Check] | None = None
-        # Those that have a say in who can be a victim.
-        self.victim_rules = [*self.eviction_rules, *filter(None, [self.coscheduling])]
-        self.stages = {
-            point: [each for each in at(point) if isinstance(each, Stages)]
-            for point in ("reserve", "permit", "preBind", "postBind")
-        }
-
-    @property
-    def grants_holds(self) -> bool:
-        return self.preemption is not None and self.preemption.args.holds
+        # None if the profile never preempts.
+        every = (each.args for each in self.post_filters)
+        self.preemption = next((x for x in every if isinstance(x, PreemptionArgs)), None)
 
     @property
     def strict_budgets(self) -> bool:
-        return self.preemption is not None and self.preemption.args.strict_budgets
+        return self.preemption is not None and self.preemption.strict_budgets
 
-    def admits(self, pod: Pod) -> bool:
-        return all(gate.admits(pod) for gate in self.gates)
+    def passes_gates(self, pod: Pod) -> bool:
+        return all(gate.pre_enqueue(pod) for gate in self.gates)
 
-    def may_admit(self, pod: Pod) -> bool:
+    def passes_own_gates(self, pod: Pod) -> bool:
         """Other packages' gates wait for its turn, where one that raises fails the attempt."""
-        return all(gate.admits(pod) for gate in self.gates if not isinstance(gate, Stages))
+        return all(x.pre_enqueue(pod) for x in self.gates if not isinstance(x, BindingCyclePlugin))

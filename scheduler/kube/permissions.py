@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from scheduler.kube.client import Client
+from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import Fields, Kind
-from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 

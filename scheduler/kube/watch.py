@@ -34,7 +34,7 @@ _OBJECTS_PER_TURN, _BYTES_PER_TURN = 100, 500_000
 log = structlog.get_logger()
 
 
-class Store(Protocol):
+class Sink(Protocol):
     def keys(self, kind: Kind[Any], /) -> Iterable[str]:
         """The keys of the objects it holds."""
 
@@ -70,7 +70,7 @@ class Watch(Generic[T]):
         self,
         client: Client,
         kind: Kind[T],
-        store: Store,
+        store: Sink,
         on_restart: Callable[[str], None],
         *,
         timeout: int = 25,

@@ -4,19 +4,19 @@ import math
 import re
 import time
 
-from scheduler.engine.commands import (
+from scheduler.framework.commands import (
     Bind,
     Command,
     DeleteVictim,
     DryRunBind,
     MarkVictim,
-    Outcome,
+    Patch,
+    PodCommand,
     Result,
-    SetGroupStatus,
     SetStatus,
     UnmarkVictim,
+    WriteOutcome,
 )
-from scheduler.framework.booking import Patch
 from scheduler.kube.claims import update_claim
 from scheduler.kube.client import (
     MERGE_PATCH,
@@ -27,10 +27,10 @@ from scheduler.kube.client import (
     Reply,
     quote,
 )
+from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import rfc3339
-from scheduler.objects.pod import IN_VAIN
-from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
+from scheduler.plugins.coscheduling.status import SetGroupStatus
 
 _STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -39,7 +39,7 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
     if isinstance(command, SetGroupStatus):
         reply = await client.request(
             "PATCH",
-            f"{POD_GROUPS.path(command.group.namespace)}/{command.group.name}/status",
+            f"{POD_GROUPS.path(command.group.reference.namespace)}/{command.group.reference.name}/status",
             _group_status(command),
             content_type=MERGE_PATCH,
             accept=METADATA_ONLY,
@@ -49,6 +49,7 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
     if isinstance(command, Patch):
         reply = await _patch(client, command, server_timeout)
         return Result(_outcome(reply), reply.message, reply.retry_after)
+    assert isinstance(command, PodCommand)
     pod = command.pod
     # The server has made sure that both names are safe in a path.
     path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
@@ -68,7 +69,7 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
             reply = await client.request("POST", f"{path}/eviction", body, timeout=server_timeout)
             # These come as 429 and 500.
             if not reply.ok and re.search("disruption ?budget", reply.message, re.IGNORECASE):
-                return Result(Outcome.REFUSED, reply.message)
+                return Result(WriteOutcome.REFUSED, reply.message)
         case DeleteVictim():
             body = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * command.dry_run}
             reply = await client.request(
@@ -124,8 +125,8 @@ def _status(command: SetStatus) -> dict[str, object]:
         condition["lastTransitionTime"] = rfc3339(time.time())
     # A patch that arrived after the Binding would mark a bound pod unschedulable.
     metadata: dict[str, object] = {"resourceVersion": pod.resource_version}
-    if command.preemptions_in_vain > pod.preemptions_in_vain:
-        metadata["annotations"] = {IN_VAIN: str(command.preemptions_in_vain)}
+    if command.annotations:
+        metadata["annotations"] = command.annotations
     return {
         "metadata": metadata,
         "status": {"conditions": [condition], "nominatedNodeName": command.nominated_node_name},
@@ -150,7 +151,7 @@ def _mark(command: MarkVictim | UnmarkVictim) -> dict[str, object]:
 def _group_status(command: SetGroupStatus) -> dict[str, object]:
     status = command.status
     return {
-        "metadata": {"uid": command.group.uid},
+        "metadata": {"uid": command.group.reference.uid},
         "status": {
             "phase": status.phase,
             "running": status.running,
@@ -163,15 +164,15 @@ def _group_status(command: SetGroupStatus) -> dict[str, object]:
     }
 
 
-def _outcome(reply: Reply) -> Outcome:
+def _outcome(reply: Reply) -> WriteOutcome:
     if reply.ok:
-        return Outcome.DONE
+        return WriteOutcome.DONE
     if reply.status in (404, 409) or (reply.status == 422 and "metadata.uid" in reply.message):
-        return Outcome.STALE
+        return WriteOutcome.STALE
     if reply.status in (NOT_SENT, 401, 429):
-        return Outcome.DEFERRED
+        return WriteOutcome.DEFERRED
     # A webhook that is down gives a 500, but admission comes before storage.
     failed = reply.status >= 500 and "failed calling webhook" not in reply.message
     if failed or reply.status in (NO_ANSWER, 408):
-        return Outcome.UNKNOWN
-    return Outcome.REFUSED
+        return WriteOutcome.UNKNOWN
+    return WriteOutcome.REFUSED

@@ -15,6 +15,7 @@ from scheduler.objects.devices import (
     TaintSelector,
 )
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
 from scheduler.objects.node import NODES
 from scheduler.objects.owners import CONTROLLERS, NAMESPACES, SERVICES
@@ -31,7 +32,6 @@ from scheduler.objects.placement import (
 )
 from scheduler.objects.pod import PODS
 from scheduler.objects.pod_fields import Container, PodSpec, Resources
-from scheduler.objects.pod_group import POD_GROUPS
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.objects.resource_claims import (
     CLAIM_TEMPLATES,
@@ -39,8 +39,8 @@ from scheduler.objects.resource_claims import (
     Constraint,
     DeviceClaim,
     DeviceRequest,
+    DeviceResult,
     Request,
-    Result,
 )
 from scheduler.objects.selectors import (
     LabelSelector,
@@ -245,7 +245,7 @@ CLOSED = {
 # Real fields whose names are close to one that is read.
 LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules", "bindingFailureConditions"}
 # These have real fields with the names of a pod's.
-LIKE_A_POD = (DeviceFields, Result)
+LIKE_A_POD = (DeviceFields, DeviceResult)
 
 SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

@@ -14,17 +14,18 @@ from scheduler.config.errors import ConfigError
 from scheduler.manifests.shapes import KINDS, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
-from scheduler.objects import avoid_pods, pod_group, storage, volumes
+from scheduler.objects import avoid_pods, storage, volumes
+from scheduler.objects.groups.marks import MARKS
 from scheduler.objects.meta import Fields, Kind, identity
-from scheduler.objects.pod import CHECKPOINT, IN_VAIN
-from scheduler.objects.promise import promise, promise_in
+from scheduler.objects.pod import CHECKPOINT, HOLD, SCHEDULER_ANNOTATIONS
+from scheduler.plugins.holds.stored import migrated
 
 _ANNOTATIONS = (
     "preemption-toleration.",
     avoid_pods.ANNOTATION,
     CHECKPOINT,
-    IN_VAIN,
-    *pod_group.MARKS,
+    *SCHEDULER_ANNOTATIONS,
+    *MARKS,
     storage.IS_DEFAULT,
     volumes.CLASS,
     volumes.BIND_COMPLETED,
@@ -72,8 +73,8 @@ def _trim(part: Manifest) -> None:
     if "conditions" in status:
         status["conditions"] = [x for x in status["conditions"] if x.get("type") in _CONDITIONS]
         for condition in status["conditions"]:
-            if told := promise_in(condition.pop("message", "")):
-                condition["message"] = promise(*told)
+            if hold := migrated(condition.pop("message", "")):
+                meta.setdefault("annotations", {}).setdefault(HOLD, hold)
     if "template" in spec:
         _trim(spec["template"])
 

@@ -152,7 +152,7 @@ class Kind(Generic[T]):
         return Decoded(self.key(meta), meta.resource_version, value, error)
 
 
-class Booking(NamedTuple):
+class AssumedObject(NamedTuple):
     """An object as it is to be for a placed pod, such as a claim with its devices."""
 
     kind: Kind[Any]

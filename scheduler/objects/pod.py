@@ -4,16 +4,17 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from enum import Enum, auto
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from scheduler.objects import pod_group
 from scheduler.objects.caches import note_bulk
+from scheduler.objects.groups import marks, pod_group
 from scheduler.objects.limits import unusual
 from scheduler.objects.meta import (
-    Booking,
+    AssumedObject,
     Condition,
     Fields,
     Kind,
@@ -27,12 +28,10 @@ from scheduler.objects.meta import (
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
 from scheduler.objects.pod_fields import PodFields, PodSpec, PodStatus
 from scheduler.objects.requests import WHOLE_NODE, Requests, is_scalar, pod_requests
-from scheduler.objects.selectors import Selector, equalities, integer
-from scheduler.objects.volume_sources import Disk, Handle
+from scheduler.objects.selectors import Selector, equalities
+from scheduler.objects.volume_sources import Disk, VolumeHandle
 from scheduler.objects.volumes import Demand
 
-# As `scheduled_at`: it holds room, but has not passed Permit and pre-bind.
-WAITING = -math.inf
 # One object for all pods.
 _NEVER = -math.inf
 _FINISHED = "Succeeded", "Failed"
@@ -40,7 +39,15 @@ _PREEMPTED = "True", "PreemptionByScheduler"
 # In bytes. The lists of a shorter bound pod are not worth counting.
 _LONG = 32 * 1024
 CHECKPOINT = "tenure/checkpoint-time"
-IN_VAIN = "tenure/preemptions-in-vain"
+# What the scheduler stores on a pending pod for its successor.
+HOLD, IN_VAIN = SCHEDULER_ANNOTATIONS = "tenure/hold", "tenure/preemptions-in-vain"
+
+
+class Stage(Enum):
+    PENDING = auto()
+    WAITING = auto()  # it holds room, but has not passed Permit and pre-bind
+    ASSUMED = auto()  # it holds room, and its Binding may be on its way
+    BOUND = auto()
 
 
 class PodVolume(Struct, frozen=True, gc=False):
@@ -50,7 +57,7 @@ class PodVolume(Struct, frozen=True, gc=False):
     claim: str = ""
     # For an ephemeral volume, what its claim is made from.
     template: Demand | None = None
-    handle: Handle | None = None
+    handle: VolumeHandle | None = None
     disks: tuple[Disk, ...] = ()
 
 
@@ -97,8 +104,9 @@ class Pod(Struct, frozen=True, gc=False):
     volumes: tuple[PodVolume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
     # From its placement until its Binding is due.
-    bookings: tuple[Booking, ...] = ()
+    assumed_objects: tuple[AssumedObject, ...] = ()
     phase: str = ""
+    stage: Stage = Stage.PENDING
     node_name: str = ""
     created_at: float = 0.0
     # Infinite until known, which sorts such a pod as the youngest.
@@ -118,7 +126,7 @@ class Pod(Struct, frozen=True, gc=False):
     generation: int = 0
     nominated_node_name: str = ""
     scheduled_condition: Condition | None = None
-    preemptions_in_vain: int = 0
+    scheduler_annotations: dict[str, str] | None = None
     # The bytes of its manifest if it is `large`.
     bulk: int = 0
 
@@ -147,6 +155,14 @@ class Pod(Struct, frozen=True, gc=False):
     def reference(self) -> Reference:
         return Reference("v1", "Pod", self.name, self.uid, self.namespace)
 
+    def assumed_on(self, node_name: str) -> "Pod":
+        return replace(self, stage=Stage.ASSUMED, node_name=node_name)
+
+    def bound_to(self, node_name: str, time: float) -> "Pod":
+        return replace(
+            self, stage=Stage.BOUND, node_name=node_name, scheduled_at=time, started_at=time
+        )
+
     def with_priority(self, priority: int) -> "Pod":
         if priority == self.priority:
             return self
@@ -174,7 +190,7 @@ def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
         host_ports=tuple(port for each in running for port in each.ports if port.host_port > 0),
         images=tuple(each.image for each in spec.init_containers + spec.containers),
         unsupported=tuple(unsupported),
-        gang_mark=pod_group.foreign_mark(meta),
+        gang_mark=marks.foreign_mark(meta),
     )
 
 
@@ -241,8 +257,8 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     created_at = seconds(meta.creation_timestamp) or 0.0
     started_at = seconds(status.start_time)
     bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
-    # Taken out, so that writing it does not pass for a change of the pod.
-    in_vain = meta.annotations.pop(IN_VAIN, "")
+    # Taken out, so that writing them does not pass for a change of the pod.
+    stored = {x: meta.annotations.pop(x) for x in SCHEDULER_ANNOTATIONS if x in meta.annotations}
     pod = Pod(
         uid=meta.uid,
         namespace=shared(meta.namespace),
@@ -256,6 +272,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         resource_claims=tuple(_resource_claims(spec, status)) if spec.resource_claims else (),
         phase=shared(status.phase),
         controller=shared(meta.controller),
+        stage=Stage.PENDING if pending else Stage.BOUND,
         node_name=shared(spec.node_name),
         created_at=created_at,
         scheduled_at=math.inf if pending else seconds(bound_at) or started_at or created_at,
@@ -269,7 +286,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         generation=meta.generation if pending else 0,
         nominated_node_name=status.nominated_node_name if pending else "",
         scheduled_condition=scheduled if pending else None,
-        preemptions_in_vain=max(0, integer(in_vain) or 0) if in_vain and pending else 0,
+        scheduler_annotations=stored if stored and pending else None,
     )
     return meta, _within_limits(pod, len(raw)) if pending or len(raw) > _LONG else pod
 
@@ -298,6 +315,7 @@ def _salvage(raw: bytes | Raw, meta: ObjectMeta, error: str) -> Pod:
         Spec(bare.spec.scheduler_name, priority=2**31, unsupported=(f"its manifest ({error})",)),
         WHOLE_NODE,
         phase=bare.status.phase,
+        stage=Stage.BOUND if bare.spec.node_name else Stage.PENDING,
         node_name=bare.spec.node_name,
         resource_version=meta.resource_version,
     )

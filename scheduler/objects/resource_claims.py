@@ -56,7 +56,7 @@ class _Sent(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     """Part of a claim's status, which is written as well as read."""
 
 
-class Result(_Sent, frozen=True):
+class DeviceResult(_Sent, frozen=True):
     request: str
     driver: str
     pool: str
@@ -78,7 +78,7 @@ class AppliedConfig(_Sent, frozen=True):
 
 
 class Allocated(_Sent, frozen=True):
-    results: tuple[Result, ...] = ()
+    results: tuple[DeviceResult, ...] = ()
     config: tuple[AppliedConfig, ...] = ()
 
 
@@ -114,7 +114,7 @@ class ResourceClaim(Struct, frozen=True, gc=False):
         return f"{self.namespace}/{self.name}"
 
     @property
-    def results(self) -> tuple[Result, ...]:
+    def results(self) -> tuple[DeviceResult, ...]:
         return self.allocation.devices.results if self.allocation else ()
 
     @property
@@ -160,7 +160,7 @@ def _claim(raw: bytes | Raw) -> tuple[ObjectMeta, ResourceClaim]:
 
 
 class _Results(Fields, frozen=True):
-    results: tuple[Result, ...] = ()
+    results: tuple[DeviceResult, ...] = ()
 
 
 class _Given(Fields, frozen=True):

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from scheduler.objects.meta import Fields
 
 # A CSI driver, and its name for one volume.
-Handle = tuple[str, str]
+VolumeHandle = tuple[str, str]
 
 # The drivers that have taken over from plugins once built into Kubernetes.
 MIGRATED = {
@@ -60,7 +60,7 @@ class VolumeSource(Fields, frozen=True):
     rbd: _Rbd | None = None
 
     @property
-    def handle(self) -> Handle | None:
+    def handle(self) -> VolumeHandle | None:
         if ebs := self.aws_elastic_block_store:
             return MIGRATED["kubernetes.io/aws-ebs"], ebs.volume_id.rpartition("/")[2]
         if self.gce_persistent_disk:

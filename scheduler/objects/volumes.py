@@ -6,7 +6,7 @@ from msgspec import Raw, Struct
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared, shared_dict
 from scheduler.objects.quantity import amount, nanos
 from scheduler.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Selector
-from scheduler.objects.volume_sources import Handle, VolumeSource
+from scheduler.objects.volume_sources import VolumeHandle, VolumeSource
 
 CLASS = "volume.beta.kubernetes.io/storage-class"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -69,7 +69,7 @@ class Volume(Struct, frozen=True, gc=False):
     labels: dict[str, str] = {}
     # None is everywhere.
     nodes: NodeSelector | None = None
-    handle: Handle | None = None
+    handle: VolumeHandle | None = None
     claim_ref: ClaimRef | None = None
     available: bool = False
     deleting: bool = False

@@ -11,25 +11,26 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent, PodEvent
 from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.cluster.view import View
-from scheduler.framework import extension
-from scheduler.framework.extension import Host, Reject, Wait
-from scheduler.framework.plugin import (
+from scheduler.framework import public
+from scheduler.framework.handle import Handle
+from scheduler.framework.points import (
     MAX_SCORE,
     Args,
-    Change,
-    Check,
-    EvictionRule,
+    BindingCyclePlugin,
     Filter,
-    Gate,
-    Misfit,
+    FilterFailure,
+    NodeFilter,
     PluginError,
-    Scorer,
+    PreEnqueue,
+    Score,
+    VictimRule,
 )
-from scheduler.framework.stages import Stages
-from scheduler.objects.node import NODES, Node
-from scheduler.objects.pod import PODS, Pod
+from scheduler.framework.public import Reject, Wait
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
 
 GROUP = "tenure.plugins"
 # The method that puts a plugin at each of the configuration's extension points.
@@ -78,18 +79,19 @@ _RETURNS: dict[str, tuple[Callable[[object], bool], str]] = {
 }
 
 
-class External(Gate, Filter, Scorer, EvictionRule, Stages):
-    implementation: ClassVar[type[extension.Plugin]]
+class External(PreEnqueue, Filter, Score, VictimRule, BindingCyclePlugin):
+    implementation: ClassVar[type[public.Plugin]]
     # Its filter may count what it has reserved, this very pod included.
     rechecks = False
 
-    def attach(self, host: Host) -> None:
+    def __init__(self, args: Args, handle: Handle) -> None:
+        super().__init__(args, handle)
         try:
             self.instance = self.implementation()
         except Exception as error:
             raise PluginError(self.name, "start", repr(error)) from error
         self.instance.args = self.args
-        self.instance._tenure_host, self.instance._tenure_name = host, self.name
+        self.instance._tenure_host, self.instance._tenure_name = handle, self.name
         self.call("start")
 
     def call(self, method: str, *args: object) -> Any:
@@ -101,17 +103,17 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
             raise PluginError(self.name, method, f"returned {value!r:.80}, not {rule[1]}")
         return value
 
-    def admits(self, pod: Pod) -> bool:
-        return bool(self.call("pre_enqueue", extension.Pod(pod)))
+    def pre_enqueue(self, pod: Pod) -> bool:
+        return bool(self.call("pre_enqueue", public.Pod(pod)))
 
-    def _view(self, node: Node) -> extension.Node:
-        return extension.Node(self.cluster, node.name)
+    def _view(self, node: Node) -> public.Node:
+        return public.Node(self.cluster, node.name)
 
-    def filter(self, pod: Pod) -> Check:
-        subject = extension.Pod(pod)
-        verdicts: dict[extension.Node, Reject | None] = {}
+    def filter(self, pod: Pod) -> NodeFilter:
+        subject = public.Pod(pod)
+        verdicts: dict[public.Node, Reject | None] = {}
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             rejected: dict[str, list[int]] = {}
             present = np.flatnonzero(nodes.flags(columns.present))
             views = nodes.objects(self._view)[present].tolist()
@@ -124,49 +126,45 @@ class External(Gate, Filter, Scorer, EvictionRule, Stages):
             for found, places in rejected.items():
                 mask = np.zeros(nodes.size, np.bool_)
                 mask[places] = True
-                yield Misfit(found, mask, unresolvable=True)
+                yield FilterFailure(found, mask, unresolvable=True)
 
         return check
 
     def score(self, pod: Pod, nodes: View) -> Ints:
-        subject = extension.Pod(pod)
+        subject = public.Pod(pod)
         views = nodes.objects(self._view).tolist()
         return np.array([self.call("score", subject, node) for node in views], np.int64)
 
     def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
-        subject = extension.Pod(preemptor)
-        times = (self.call("exempt_until", extension.Pod(victim), subject) for victim in victims)
+        subject = public.Pod(preemptor)
+        times = (self.call("exempt_until", public.Pod(victim), subject) for victim in victims)
         return np.array([-math.inf if time is None else time for time in times], np.float64)
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
-        kind, old, new = change
-        if not old or kind not in (NODES, PODS):
-            return False
-        if kind is NODES:
-            return "filter" in self.points
-        if not new or old.requests != new.requests:
-            return "filter" in self.points
-        seen = (old.labels, old.annotations, old.terminating)
-        return "postFilter" in self.points and seen != (
-            new.labels,
-            new.annotations,
-            new.terminating,
-        )
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> bool:
+        match event:
+            case NodeEvent(was) if was:
+                return "filter" in self.points
+            case PodEvent(old, new) if old and (not new or old.requests != new.requests):
+                return "filter" in self.points
+            case PodEvent(old, new) if old and new:
+                seen = ((x.labels, x.annotations, x.terminating) for x in (old, new))
+                return "postFilter" in self.points and next(seen) != next(seen)
+        return False
 
 
 def adapted(name: str, implementation: object) -> type[External]:
     """Raises ValueError for what is not a plugin."""
-    if not (isinstance(implementation, type) and issubclass(implementation, extension.Plugin)):
+    if not (isinstance(implementation, type) and issubclass(implementation, public.Plugin)):
         raise ValueError(f"{implementation!r} is not a subclass of scheduler.plugin.Plugin")
     if not (isinstance(implementation.Args, type) and issubclass(implementation.Args, Args)):
         raise ValueError("its Args is not a subclass of scheduler.plugin.Args")
     for method, _ in getmembers(implementation, iscoroutinefunction):
-        if hasattr(extension.Plugin, method):
+        if hasattr(public.Plugin, method):
             raise ValueError(f"its {method} is async; use a plain def")
     points = dict.fromkeys(
         point
         for method, point in _POINTS.items()
-        if getattr(implementation, method) is not getattr(extension.Plugin, method)
+        if getattr(implementation, method) is not getattr(public.Plugin, method)
     )
     if not points:
         raise ValueError(f"it defines none of the methods {', '.join(_POINTS)}")

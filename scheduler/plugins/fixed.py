@@ -1,6 +1,6 @@
 """Plugins that a configuration may name, but whose work is built into the engine."""
 
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.points import Plugin
 
 
 class PrioritySort(Plugin):

@@ -2,7 +2,7 @@ import numpy as np
 
 from scheduler.cluster.table import Ints
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Scorer
+from scheduler.framework.points import MAX_SCORE, Score
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
@@ -15,7 +15,7 @@ def _image_names(node: Node) -> list[str]:
     return [name for image in node.images for name in image.names or ()]
 
 
-class ImageLocality(Scorer):
+class ImageLocality(Score):
     """Prefers nodes that have the pod's images, the more so the more nodes have them."""
 
     points = ("score",)

@@ -4,22 +4,22 @@ from functools import partial
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.filtering import NOT_NAMED
-from scheduler.framework.plugin import (
+from scheduler.framework.filtering import not_named
+from scheduler.framework.points import (
     Args,
-    Change,
-    Check,
     Filter,
-    Misfit,
+    FilterFailure,
+    NodeFilter,
     Remedy,
-    Scorer,
+    Score,
     UnschedulableError,
     normalized,
 )
 from scheduler.objects import placement
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import NodeSelector, Selector, selects, spelt
 
@@ -95,12 +95,13 @@ def unmatched(selector: Selector, required: NodeSelector | None, node: Node) -> 
     return Remedy(spelt(lacking), f"to match {spelt(lacking)}", len(lacking))
 
 
-class NodeAffinity(Filter, Scorer):
+class NodeAffinity(Filter, Score):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeAffinityArgs
     args: NodeAffinityArgs
+    static = True
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         added = self.args.added_affinity.required
         required = pod.spec.affinity.node_affinity.required
         if not (added or required or pod.spec.node_selector):
@@ -109,20 +110,22 @@ class NodeAffinity(Filter, Scorer):
         if names == set():
             raise UnschedulableError(self, "pod affinity terms conflict")
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             remedy = partial(unmatched, pod.spec.node_selector, required)
             if names:
                 # kube-scheduler tries a nominated node in any case, and keeps that verdict.
                 others = ~nodes.values(columns.name).among({*names, pod.nominated_node_name})
-                yield Misfit(NOT_NAMED, others, unresolvable=True, early=True, remedy=remedy)
+                yield FilterFailure(
+                    not_named(), others, unresolvable=True, early=True, remedy=remedy
+                )
             unwanted = ~nodes.table.derived(meeting, *demands(pod))[nodes.index]
             if added:
                 allowed = columns.matching_any(nodes, added)
                 reason = "node(s) didn't match scheduler-enforced node affinity"
-                yield Misfit(reason, ~allowed, True, remedy=partial(unmatched, (), added))
+                yield FilterFailure(reason, ~allowed, True, remedy=partial(unmatched, (), added))
                 unwanted &= allowed
             reason = "node(s) didn't match Pod's node affinity/selector"
-            yield Misfit(reason, unwanted, unresolvable=True, remedy=remedy)
+            yield FilterFailure(reason, unwanted, unresolvable=True, remedy=remedy)
 
         return check
 
@@ -135,13 +138,12 @@ class NodeAffinity(Filter, Scorer):
             raw += term.weight * columns.matching_term(nodes, term.preference)
         return normalized(raw)
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
-        kind, old, new = change
-        return bool(kind is NODES and old and new and old.labels != new.labels)
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> bool:
+        return isinstance(event, NodeEvent) and event.relabelled
 
-    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
+    def node_hint(self, node: Node, pending: Rows[Pod]) -> Mask | bool:
         if not _allows(self.args.added_affinity.required, node):
             return False
-        return parked.values(_quick_demands).where(
+        return pending.values(_quick_demands).where(
             lambda each: selects(each[0], node.labels) and _allows(each[1], node)
         )

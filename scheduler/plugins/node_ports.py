@@ -3,11 +3,12 @@ from functools import partial
 
 import numpy as np
 
+from scheduler.cluster.events import ClusterEvent, NominationEvent, PodEvent
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import Counted, View
-from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit, Remedy
+from scheduler.framework.points import Filter, FilterFailure, NodeFilter, Remedy
 from scheduler.objects.node import Node
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.pod import Pod
 
 _EVERY_ADDRESS = ("", "0.0.0.0")
 
@@ -33,17 +34,17 @@ def _clashing(other: Pod, pods: Rows[Pod]) -> Mask:
 class NodePorts(Filter):
     points = ("preFilter", "filter")
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         if not pod.spec.host_ports:
             return None
 
         clashing = Counted(self.cluster, partial(_clashing, pod))
         standing = np.bincount(clashing.rows, minlength=len(self.cluster.nodes.items))
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             taken = standing[nodes.index] + nodes.change(clashing) > 0
             reason = "node(s) didn't have free ports for the requested pod ports"
-            yield Misfit(reason, taken, remedy=remedy)
+            yield FilterFailure(reason, taken, remedy=remedy)
 
         def remedy(node: Node) -> Remedy:
             there = self.cluster.pods.rows(each.uid for each in self.cluster.pods_on(node.name))
@@ -53,8 +54,8 @@ class NodePorts(Filter):
 
         return check
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind in (PODS, NOMINATIONS) and old and not new and old.spec.host_ports:
-            return _clashing(old, parked)
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        match event:
+            case PodEvent(old, None) | NominationEvent(old, None) if old and old.spec.host_ports:
+                return _clashing(old, pending)
         return False

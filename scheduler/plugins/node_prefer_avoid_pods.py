@@ -1,9 +1,11 @@
 from collections.abc import Iterator
 
+from scheduler.cluster.events import ClusterEvent, NodeEvent
 from scheduler.cluster.table import Ints
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Change, Notice, Scorer
-from scheduler.objects.node import NODES, Node
+from scheduler.framework.points import MAX_SCORE, Score
+from scheduler.framework.reports import Notice
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 
@@ -11,7 +13,7 @@ def _avoided(node: Node) -> tuple[tuple[str, str], ...]:
     return node.avoids.controllers
 
 
-class NodePreferAvoidPods(Scorer):
+class NodePreferAvoidPods(Score):
     """Keeps a controller's pods off the nodes that name it, unless they fit nowhere else."""
 
     points = ("score",)
@@ -22,7 +24,8 @@ class NodePreferAvoidPods(Scorer):
         avoiding = self.cluster.nodes.holding(_avoided, (pod.controller.kind, pod.controller.uid))
         return None if avoiding is None else MAX_SCORE * ~avoiding[nodes.index]
 
-    def notices(self, change: Change) -> Iterator[Notice]:
-        kind, old, new = change
-        if kind is NODES and new and new.avoids.problem and not (old and old.avoids == new.avoids):
-            yield Notice(new.reference, "InvalidPreferAvoidPods", new.avoids.problem)
+    def notices(self, event: ClusterEvent) -> Iterator[Notice]:
+        match event:
+            case NodeEvent(old, new) if new and not (old and old.avoids == new.avoids):
+                if new.avoids.problem:
+                    yield Notice(new.reference, "InvalidPreferAvoidPods", new.avoids.problem)

@@ -1,11 +1,13 @@
 """Every plugin that a configuration may name, and the default profile."""
 
-from scheduler.framework.plugin import Plugin
-from scheduler.plugins.coscheduling import Coscheduling
-from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.framework.points import Plugin
+from scheduler.plugins.coscheduling.plugin import Coscheduling
 from scheduler.plugins.dynamic_resources.plugin import DynamicResources
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
-from scheduler.plugins.give_way import GiveWay
+from scheduler.plugins.give_way.harm import HarmDetector
+from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
+from scheduler.plugins.give_way.plugin import GiveWay
+from scheduler.plugins.holds.plugin import Holds
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
@@ -15,7 +17,9 @@ from scheduler.plugins.node_resources.balanced_allocation import NodeResourcesBa
 from scheduler.plugins.node_resources.fit import NodeResourcesFit
 from scheduler.plugins.node_unschedulable import NodeUnschedulable
 from scheduler.plugins.pod_topology_spread.plugin import PodTopologySpread
-from scheduler.plugins.preemption_toleration import PreemptionToleration
+from scheduler.plugins.preemption.default import DefaultPreemption
+from scheduler.plugins.preemption.throttle import PreemptionThrottle
+from scheduler.plugins.preemption.toleration import PreemptionToleration
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
 from scheduler.plugins.unsupported import Unsupported
@@ -56,5 +60,7 @@ PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, *_OPTIONAL)}
 # A profile has at most one of these, or the first would evict whom the second spares.
 PREEMPTION = (PreemptionToleration, DefaultPreemption)
 
-# The first filter of every profile. No configuration can name it, so none can turn it off.
-GUARD = Unsupported
+# No configuration can name these, so none can turn them off. They come first and last at a point.
+FIRST: tuple[type[Plugin], ...] = (Unsupported,)
+LAST: tuple[type[Plugin], ...] = (Holds, PreemptionThrottle)
+OBSERVERS = (OtherSchedulers, HarmDetector)

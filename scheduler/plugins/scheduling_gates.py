@@ -1,9 +1,9 @@
-from scheduler.framework.plugin import Gate
+from scheduler.framework.points import PreEnqueue
 from scheduler.objects.pod import Pod
 
 
-class SchedulingGates(Gate):
+class SchedulingGates(PreEnqueue):
     points = ("preEnqueue",)
 
-    def admits(self, pod: Pod) -> bool:
+    def pre_enqueue(self, pod: Pod) -> bool:
         return not pod.spec.scheduling_gates

@@ -3,19 +3,19 @@ from functools import partial
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import (
+from scheduler.framework.points import (
     MAX_SCORE,
-    Change,
-    Check,
     Filter,
-    Misfit,
+    FilterFailure,
+    NodeFilter,
     Remedy,
-    Scorer,
+    Score,
     normalized,
 )
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.node import Node
 from scheduler.objects.placement import Taints, Toleration, Tolerations
 from scheduler.objects.pod import Pod
 
@@ -46,29 +46,33 @@ def _discouraging(nodes: Rows[Node], tolerations: tuple[Toleration, ...]) -> Int
     return counts if counts.any() else None
 
 
-class TaintToleration(Filter, Scorer):
+class TaintToleration(Filter, Score):
     points = ("filter", "preScore", "score")
+    static = True
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         repelling = self.cluster.nodes.derived(_repelling, pod.spec.tolerations)
         if repelling is None:
             return None
         reason = "node(s) had untolerated taint(s)"
         return partial(
-            Misfit.among, [Misfit(reason, repelling, True, remedy=partial(_remedy, pod))]
+            FilterFailure.among,
+            [FilterFailure(reason, repelling, True, remedy=partial(_remedy, pod))],
         )
 
     def score(self, pod: Pod, nodes: View) -> Ints | int:
         counts = nodes.table.derived(_discouraging, pod.spec.tolerations)
         return MAX_SCORE if counts is None else MAX_SCORE - normalized(counts[nodes.index])
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
-        kind, old, new = change
-        return bool(kind is NODES and old and new and old.taints != new.taints)
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> bool:
+        match event:
+            case NodeEvent(old, new) if old and new:
+                return old.taints != new.taints
+        return False
 
-    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask | bool:
+    def node_hint(self, node: Node, pending: Rows[Pod]) -> Mask | bool:
         if not node.taints:
             return True
         nodes = View.of(self.cluster, node.name)
         taints = nodes.objects(columns.taints)[0]
-        return parked.values(columns.tolerations).where(lambda each: not each.repelled_by(taints))
+        return pending.values(columns.tolerations).where(lambda each: not each.repelled_by(taints))

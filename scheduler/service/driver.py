@@ -13,13 +13,13 @@ from functools import partial
 from threading import Thread
 from typing import Any
 
-from scheduler.engine.commands import Call, Command, Outcome, Result
 from scheduler.engine.engine import Engine
-from scheduler.engine.launches import LONGEST_WAIT
-from scheduler.engine.reports import Fault
-from scheduler.framework import messages
+from scheduler.engine.operations.binding_cycle import LONGEST_WAIT
+from scheduler.framework.commands import Call, Command, Result, WriteOutcome
+from scheduler.framework.reports import Fault
 from scheduler.kube.events import Recorder
 from scheduler.objects.meta import Kind
+from scheduler.scheduling import messages
 from scheduler.service.metrics import Metrics
 from scheduler.service.reporter import Reporter
 from scheduler.service.slow import SlowLog
@@ -85,7 +85,7 @@ class Driver:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        self._engine.inbox.on_request = partial(_from_thread, loop, self._work.set)
+        self._engine.inbox.subscribe(partial(_from_thread, loop, self._work.set))
         while True:
             self._work.clear()
             self._engine.advance(time.time())
@@ -101,7 +101,7 @@ class Driver:
             if unfinished:
                 await asyncio.sleep(0)
                 continue
-            delay = min(self._engine.clock.deadline - time.time(), _LONGEST_SLEEP)
+            delay = min(self._engine.timers.deadline - time.time(), _LONGEST_SLEEP)
             timer = loop.call_later(math.ceil(delay * 1000) / 1000, self._work.set)
             await self._work.wait()
             timer.cancel()
@@ -169,8 +169,8 @@ class Driver:
         except Exception as error:
             # It may have been sent all the same.
             self._reporter.tell(Fault(error), 0)
-            result = Result(Outcome.UNKNOWN, messages.failure(error))
-        if result.outcome is Outcome.UNKNOWN:
+            result = Result(WriteOutcome.UNKNOWN, messages.failure(error))
+        if result.outcome is WriteOutcome.UNKNOWN:
             self.unanswered_at = time.monotonic()
         self.wake()
         self._engine.settle(command, result)

@@ -12,15 +12,19 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from scheduler.engine.engine import Engine
-from scheduler.engine.entry import State
-from scheduler.engine.reports import Contention, Harm, Slip
+from scheduler.framework.decision import Blocked
+from scheduler.framework.queued_pod import State
 from scheduler.objects.priority_class import PRIORITY_CLASSES
+from scheduler.plugins.coscheduling.tracker import GangTracker
+from scheduler.plugins.give_way.harm import Harm
+from scheduler.plugins.give_way.plugin import Contention
+from scheduler.plugins.holds.promises import Slip
 
 _QUEUES = {
     State.ACTIVE: "active",
     State.BACKOFF: "backoff",
     State.GATED: "gated",
-    State.PARKED: "unschedulable",
+    State.UNSCHEDULABLE: "unschedulable",
     State.PREEMPTING: "unschedulable",
 }
 
@@ -132,7 +136,7 @@ class _EngineGauges(Collector):
         if self._leading():
             yield from self._queue()
             yield from self._gangs()
-            held = sum(not hold.nominated for hold in cluster.holds.values())
+            held = sum(not hold.nominated for hold in cluster.reservations.values())
             yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(
                 "tenure_invalid_toleration_policies",
@@ -141,7 +145,8 @@ class _EngineGauges(Collector):
             )
 
     def _gangs(self) -> Iterator[GaugeMetricFamily]:
-        now, gangs = time.time(), self._engine.gangs.unstarted.values()
+        now, tracker = time.time(), self._engine.observers.get(GangTracker)
+        gangs = tracker.unstarted.values() if tracker else ()
         waiting, half_bound, age, permits = families = [
             GaugeMetricFamily(name, text, labels=["profile"])
             for name, text in {
@@ -151,7 +156,7 @@ class _EngineGauges(Collector):
                 "tenure_waiting_pods": "Pods that hold room at Permit or pre-bind.",
             }.items()
         ]
-        entries = self._engine.queue.entries.values()
+        entries = self._engine.queue.pods.values()
         held = collections.Counter(
             each.profile.name for each in entries if each.state is State.WAITING
         )
@@ -170,20 +175,22 @@ class _EngineGauges(Collector):
             {
                 (plugin.name, name): 0
                 for name, profile in self._engine.profiles.items()
-                for plugin in (*profile.filters, profile.holds)
+                for plugin in (*profile.filters, *profile.reservation_filters)
             }
         )
         blocked = dict.fromkeys(self._engine.profiles, 0)
         oldest = dict.fromkeys(self._engine.profiles, now)
-        for entry in self._engine.queue.entries.values():
+        for entry in self._engine.queue.pods.values():
             profile, queue = entry.profile.name, _QUEUES.get(entry.state)
             if queue:
                 queues[queue] += 1
             if queue != "gated":
                 oldest[profile] = min(oldest[profile], entry.pod.created_at)
             if queue == "unschedulable" and entry.rejection:
-                blocked[profile] += entry.rejection.blocked
-                rejected.update((plugin.name, profile) for plugin in entry.rejection.plugins)
+                diagnosis = entry.rejection.diagnosis
+                cause = diagnosis.blocker and diagnosis.blocker.cause
+                blocked[profile] += cause is Blocked.PROTECTED
+                rejected.update((plugin.name, profile) for plugin in diagnosis.rejected_by)
 
         pending = GaugeMetricFamily("scheduler_pending_pods", "Pending pods.", labels=["queue"])
         for queue, count in queues.items():

@@ -6,23 +6,24 @@ from typing import Any
 
 import structlog
 
-from scheduler.engine.reports import (
-    Conflict,
+from scheduler.framework.points import PluginError
+from scheduler.framework.reports import (
     Failed,
     Fault,
-    GaveWay,
+    Notice,
     Preempted,
     Rejected,
     Report,
     Scheduled,
-    Slipped,
     Waited,
 )
-from scheduler.framework.messages import pod_name
-from scheduler.framework.plugin import Notice, PluginError
-from scheduler.framework.work import gpus
 from scheduler.objects.meta import Reference, rfc3339
 from scheduler.objects.pod import Pod
+from scheduler.plugins.give_way.harm import Conflict
+from scheduler.plugins.give_way.plugin import GaveWay
+from scheduler.plugins.holds.promises import Slipped
+from scheduler.preemption.cost import gpus
+from scheduler.scheduling.messages import pod_name
 from scheduler.service.metrics import Metrics
 
 log = structlog.get_logger()
@@ -48,20 +49,20 @@ class Reporter:
         match report:
             case Scheduled():
                 self._scheduled(report)
-            case Rejected(pod, rejection, victims, repeated):
+            case Rejected(pod, message, diagnosis, victims, repeated):
                 self._attempt(pod, "unschedulable", took)
                 if not repeated:
-                    story = _story(rejection.message, rejection.details)
-                    log.info("pod is unschedulable", pod=pod.key, **story)
-                    self._failed(pod, rejection.message)
-                self._metrics.preemption_attempts.inc(rejection.tried_preemption)
-                if victims:
-                    self._metrics.preemption_victims.observe(victims)
-            case Failed(pod, message, error, details):
-                story = _story(message, details)
-                log.warning("attempt failed", pod=pod.key, **story, **self._blame(error))
+                    log.info("pod is unschedulable", pod=pod.key, **_story(*message))
+                    self._failed(pod, message.text)
+                self._metrics.preemption_attempts.inc(
+                    bool(diagnosis and diagnosis.tried_preemption)
+                )
+                if running := sum(not victim.terminating for victim in victims):
+                    self._metrics.preemption_victims.observe(running)
+            case Failed(pod, message, error):
+                log.warning("attempt failed", pod=pod.key, **_story(*message), **self._blame(error))
                 self._attempt(pod, "error", took)
-                self._failed(pod, message)
+                self._failed(pod, message.text)
             case Fault(error):
                 log.error("unexpected error", **self._blame(error))
             case Waited(seconds, allowed):

@@ -13,8 +13,8 @@ import structlog
 
 from scheduler.config.load import Config
 from scheduler.engine.engine import Engine
-from scheduler.engine.ledger import Backoff
 from scheduler.engine.shadow import ShadowEngine
+from scheduler.framework.timers import Backoff
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import Recorder

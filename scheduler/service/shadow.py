@@ -5,8 +5,10 @@ from collections.abc import Collection
 import structlog
 from prometheus_client import Counter
 
-from scheduler.engine.reports import Judged, Rehearsed, Report
-from scheduler.framework.judgement import Grade
+from scheduler.engine.dry_run import WouldDo
+from scheduler.engine.judgement import Grade
+from scheduler.engine.shadow import Judged
+from scheduler.framework.reports import Report
 from scheduler.service.metrics import Metrics
 from scheduler.service.reporter import Reporter
 
@@ -28,11 +30,11 @@ class ShadowReporter(Reporter):
 
     def tell(self, report: Report, took: float) -> None:
         match report:
-            case Rehearsed(pod, node_name, message=""):
+            case WouldDo(pod, node_name, message=""):
                 log.info("would bind", pod=pod.key, node=node_name)
-            case Rehearsed(pod, "", message=message):
+            case WouldDo(pod, "", message=message):
                 log.info("would leave pending", pod=pod.key, message=message)
-            case Rehearsed(pod, node_name, victims):
+            case WouldDo(pod, node_name, victims):
                 names = sorted(victim.key for victim in victims)
                 log.info("would preempt", pod=pod.key, node=node_name, victims=names)
             case Judged():

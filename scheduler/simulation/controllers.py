@@ -102,7 +102,7 @@ class Controllers:
         """Bind the claims for which placed pods wait, and say whether there were any."""
         bound = False
         for pod in pods:
-            for kind, _, value in pod.bookings:
+            for kind, _, value in pod.assumed_objects:
                 if kind in (VOLUMES, VOLUME_CLAIMS):
                     key = value.claim_ref.key if kind is VOLUMES else value.key
                     claim = self._cluster.store.seen(VOLUME_CLAIMS, key)

@@ -14,25 +14,35 @@ from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.view import View
-from scheduler.engine.entry import State
-from scheduler.framework import messages
-from scheduler.framework.cycle import Placement, Rejection, decide
-from scheduler.framework.eviction import Eviction
+from scheduler.framework.decision import (
+    Decision,
+    Defer,
+    Hold,
+    Preempt,
+    Reason,
+    Rejection,
+    Start,
+    finish,
+)
 from scheduler.framework.filtering import Filtering
-from scheduler.framework.holds import order_of
-from scheduler.framework.plugin import Remedy, UnschedulableError
+from scheduler.framework.plan import Plan
+from scheduler.framework.points import Remedy, UnschedulableError
 from scheduler.framework.profile import Profile
-from scheduler.framework.victims import Lower
+from scheduler.framework.queued_pod import State
+from scheduler.framework.unit import Unit
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
+from scheduler.preemption.candidates import VictimCandidates
+from scheduler.scheduling import messages
+from scheduler.scheduling.assign import assign
 from scheduler.simulation.controllers import Controllers
-from scheduler.simulation.core import Core, gated
-from scheduler.simulation.gaps import Assumption, NotSimulated
-from scheduler.simulation.intake import Intake
-from scheduler.simulation.references import assumptions
-from scheduler.simulation.sections import counted
+from scheduler.simulation.load.gaps import Assumption, NotSimulated
+from scheduler.simulation.load.loader import ManifestLoader
+from scheduler.simulation.load.references import assumptions
+from scheduler.simulation.render.sections import counted
 from scheduler.simulation.verdicts import lifted, verdicts
+from scheduler.simulation.world import SimulatedCluster, gated
 
 MOST_COPIES = 10_000
 _NEAREST = 5
@@ -51,7 +61,7 @@ class NodeVerdict(_Part):
     scores: dict[str, int]
 
 
-class Cause(_Part):
+class Objection(_Part):
     reason: str
     detail: str
     # The nearest to fitting first.
@@ -92,7 +102,7 @@ class Explanation(_Part):
     gang: str | None = None
     copies: int | None = None
     notes: list[str] = []
-    causes: list[Cause] = []
+    causes: list[Objection] = []
     nearest: list[Miss] = []
     victims: list[Victim] = []
     # Those of earlier pods, which bind this one.
@@ -102,19 +112,21 @@ class Explanation(_Part):
     assumptions: list[Assumption] = []
 
 
-def explain(core: Core, intake: Intake, pod: Pod, *, copies: bool) -> Explanation:
-    found, references = _answer(core, pod, copies=copies), intake.references
+def explain(
+    world: SimulatedCluster, loader: ManifestLoader, pod: Pod, *, copies: bool
+) -> Explanation:
+    found, references = _answer(world, pod, copies=copies), loader.references
     missing = references.of_placement([pod])
     for each in found.victims if found.answer != "never" else ():
-        if victim := core.pod(f"{each.namespace}/{each.name}"):
+        if victim := world.pod(f"{each.namespace}/{each.name}"):
             missing += references.of_disruption(victim, pod)
-    found.not_simulated, found.assumptions = intake.not_simulated, assumptions(missing)
+    found.not_simulated, found.assumptions = loader.not_simulated, assumptions(missing)
     return found
 
 
-def _answer(core: Core, pod: Pod, *, copies: bool) -> Explanation:
-    profile, found = core.profile_of(pod), Explanation(pod.namespace, pod.name)
-    found.holds = _holds(core, pod)
+def _answer(world: SimulatedCluster, pod: Pod, *, copies: bool) -> Explanation:
+    profile, found = world.profile_of(pod), Explanation(pod.namespace, pod.name)
+    found.holds = _holds(world, pod)
     found.nodes = [
         NodeVerdict(each.node, each.fits, list(each.reasons), each.score, dict(each.scores))
         for each in sorted(verdicts(profile, pod), key=lambda each: each.node)
@@ -125,106 +137,115 @@ def _answer(core: Core, pod: Pod, *, copies: bool) -> Explanation:
         found.answer, found.node = "bound", pod.node_name
         found.summary = f"It is bound to {pod.node_name} already."
         return found
-    found.notes += _scheduler_notes(core, pod)
+    found.notes += _scheduler_notes(world, pod)
     if copies:
-        found.copies = _copies(core, profile, pod)
-    if not profile.admits(pod):
+        found.copies = _copies(world, profile, pod)
+    if not profile.passes_gates(pod):
         found.answer, found.message = "gated", gated(pod)
         found.summary = "Never, for as long as a gate keeps it out of the queue."
-    elif isinstance(plan := core.engine.preview(pod.uid, core.clock.now), Placement):
-        found.answer, found.node = "fits", _place_of(pod, plan.places)
+    elif isinstance(decision := world.engine.preview(pod.uid), Start):
+        nodes = decision.plan.nodes
+        found.answer, found.node = "fits", nodes.get(pod.uid)
         found.summary = f"Fits now, on {found.node}."
-        if len(plan.places) > 1:
-            found.gang = f"PodGroup {pod.group}: {len(plan.places)} members fit together."
+        if len(nodes) > 1:
+            found.gang = f"PodGroup {pod.group}: {len(nodes)} members fit together."
         if found.node is None:
             found.summary = "Its gang fits now without it, and it is then tried singly."
-    else:
-        _tell_rejection(found, core, pod, plan)
+    elif isinstance(decision, Defer):
+        found.answer, found.starts_at = "waits", rfc3339(decision.until)
+        found.summary = f"It is tried at {found.starts_at}, when its gang should be complete."
+    elif isinstance(decision, Rejection):
+        _tell_rejection(found, world, pod, decision)
         if found.answer == "never":
-            _tell_departures(found, core, pod)
-    if found.answer in ("fits", "preempts") and found.node and _is_overtaken(core, pod):
+            _tell_departures(found, world, pod)
+    if found.answer in ("fits", "preempts") and found.node and _is_overtaken(world, pod):
         found.notes.insert(0, "But pending pods that are ahead of it would take that room first.")
     return found
 
 
-def _holds(core: Core, pod: Pod) -> list[HeldRoom]:
+def _holds(world: SimulatedCluster, pod: Pod) -> list[HeldRoom]:
     """A pod's status says what it holds. For one that has had no turn yet, that is worked out."""
-    cluster, own = core.cluster, order_of(core.cluster, pod)
+    cluster, own = world.cluster, world.engine.precedence.rank(pod)
     if any(each.policy for each in cluster.objects(PRIORITY_CLASSES).values()):
-        untried = [x for x in core.pending() if not x.scheduled_condition and x.uid != pod.uid]
+        untried = [x for x in world.pending() if not x.scheduled_condition and x.uid != pod.uid]
         seen = set()
-        for order, each in sorted(((order_of(cluster, x), x) for x in untried), key=itemgetter(0)):
-            if order < own and order not in seen and core.profile_of(each).admits(each):
+        for order, each in sorted(
+            ((world.engine.precedence.rank(x), x) for x in untried), key=itemgetter(0)
+        ):
+            if order < own and order not in seen and world.profile_of(each).passes_gates(each):
                 seen.add(order)
-                core.engine.foresee(each.uid)
-    earlier = (hold for hold in cluster.holds.values() if hold.order < own and not hold.nominated)
+                if isinstance(decision := world.engine.preview(each.uid), Hold):
+                    for observer in world.engine.observers:
+                        observer.decided(decision)
+    earlier = (
+        hold for hold in cluster.reservations.values() if hold.rank < own and not hold.nominated
+    )
     return [
-        HeldRoom(x.pod.namespace, x.pod.name, x.pod.node_name, x.pod.priority, rfc3339(x.until))
-        for x in sorted(earlier, key=lambda hold: (hold.order, hold.pod.name))
+        HeldRoom(x.pod.namespace, x.pod.name, x.pod.node_name, x.pod.priority, rfc3339(x.start))
+        for x in sorted(earlier, key=lambda hold: (hold.rank, hold.pod.name))
     ]
 
 
-def _is_overtaken(core: Core, pod: Pod) -> bool:
-    entries = core.engine.queue.entries
-    rank = entries[pod.uid].rank
-    if not any(each.rank < rank for each in entries.values()):
+def _is_overtaken(world: SimulatedCluster, pod: Pod) -> bool:
+    entries = world.engine.queue.pods
+    world.engine.queue.reorder(pod.uid)
+    key = entries[pod.uid].key
+    if not any(each.key < key for each in entries.values()):
         return False
-    with core.what_if():
+    with world.what_if():
         for each in list(entries.values()):
-            if each.rank > rank and not (pod.group and each.pod.group == pod.group):
-                core.remove_pod(each.pod)
-        core.run()
+            if each.key > key and not (pod.group and each.pod.group == pod.group):
+                world.remove_pod(each.pod)
+        world.run()
         return pod.uid in entries and entries[pod.uid].state is not State.WAITING
 
 
-def _tell_departures(found: Explanation, core: Core, pod: Pod) -> None:
+def _tell_departures(found: Explanation, world: SimulatedCluster, pod: Pod) -> None:
     """Pods that it does not outrank may be terminating anyway."""
-    now = core.clock.now
-    leaving = [each for each in core.cluster.pods if now < each.deleted_at < math.inf]
+    now = world.timers.now
+    leaving = [each for each in world.cluster.pods if now < each.deleted_at < math.inf]
 
-    def plan_at(time: float) -> Placement | Rejection:
-        with core.what_if():
-            for each in leaving:
-                if each.deleted_at <= time:
-                    core.remove_pod(each)
-            return core.engine.preview(pod.uid, time)
+    def decision_at(time: float) -> Decision:
+        with world.what_if():
+            world.engine.advance(time)
+            return world.engine.preview(pod.uid)
 
     times = sorted({each.deleted_at for each in leaving})
-    first = bisect_left(times, True, key=lambda time: isinstance(plan_at(time), Placement))
-    if first < len(times) and isinstance(plan := plan_at(times[first]), Placement):
+    first = bisect_left(times, True, key=lambda time: isinstance(decision_at(time), Start))
+    if first < len(times) and isinstance(start := decision_at(times[first]), Start):
         found.answer, found.starts_at, found.victims = "waits", rfc3339(times[first]), []
-        found.node = _place_of(pod, plan.places)
+        found.node = start.plan.nodes.get(pod.uid)
         where = found.node or "some node"
         found.summary = f"Starts at {found.starts_at} on {where}, once terminating pods have gone."
 
 
-def _place_of(pod: Pod, places: tuple[Pod, ...]) -> str | None:
-    return next((each.node_name for each in places if each.uid == pod.uid), None)
-
-
-def _tell_rejection(found: Explanation, core: Core, pod: Pod, rejection: Rejection) -> None:
-    now, obstacle = core.clock.now, rejection.obstacle
-    found.message, found.gang = rejection.told_to(pod.uid).message, rejection.shortfall or None
-    if rejection.details:
-        found.notes.append(f"Its message leaves out other namespaces' names: {rejection.details}")
-    at, eviction = now, rejection.eviction
-    if obstacle and obstacle.until < math.inf:
-        at, eviction = obstacle.until, rejection.hold or obstacle.eviction
-    if eviction:
+def _tell_rejection(
+    found: Explanation, world: SimulatedCluster, pod: Pod, rejection: Rejection
+) -> None:
+    now, diagnosis, blocker = world.timers.now, rejection.diagnosis, rejection.diagnosis.blocker
+    found.message, details = messages.render(rejection)[pod.uid]
+    if rejection.unit.group or (diagnosis.reason is Reason.UNSUPPORTED and pod.group):
+        found.gang = messages.shortfall(rejection) or f"{diagnosis.summary or found.message}."
+    if details:
+        found.notes.append(f"Its message leaves out other namespaces' names: {details}")
+    at, plan = now, rejection.plan if isinstance(rejection, Preempt) else None
+    if blocker and blocker.until < math.inf:
+        at, plan = blocker.until, blocker.plan
+    if plan:
         found.answer, found.starts_at = "waits" if at > now else "preempts", rfc3339(at)
-        found.node = _place_of(pod, eviction.places)
-        found.victims = _victims(core, eviction)
+        found.node = plan.nodes.get(pod.uid)
+        found.victims = _victims(world, plan)
         when = f"at {rfc3339(at)}" if at > now else "now"
-        how = f"by evicting {counted(len(eviction.victims), 'pod')}"
-        if all(each.terminating for each in eviction.victims):
-            how = f"in the place of {counted(len(eviction.victims), 'terminating pod')}"
+        how = f"by evicting {counted(len(plan.victims), 'pod')}"
+        if all(each.terminating for each in plan.victims):
+            how = f"in the place of {counted(len(plan.victims), 'terminating pod')}"
         found.summary = f"Starts {when} on {found.node or 'some node'}, {how}."
-        if rejection.hold:
+        if isinstance(rejection, Hold):
             found.notes.append("That room is held for it until then.")
         found.notes.append("It is bound once its victims have gone, after their grace period.")
-    elif obstacle:
-        found.summary = f"{_NEVER} {messages.in_the_way(obstacle, None)}"
-        found.victims = [_victim(obstacle.pod, obstacle.until, now)]
+    elif blocker:
+        found.summary = f"{_NEVER} {messages.in_the_way(blocker, None)}"
+        found.victims = [_victim(blocker.pod, blocker.until, now)]
 
 
 def _victim(pod: Pod, time: float, now: float) -> Victim:
@@ -232,10 +253,10 @@ def _victim(pod: Pod, time: float, now: float) -> Victim:
     return Victim(pod.namespace, pod.name, pod.node_name, pod.priority, when)
 
 
-def _victims(core: Core, eviction: Eviction) -> list[Victim]:
-    cluster, preemptor, now = core.cluster, eviction.places[0], core.clock.now
-    rows = cluster.pods.rows(each.uid for each in eviction.victims)
-    lower = Lower(core.profile_of(preemptor), preemptor, rows.ints(cluster.row_of), now, {})
+def _victims(world: SimulatedCluster, plan: Plan) -> list[Victim]:
+    cluster, preemptor, now = world.cluster, plan.assignments[0], world.timers.now
+    rows = cluster.pods.rows(each.uid for each in plan.victims)
+    lower = VictimCandidates(world.profile_of(preemptor), preemptor, rows.ints(cluster.row_of), {})
     return [_victim(*each, now) for each in zip(rows, lower.times_of(rows).tolist(), strict=True)]
 
 
@@ -244,16 +265,16 @@ def _find_causes(found: Explanation, profile: Profile, pod: Pod) -> None:
     nodes = View(profile.cluster)
     nodes = nodes.only(nodes.flags(columns.present))
     try:
-        misfits = list(Filtering(profile, pod).misfits(nodes))
+        failures = list(Filtering(profile, pod).failures(nodes))
     except UnschedulableError as error:
-        found.causes = [Cause(str(error), "", [each.name for each in found.nodes])]
+        found.causes = [Objection(str(error), "", [each.name for each in found.nodes])]
         return
     remedies: defaultdict[str, dict[str, Remedy]] = defaultdict(dict)
-    for misfit in misfits:
-        plain = Remedy("", f'an end to "{misfit.reason}"')
-        for node in nodes.only(misfit.nodes):
-            remedy = misfit.remedy(node) if misfit.remedy else plain
-            remedies[node.name].setdefault(misfit.reason, remedy)
+    for failure in failures:
+        plain = Remedy("", f'an end to "{failure.reason}"')
+        for node in nodes.only(failure.nodes):
+            remedy = failure.remedy(node) if failure.remedy else plain
+            remedies[node.name].setdefault(failure.reason, remedy)
 
     def distance(name: str) -> tuple[int, float, str]:
         changes = {each.change: each.distance for each in remedies[name].values()}
@@ -264,7 +285,7 @@ def _find_causes(found: Explanation, profile: Profile, pod: Pod) -> None:
     for name in order:
         for reason, remedy in remedies[name].items():
             groups[reason, remedy.cause].append(name)
-    found.causes = [Cause(*key, names) for key, names in groups.items()]
+    found.causes = [Objection(*key, names) for key, names in groups.items()]
     found.causes.sort(key=lambda each: (-len(each.nodes), each.reason, each.detail))
     found.nearest = [
         Miss(name, list(dict.fromkeys(each.change for each in remedies[name].values())))
@@ -272,29 +293,29 @@ def _find_causes(found: Explanation, profile: Profile, pod: Pod) -> None:
     ]
 
 
-def _copies(core: Core, profile: Profile, pod: Pod) -> int:
+def _copies(world: SimulatedCluster, profile: Profile, pod: Pod) -> int:
     """How many fit without evicting anybody, itself included."""
-    with core.cluster.journal.trial():
+    with world.cluster.journal.trial():
         for n in count():
             volumes = tuple(
                 replace(x, claim=f"{x.claim}-{n}") if x.template else x for x in pod.volumes
             )
             copy = replace(pod, uid=f"{pod.uid}-{n}", name=f"{pod.name}-{n}", volumes=volumes)
-            copy = Controllers(core.cluster, core.cluster.put).provide(copy)
-            plan = decide(profile, copy, core.clock.now, {}, barred=messages.BARRED)
-            if n == MOST_COPIES or not isinstance(plan, Placement):
+            copy = Controllers(world.cluster, world.cluster.put).provide(copy)
+            trial = finish(assign(Unit(profile, (copy,))))
+            if n == MOST_COPIES or not trial.complete:
                 break
-            core.cluster.put_pod(copy.uid, plan.places[0])
+            world.cluster.put_pod(copy.uid, trial.assignments[0])
     return n
 
 
-def _scheduler_notes(core: Core, pod: Pod) -> Iterator[str]:
-    name, profile = pod.spec.scheduler_name, core.profile_of(pod)
+def _scheduler_notes(world: SimulatedCluster, pod: Pod) -> Iterator[str]:
+    name, profile = pod.spec.scheduler_name, world.profile_of(pod)
     if name == profile.name:
         return
     # A pod that was created on its node shows nothing, but most were bound by whom they name.
-    working = {"default-scheduler", *(x.spec.scheduler_name for x in core.cluster.pods)}
-    known = sorted({*working, *core.engine.profiles})
+    working = {"default-scheduler", *(x.spec.scheduler_name for x in world.cluster.pods)}
+    known = sorted({*working, *world.engine.profiles})
     near = get_close_matches(name[:80].lower(), known, 1, cutoff=0.7)
     if name in working:
         yield (

@@ -9,12 +9,12 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.view import View
-from scheduler.framework.cycle import scores
 from scheduler.framework.filtering import Filtering
-from scheduler.framework.plugin import UnschedulableError
+from scheduler.framework.points import UnschedulableError
 from scheduler.framework.profile import Profile
+from scheduler.framework.scoring import scores
 from scheduler.objects.pod import Pod
-from scheduler.simulation.gaps import Assumption
+from scheduler.simulation.load.gaps import Assumption
 
 
 @final

@@ -15,7 +15,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang, growth, large, library, noise, size, trickle
+from tests.bench import gang, growth, large, library, noise, racks, size, trickle
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
@@ -49,6 +49,8 @@ OTHERS = {
     "growth": growth.contenders,
     "beside": beside,
     "gang": gang.contenders,
+    "racks": racks.racks,
+    "waiting": racks.waiting,
     "large": large.contenders,
     "library": library.contenders,
 }
@@ -109,7 +111,7 @@ def main(
             document = {"kubernetes": VERSION, "python": sys.version, "cores": cores}
             document |= {"scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
-    if results.keys() <= {"library", "growth"}:
+    if results.keys() <= {"library", "growth", "racks", "waiting"}:
         return
     console.print(
         f"Kubernetes {VERSION}. Each scheduler shared {cores} cores with the API server and etcd; "

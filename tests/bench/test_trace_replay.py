@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from scheduler.simulation.record import Attempt, Promise
+from scheduler.simulation.replay.record import Attempt, Promise
 from tests.bench.trace import workload
 from tests.bench.trace_checks import early_evictions, late_starts
 from tests.bench.trace_replay import main

@@ -5,8 +5,8 @@ from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
 
-from scheduler.simulation.record import percentile
-from scheduler.simulation.timing import span
+from scheduler.simulation.replay.record import percentile
+from scheduler.simulation.replay.timing import span
 from tests.bench.svg import label, picture
 
 DEFAULT, PLAIN, HOLDS, LEAST = "DefaultPreemption", "toleration", "holds", "holds, least work lost"

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from scheduler import replay
-from scheduler.simulation.record import utilization, waited
+from scheduler.simulation.replay.record import utilization, waited
 from tests.bench.trace import GPU, LOW, STRETCH, workload
 from tests.bench.trace_checks import early_evictions, late_starts
 from tests.bench.trace_figures import DEFAULT, HOLDS, LEAST, PLAIN, Case, Figures, plot, tables

@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import parse_config
+from scheduler.plugins.registry import LAST
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 
@@ -29,4 +30,4 @@ def with_args(plugin, args):
 
 
 def names(plugins):
-    return [plugin.__name__ for plugin in plugins]
+    return [plugin.__name__ for plugin in plugins if plugin not in LAST]

@@ -6,7 +6,8 @@ import pytest
 from scheduler.config.errors import ConfigError
 from scheduler.config.leader_election import LeaderElection
 from scheduler.config.load import load_config, parse_config
-from scheduler.engine.ledger import Backoff, Ledger
+from scheduler.engine.engine import Engine
+from scheduler.framework.timers import Backoff
 from scheduler.plugins.registry import PLUGINS
 from tests.config.files import HEADER, load, refusal, with_args, with_plugins
 
@@ -237,7 +238,7 @@ def test_every_example_makes_working_profiles_with_nothing_to_note():
     assert files
     for config in [parse_config(block, "docs") for block in blocks] + list(map(load_config, files)):
         assert config.notes == ()
-        assert all(each.filters for each in Ledger(config.profiles, Backoff(), 0).profiles.values())
+        assert all(each.filters for each in Engine(config.profiles, Backoff(), 0).profiles.values())
 
 
 def test_the_lease_of_the_clusters_own_scheduler_is_refused_unless_tenure_replaces_it():

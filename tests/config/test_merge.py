@@ -119,7 +119,14 @@ def our_lists(profile):
             )
             for plugin in plugins
             if plugin.__name__
-            not in ("Unsupported", "NodePreferAvoidPods", "Coscheduling", "GiveWay")
+            not in (
+                "Unsupported",
+                "NodePreferAvoidPods",
+                "Coscheduling",
+                "GiveWay",
+                "Holds",
+                "PreemptionThrottle",
+            )
         ]
         for point, plugins in profile.points.items()
     }

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler import Simulation
 from scheduler.manifests.snapshot import as_json
-from scheduler.simulation.live import read_cluster
+from scheduler.simulation.load.live import read_cluster
 from tests.builders import device_class, node, pod, taint_rule, wanted
 from tests.e2e.onlooker import Onlooker
 from tests.e2e.test_devices import NO_DEVICE, given, machine, user

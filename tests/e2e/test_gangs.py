@@ -70,7 +70,8 @@ def test_no_member_binds_until_there_is_room_for_all(api, tenure, see):
         see.told(
             name,
             "0/2 nodes are available: 2 Insufficient cpu. "
-            "PodGroup default/g: 1 of 2 fit: Insufficient cpu.",
+            "PodGroup default/g: 1 of 2 fit: Insufficient cpu. "
+            "Evicting pods of lower priority would not make room.",
         )
     never(lambda: bound(api) != ["standing"], 3)
     status(api, "g", phase="Pending", scheduleStartTime=None)
@@ -126,7 +127,8 @@ def test_two_gangs_of_three_take_turns_on_four_gpus(api, kubelets, tenure, see):
     see.waits(
         "b-0",
         "0/1 nodes are available: 1 Insufficient nvidia.com/gpu. "
-        "PodGroup default/b: 1 of 3 fit: Insufficient nvidia.com/gpu.",
+        "PodGroup default/b: 1 of 3 fit: Insufficient nvidia.com/gpu. "
+        "Evicting pods of lower priority would not make room.",
     )
 
     for n in range(3):

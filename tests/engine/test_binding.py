@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler.engine.commands import Bind, Outcome, Result
-from scheduler.engine.reports import Scheduled
+from scheduler.framework.commands import Bind, Result, WriteOutcome
+from scheduler.framework.reports import Scheduled
 from tests.builders import node, pod, taint
 
 
@@ -23,7 +23,7 @@ def bindings(world):
 
 
 def test_a_refused_binding_frees_its_room_and_backs_off(world):
-    answering(world, Outcome.REFUSED)
+    answering(world, WriteOutcome.REFUSED)
     world.add(node("n1", cpu=1), pod("first", cpu=1), pod("second", cpu=1))
 
     assert world.node_of("second") == "n1"
@@ -32,7 +32,7 @@ def test_a_refused_binding_frees_its_room_and_backs_off(world):
 
 
 def test_the_backoff_doubles_up_to_its_limit(world):
-    answering(world, Outcome.REFUSED, times=99)
+    answering(world, WriteOutcome.REFUSED, times=99)
     world.add(node("n1"), pod("p"))
 
     for tries, seconds in enumerate([1, 2, 4, 8, 10, 10], 1):
@@ -45,7 +45,7 @@ def test_a_binding_whose_reply_is_lost_keeps_its_room(world):
     world.add(node("n1", cpu=1))
     world.paused = True
     world.add(pod("first", cpu=1), pod("second", cpu=1))
-    answering(world, Outcome.UNKNOWN, applied=True)
+    answering(world, WriteOutcome.UNKNOWN, applied=True)
     world.paused, world.lagging = False, True
     world.run()
     world.advance(300)
@@ -57,9 +57,9 @@ def test_a_binding_whose_reply_is_lost_keeps_its_room(world):
 
 
 def test_a_refusal_after_a_lost_reply_frees_nothing_while_the_first_may_land(world):
-    answering(world, Outcome.UNKNOWN)
+    answering(world, WriteOutcome.UNKNOWN)
     world.add(node("n1", cpu=1), pod("first", cpu=1), pod("second", cpu=1))
-    world.interfere = lambda each: each.pod.name == "first" and Result(Outcome.REFUSED)
+    world.interfere = lambda each: each.pod.name == "first" and Result(WriteOutcome.REFUSED)
     world.advance(59)
     assert world.node_of("second") is None
     world.advance(11)
@@ -67,7 +67,7 @@ def test_a_refusal_after_a_lost_reply_frees_nothing_while_the_first_may_land(wor
 
 
 def test_a_throttled_binding_is_sent_again_when_the_server_says(world):
-    answering(world, Outcome.DEFERRED, retry_after=5)
+    answering(world, WriteOutcome.DEFERRED, retry_after=5)
     world.add(node("n1"), pod("p"))
     world.advance(4)
     assert world.node_of("p") is None
@@ -94,7 +94,7 @@ def test_a_queued_binding_whose_room_has_gone_is_not_sent(world, surprise):
 
 
 def test_a_pod_that_grows_while_its_binding_waits_is_decided_anew(world):
-    answering(world, Outcome.DEFERRED)
+    answering(world, WriteOutcome.DEFERRED)
     world.add(node("n1", cpu=2), pod("standing", cpu=1, node="n1"), pod("p", cpu=1))
     world.change(pod("p", cpu=2))
     world.advance(10)
@@ -102,7 +102,7 @@ def test_a_pod_that_grows_while_its_binding_waits_is_decided_anew(world):
 
 
 def test_a_pod_whose_binding_keeps_failing_is_told(world):
-    answering(world, Outcome.UNKNOWN, times=99)
+    answering(world, WriteOutcome.UNKNOWN, times=99)
     world.add(node("n1"), pod("p"))
     world.advance(3)
     assert world.message("p") == "Binding to node n1 failed: no; it will be sent again"

@@ -9,8 +9,7 @@ from itertools import count
 
 import pytest
 
-from scheduler.engine.commands import Bind, Outcome, Result
-from scheduler.framework.booking import Patch
+from scheduler.framework.commands import Bind, Patch, Result, WriteOutcome
 from tests.builders import (
     claims,
     csi_node,
@@ -29,7 +28,7 @@ from tests.builders import (
 from tests.engine.claims import ClaimsWorld, consumers_of, devices_of, local
 
 CLAIMS = ("ResourceClaim", "PersistentVolumeClaim")
-FAILURES = (Outcome.UNKNOWN, Outcome.DEFERRED, Outcome.STALE, Outcome.REFUSED)
+FAILURES = (WriteOutcome.UNKNOWN, WriteOutcome.DEFERRED, WriteOutcome.STALE, WriteOutcome.REFUSED)
 
 
 class History(ClaimsWorld):
@@ -50,7 +49,7 @@ class History(ClaimsWorld):
         if not (self.failing and isinstance(command, Patch | Bind) and self.dice.random() < 0.3):
             return None
         outcome = self.dice.choice(FAILURES)
-        if outcome is Outcome.UNKNOWN:
+        if outcome is WriteOutcome.UNKNOWN:
             self.dice.choice([self.apply, self.on_the_wire.append, id])(command)
         return Result(outcome)
 
@@ -102,7 +101,7 @@ class History(ClaimsWorld):
             pod_group(name, 2), *(member(name, i, **self._needs(f"{name}-{i}")) for i in (0, 1))
         )
 
-    def remove_pod(self):
+    def delete_pod(self):
         if name := self._any("Pod"):
             self.delete(name)
 
@@ -124,7 +123,7 @@ class History(ClaimsWorld):
         name = self.dice.choice([self._any("Node"), "network"])
         old = self.objects.get(("ResourceSlice", name))
         size = len(old["spec"]["devices"]) + 1 if old else 1
-        self.put(resource_slice(name, size, node=None if name == "network" else name))
+        self.upsert(resource_slice(name, size, node=None if name == "network" else name))
         self.run()
 
     def deliver(self):
@@ -178,7 +177,7 @@ class History(ClaimsWorld):
 
 def play(seed):
     h = History(seed)
-    moves = {h.add_pod: 8, h.add_gang: 2, h.remove_pod: 6, h.remove_claims: 2, h.reconcile: 6}
+    moves = {h.add_pod: 8, h.add_gang: 2, h.delete_pod: 6, h.remove_claims: 2, h.reconcile: 6}
     moves |= {h.add_node: 0.3, h.add_volume: 2, h.add_device: 1}
     if h.faulty:
         moves |= {h.lag: 2, h.show_one_kind: 3, h.pause: 1, h.deliver: 1, h.wait: 3, h.crash: 1}

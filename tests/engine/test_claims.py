@@ -2,8 +2,7 @@
 
 import pytest
 
-from scheduler.engine.commands import Bind, Outcome, Result
-from scheduler.framework.booking import Patch
+from scheduler.framework.commands import Bind, Patch, Result, WriteOutcome
 from tests.builders import (
     claims,
     device_class,
@@ -73,7 +72,9 @@ def test_a_device_that_was_booked_but_never_written_passes_on_when_its_pod_goes(
 
 def test_a_patch_without_an_answer_keeps_its_device_for_a_minute_after_its_pod_has_gone(world):
     world.add(*user("a"))
-    world.interfere = lambda x: Result(Outcome.UNKNOWN) if getattr(x, "subresource", "") else None
+    world.interfere = lambda x: (
+        Result(WriteOutcome.UNKNOWN) if getattr(x, "subresource", "") else None
+    )
     world.add(*user("gone"))
     world.interfere = lambda command: None
     world.delete("gone")
@@ -86,7 +87,7 @@ def test_a_patch_without_an_answer_keeps_its_device_for_a_minute_after_its_pod_h
 
 
 def test_a_conflict_that_brings_no_new_version_is_tried_again(world):
-    world.interfere = failing(Patch, Outcome.STALE)
+    world.interfere = failing(Patch, WriteOutcome.STALE)
     world.add(*user("p"))
     world.interfere = lambda command: None
     world.advance(1)
@@ -94,7 +95,7 @@ def test_a_conflict_that_brings_no_new_version_is_tried_again(world):
 
 
 def test_a_refused_patch_frees_the_volume_and_says_why(world):
-    world.interfere = failing(Patch, Outcome.REFUSED)
+    world.interfere = failing(Patch, WriteOutcome.REFUSED)
     world.add(local("v", "n1"), volume_claim("a", "local"), pod("a", volumes=mounts("a")))
     assert world.message("a") == (
         "Preparing pod default/a on node n1 failed: PersistentVolume v cannot be written: no"
@@ -107,7 +108,7 @@ def test_a_refused_patch_frees_the_volume_and_says_why(world):
 
 
 def test_a_gang_that_loses_a_member_before_it_is_bound_gives_its_devices_back(world):
-    world.interfere = failing(Bind, Outcome.DEFERRED)
+    world.interfere = failing(Bind, WriteOutcome.DEFERRED)
     world.add(*pair())
     assert world.devices() == {"c0": ["n1/gpu-0"], "c1": ["n1/gpu-1"]}
 

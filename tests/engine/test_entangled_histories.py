@@ -6,7 +6,7 @@ of its verdict, and that the columns kept along the way say what fresh ones do.
 
 import pytest
 
-from scheduler.framework.cycle import Rejection, decide
+from scheduler.framework.decision import Preempt, Rejection
 from tests.builders import HOSTNAME, ZONE, affinity, spread, term
 from tests.engine.test_histories import History
 
@@ -37,11 +37,12 @@ class Entangled(History):
             self.world.change(chosen | {"metadata": chosen["metadata"] | labels})
 
     def check_nobody_is_left_asleep(self):
-        for entry in self.world.engine.queue.entries.values():
-            plan = decide(entry.profile, entry.pod, self.world.now, {})
-            assert isinstance(plan, Rejection), f"{entry.pod.name} is asleep"
-            assert not plan.eviction or entry.rejection.eviction, f"{entry.pod.name} could preempt"
-            self.seen.update(plugin.name for plugin in plan.plugins)
+        for uid, queued in self.world.engine.queue.pods.items():
+            decision, name = self.world.engine.preview(uid), queued.pod.name
+            assert isinstance(decision, Rejection), f"{name} is asleep"
+            if isinstance(decision, Preempt):
+                assert isinstance(queued.rejection, Preempt), f"{name} could preempt"
+            self.seen.update(plugin.name for plugin in decision.diagnosis.rejected_by)
 
 
 @pytest.mark.parametrize(

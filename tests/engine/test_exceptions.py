@@ -2,12 +2,13 @@
 
 import pytest
 
-from scheduler.engine.bindings import Bindings
-from scheduler.engine.launches import Launches
-from scheduler.engine.preemptions import Preemptions
-from scheduler.engine.promises import Promises
+from scheduler.engine.lifecycle import Lifecycle
+from scheduler.engine.operations.bind import Bindings
+from scheduler.engine.operations.binding_cycle import BindingCycles
+from scheduler.engine.operations.evict import Evictions
+from scheduler.engine.operations.status import StatusWrites
 from scheduler.engine.queue import Queue
-from scheduler.engine.statuses import Statuses
+from scheduler.plugins.holds.promises import Promises
 from tests.builders import gang, node, pod
 from tests.world import World
 
@@ -25,16 +26,16 @@ class Tolerant(World):
     ("part", "method"),
     [
         (Promises, "decided"),
-        (Promises, "told"),
-        (Preemptions, "start"),
-        (Preemptions, "settle"),
-        (Preemptions, "settle_dry_run"),
-        (Preemptions, "next"),
-        (Launches, "start"),
+        (Lifecycle, "reject"),
+        (Evictions, "start"),
+        (Evictions, "settle"),
+        (Evictions, "settle_dry_run"),
+        (Evictions, "next"),
+        (BindingCycles, "start"),
         (Bindings, "start"),
         (Bindings, "next"),
         (Bindings, "settle"),
-        (Statuses, "settle"),
+        (StatusWrites, "settle"),
         (Queue, "step"),
     ],
 )

@@ -4,10 +4,9 @@ from collections import Counter
 
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim
-from scheduler.engine.entry import State
-from scheduler.framework.cycle import Rejection
-from scheduler.framework.gang_cycle import GangCycle
+from scheduler.framework.commands import Bind, DeleteVictim
+from scheduler.framework.decision import Preempt, Rejection
+from scheduler.framework.queued_pod import State
 from tests.builders import member, pod_group
 from tests.engine.test_histories import CLASSES, History
 
@@ -56,18 +55,15 @@ class Ganged(History):
 
     def check_nobody_is_left_asleep(self):
         engine = self.world.engine
-        for key, members in engine.cluster.members.items():
-            entries = [engine.queue.entries[uid] for uid in members if uid in engine.queue.entries]
-            gang = engine.cluster.gang(key)
-            assert all(each.state is State.PARKED for each in entries)
+        for key, members in engine.cluster.groups.members.items():
+            entries = [engine.queue.pods[uid] for uid in members if uid in engine.queue.pods]
+            gang = engine.cluster.groups.gang(key)
+            assert all(each.state is State.UNSCHEDULABLE for each in entries)
             if 0 < gang.lacking <= len(entries):
-                pods = [each.pod for each in entries]
-                cycle = GangCycle(entries[0].profile, gang, pods, self.world.now, {}).decide()
-                with pytest.raises(StopIteration) as end:
-                    [next(cycle) for _ in range(10**6)]
-                plan = end.value.value
-                assert isinstance(plan, Rejection), f"{key} is asleep"
-                assert not plan.eviction or entries[0].rejection.eviction, f"{key} could preempt"
+                decision = engine.preview(entries[0].pod.uid)
+                assert isinstance(decision, Rejection), f"{key} is asleep"
+                if isinstance(decision, Preempt):
+                    assert isinstance(entries[0].rejection, Preempt), f"{key} could preempt"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result
+from scheduler.framework.commands import Bind, DeleteVictim, Result, WriteOutcome
 from tests.builders import disruption_budget, gang, member, node, pod, pod_group, priority_class
 
 
@@ -113,7 +113,7 @@ def test_a_gang_that_is_partly_deleted_goes_though_the_preemptor_has_gone(runnin
     running.add(pod("p", cpu=1, priority=10))
     running.delete("p")
     running.add(member("g", 3, cpu=1, priority_class="batch"))
-    errors = [Result(Outcome.DEFERRED)]
+    errors = [Result(WriteOutcome.DEFERRED)]
     running.interfere, running.paused = lambda command: errors and errors.pop(), False
     running.run()
     running.advance(1)
@@ -169,7 +169,7 @@ def test_a_successor_finishes_the_eviction_of_a_gang(running, linger):
 
 def test_a_gang_with_one_binding_still_to_send_goes_whole(world):
     world.interfere = lambda each: (
-        isinstance(each, Bind) and each.pod.name == "g-1" and Result(Outcome.DEFERRED)
+        isinstance(each, Bind) and each.pod.name == "g-1" and Result(WriteOutcome.DEFERRED)
     )
     world.add(node("n1", cpu=3), pod_group("g", 2), member("g", 0, cpu=2), member("g", 1, cpu=1))
     world.interfere = lambda command: None

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result
-from scheduler.framework.plugin import Notice
+from scheduler.framework.commands import Bind, DeleteVictim, Result, WriteOutcome
+from scheduler.framework.reports import Notice
 from tests.builders import gang, member, node, pod, pod_group
 from tests.world import World, with_args
 
@@ -15,7 +15,7 @@ def notices(world):
 
 
 def refuse_the_last(world):
-    refusal = Result(Outcome.REFUSED, "no")
+    refusal = Result(WriteOutcome.REFUSED, "no")
     world.interfere = lambda each: isinstance(each, Bind) and each.pod.name == "g-3" and refusal
 
 
@@ -51,7 +51,9 @@ def test_the_member_that_was_refused_is_bound_first_the_next_time(world):
 @pytest.mark.parametrize("deletable", [True, False])
 def test_room_is_saved_for_a_half_bound_gang_only_until_its_timeout(world, deletable):
     if not deletable:
-        world.interfere = lambda each: isinstance(each, DeleteVictim) and Result(Outcome.REFUSED)
+        world.interfere = lambda each: (
+            isinstance(each, DeleteVictim) and Result(WriteOutcome.REFUSED)
+        )
     world.add(node("n1", cpu=4), node("n2", cpu=4), pod("service", cpu=1, node="n1"))
     world.add(pod_group("g", 9), member("g", 0, cpu="1m", node="n1"))
     world.add(*(member("g", n, cpu="990m") for n in range(1, 9)))

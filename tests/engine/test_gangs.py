@@ -1,6 +1,7 @@
 import pytest
 
-from scheduler.engine.commands import Bind, Outcome, Result
+from scheduler.framework.commands import Bind, Result, WriteOutcome
+from scheduler.plugins.coscheduling.tracker import GangTracker
 from tests.builders import HOSTNAME, ZONE, affinity, gang, member, node, pod, pod_group, term
 from tests.world import World, with_args
 
@@ -23,7 +24,8 @@ def test_no_member_binds_until_there_is_room_for_all(world):
         == world.message("g-1")
         == (
             "0/2 nodes are available: 2 Insufficient cpu. "
-            "PodGroup default/g: 1 of 2 fit: Insufficient cpu."
+            "PodGroup default/g: 1 of 2 fit: Insufficient cpu. "
+            "Evicting pods of lower priority would not make room."
         )
     )
 
@@ -153,17 +155,17 @@ def test_a_gang_whose_room_goes_before_its_first_binding_binds_nobody(world):
 
 def test_a_refused_binding_leaves_a_gang_half_bound_with_its_room_kept(world):
     world.interfere = lambda each: (
-        isinstance(each, Bind) and each.pod.name == "g-1" and Result(Outcome.REFUSED)
+        isinstance(each, Bind) and each.pod.name == "g-1" and Result(WriteOutcome.REFUSED)
     )
     world.add(node("n1", cpu=2), *gang("g", 2, cpu=1), pod("peer", cpu=1))
     world.advance(45)
     assert (nodes_of(world, "g", 2), world.node_of("peer")) == (["n1", None], None)
     assert status(world, "g")["phase"] == "Unknown"
-    assert world.engine.gangs.unstarted["default/g"].half_bound
+    assert world.engine.observers.get(GangTracker).unstarted["default/g"].half_bound
 
     world.interfere = lambda command: None
     world.advance(10)
-    assert (world.node_of("g-1"), world.engine.gangs.unstarted) == ("n1", {})
+    assert (world.node_of("g-1"), world.engine.observers.get(GangTracker).unstarted) == ("n1", {})
 
 
 def test_a_gang_left_half_bound_by_a_crash_gets_room_before_older_work(world):

@@ -8,8 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result
-from scheduler.framework.cycle import decide
+from scheduler.framework.commands import Bind, DeleteVictim, Result, WriteOutcome
 from tests.builders import container, disruption_budget, node, pod, priority_class, taint
 from tests.world import World
 
@@ -100,8 +99,10 @@ class History:
 
     def inspect(self, command):
         if self.faults and self.dice.random() < 0.15:
-            outcome = self.dice.choice([Outcome.UNKNOWN, Outcome.DEFERRED, Outcome.REFUSED])
-            if outcome is not Outcome.UNKNOWN or self.dice.random() < 0.5:
+            outcome = self.dice.choice(
+                [WriteOutcome.UNKNOWN, WriteOutcome.DEFERRED, WriteOutcome.REFUSED]
+            )
+            if outcome is not WriteOutcome.UNKNOWN or self.dice.random() < 0.5:
                 return Result(outcome)
             self.world.apply(command)
             return Result(outcome)
@@ -186,10 +187,7 @@ class History:
 
     def check_against_a_rebuilt_engine(self):
         def verdicts(engine):
-            return {
-                uid: decide(entry.profile, entry.pod, self.world.now, {}).message.split(". ")[0]
-                for uid, entry in engine.queue.entries.items()
-            }
+            return {uid: engine.preview(uid).diagnosis.summary for uid in engine.queue.pods}
 
         old = self.world.engine
         self.world.restart()

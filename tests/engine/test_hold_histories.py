@@ -10,10 +10,12 @@ from collections import Counter
 
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim, SetStatus
-from scheduler.engine.reports import Slipped
-from scheduler.framework.cycle import Rejection
-from scheduler.framework.outlook import Outlooks
+from scheduler.cluster.reservations import Reservation
+from scheduler.engine.host import Host
+from scheduler.framework.commands import Bind, DeleteVictim, SetStatus
+from scheduler.framework.decision import Hold, Preempt, Rejection
+from scheduler.plugins.holds.forecast import Forecasts
+from scheduler.plugins.holds.promises import Slipped
 from tests.builders import (
     HOSTNAME,
     ZONE,
@@ -129,17 +131,17 @@ class Promising:
         if cause == "node" and ("Node", name) in world.objects and dice.random() < 0.4:
             world.delete(name, "Node")
         elif cause == "node":
-            world.put(self.some_node(name))
+            world.upsert(self.some_node(name))
         elif cause == "policy":
-            world.put(self.some_class(dice.choice(list(CLASSES))))
+            world.upsert(self.some_class(dice.choice(list(CLASSES))))
         elif cause == "resized" and bound:
             chosen = dice.choice(bound)
             chosen["spec"]["containers"][0]["resources"]["requests"]["cpu"] = str(cpu(chosen) + 1)
-            world.put(chosen)
+            world.upsert(chosen)
         elif cause == "other_scheduler":
             stranger = self.some_pod(f"s{self.number}", small=False)
             stranger["spec"] |= {"nodeName": name, "schedulerName": "default-scheduler"}
-            world.put(stranger | {"status": {"startTime": "2030-01-01T00:00:00Z"}})
+            world.upsert(stranger | {"status": {"startTime": "2030-01-01T00:00:00Z"}})
         world.run()
 
     def wait(self, seconds):
@@ -272,22 +274,23 @@ class Promising:
 
     def check_nobody_is_left_asleep(self):
         engine = self.world.engine
-        for uid, entry in list(engine.queue.entries.items()):
-            plan, name = engine.preview(uid, self.world.now), entry.pod.name
-            assert isinstance(plan, Rejection), f"{name} could start"
-            assert not plan.eviction or entry.rejection.eviction, f"{name} could preempt"
-            held = {each.uid for each in plan.hold.places} if plan.hold else ()
-            if uid in held and not entry.rejection.eviction:
-                assert uid in engine.cluster.holds, f"{name} could hold"
-                assert engine.cluster.holds[uid].until <= plan.obstacle.until, f"{name} is slow"
-            self.seen["kept out"] += "is held for" in plan.message
+        for uid, entry in list(engine.queue.pods.items()):
+            decision, name = engine.preview(uid), entry.pod.name
+            assert isinstance(decision, Rejection), f"{name} could start"
+            preempting = isinstance(entry.rejection, Preempt)
+            assert preempting or not isinstance(decision, Preempt), f"{name} could preempt"
+            if isinstance(decision, Hold) and uid in decision.blocker.plan.nodes and not preempting:
+                assert uid in engine.cluster.reservations, f"{name} could hold"
+                start = engine.cluster.reservations[uid].start
+                assert start <= decision.blocker.until, f"{name} is slow"
+            self.seen["kept out"] += isinstance(decision.diagnosis.kept_out_by, Reservation)
 
-    def check_the_outlooks(self):
+    def check_the_forecasts(self):
         engine = self.world.engine
-        kept, rebuilt = engine.profiles["tenure"].holds._outlooks, Outlooks(engine.cluster)
+        kept, rebuilt = engine.observers.get(Forecasts), Forecasts(Host(engine, "tenure"))
         kept.all(), rebuilt.all()
-        assert list(map(kept.get, engine.cluster.holds)) == list(
-            map(rebuilt.get, engine.cluster.holds)
+        assert list(map(kept.get, engine.cluster.reservations)) == list(
+            map(rebuilt.get, engine.cluster.reservations)
         )
 
     def play(self, events):
@@ -297,7 +300,7 @@ class Promising:
             self.check_the_times()
             self.check_the_room()
             self.check_nobody_is_left_asleep()
-            self.check_the_outlooks()
+            self.check_the_forecasts()
         return self.seen
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from scheduler.config.errors import ConfigError
-from scheduler.engine.commands import Bind, DeleteVictim, Outcome, Result, SetStatus
-from scheduler.engine.reports import Slipped
+from scheduler.framework.commands import Bind, DeleteVictim, Result, SetStatus, WriteOutcome
 from scheduler.plugin import Plugin
+from scheduler.plugins.holds.promises import Slipped
 from tests.builders import (
     HOSTNAME,
     ZONE,
@@ -21,8 +21,7 @@ from tests.builders import (
     term,
 )
 from tests.engine.test_histories import PORT, promised
-from tests.stage import START
-from tests.world import World, plugged, with_args
+from tests.world import START, World, plugged, with_args
 
 WEB = {"app": "web"}
 CLASSES = [
@@ -198,7 +197,7 @@ def test_a_gang_that_is_deleted_does_not_slip():
     world = half_taken()
     world.add(*gang("g", 2, cpu=1, priority=100))
     world.delete("g-0")
-    assert (slips(world), world.engine.cluster.holds) == ([], {})
+    assert (slips(world), world.engine.cluster.reservations) == ([], {})
 
 
 def test_a_holders_port_is_held():
@@ -358,7 +357,9 @@ def stuck(world):
 
 
 def refused(world):
-    world.interfere = lambda x: Result(Outcome.REFUSED) if isinstance(x, DeleteVictim) else None
+    world.interfere = lambda x: (
+        Result(WriteOutcome.REFUSED) if isinstance(x, DeleteVictim) else None
+    )
     world.advance(545)
 
 
@@ -427,7 +428,7 @@ def test_nothing_is_held_unless_a_toleration_will_end(world, policy):
     world.add(priority_class("batch", 10, **policy), node("n1", cpu=2), batch("old"))
     world.add(urgent(), urgent("second"), *gang("g", 2, cpu=1, priority=100))
     world.advance(100)
-    assert world.engine.cluster.holders.version == 0
+    assert world.engine.cluster.reserved.version == 0
 
 
 def test_a_burst_of_holders_costs_few_cycles_whatever_their_uids(world):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.engine.commands import DeleteVictim, Outcome, Result
+from scheduler.framework.commands import DeleteVictim, Result, WriteOutcome
 from tests.builders import disruption_budget, gang, node, pod, priority_class
 from tests.world import World, with_args
 
@@ -86,7 +86,7 @@ def test_a_held_node_is_given_up_for_a_victim_that_breaks_no_budget(world):
 def test_a_victim_whose_deletion_is_refused_is_not_worth_waiting_for(world):
     beside_a_batch_pod(world, 2, **GUARDED)
     world.interfere = lambda each: (
-        isinstance(each, DeleteVictim) and each.pod.name == "batch" and Result(Outcome.REFUSED)
+        isinstance(each, DeleteVictim) and each.pod.name == "batch" and Result(WriteOutcome.REFUSED)
     )
     world.add(*URGENT["pod"])
     world.advance(5)

@@ -2,12 +2,11 @@
 
 import pytest
 
-from scheduler.engine.commands import DeleteVictim
-from scheduler.engine.reports import Preempted
+from scheduler.framework.commands import DeleteVictim
+from scheduler.framework.reports import Preempted
 from scheduler.objects.meta import rfc3339
 from tests.builders import disruption_budget, gang, node, pod
-from tests.stage import START
-from tests.world import World, with_args
+from tests.world import START, World, with_args
 
 WEB = {"app": "web"}
 URGENT = pod("urgent", cpu=2, priority=100)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from scheduler.engine.commands import DeleteVictim, Outcome, Result
-from scheduler.engine.reports import Conflict, Failed, Rejected
+from scheduler.framework.commands import DeleteVictim, Result, WriteOutcome
+from scheduler.framework.reports import Failed, Rejected
+from scheduler.plugins.give_way.harm import Conflict
 from tests.builders import gang, member, node, pod, pod_group, priority_class, resource_claim
 
 NO_CPU = "0/1 nodes are available: 1 Insufficient cpu."
@@ -12,7 +13,7 @@ NO_CPU = "0/1 nodes are available: 1 Insufficient cpu."
 def details(world, name):
     """What the log is told beyond the pod's last message."""
     *_, last = (x for x in world.reports if isinstance(x, Rejected | Failed) and x.pod.name == name)
-    return last.details if isinstance(last, Failed) else last.rejection.details
+    return last.message.details
 
 
 @pytest.mark.parametrize("nodes", [0, 1])
@@ -94,7 +95,7 @@ def test_victims_of_other_namespaces_are_only_counted(world, namespaces, whom):
 
 
 def test_the_servers_words_about_another_namespaces_pod_stay_in_the_log(world):
-    refusal = Result(Outcome.REFUSED, 'pods "secret" is forbidden')
+    refusal = Result(WriteOutcome.REFUSED, 'pods "secret" is forbidden')
     world.interfere = lambda each: isinstance(each, DeleteVictim) and refusal
     world.add(node("n1", cpu=1), pod("secret", cpu=1, namespace="a"))
     world.add(pod("p", cpu=1, priority=10))

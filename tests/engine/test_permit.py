@@ -2,8 +2,8 @@ from itertools import permutations, product
 
 import pytest
 
-from scheduler.engine.commands import Bind, Outcome, Result
-from scheduler.engine.reports import Waited
+from scheduler.framework.commands import Bind, Result, WriteOutcome
+from scheduler.framework.reports import Waited
 from scheduler.plugin import Plugin, Reject, Wait
 from tests.builders import gang, member, node, pod, pod_group, priority_class
 from tests.world import plugged
@@ -106,7 +106,7 @@ def test_a_refused_binding_unreserves_and_one_that_works_is_told_of():
             calls.append(f"bound to {node.name}")
 
     world = plugged(waiter("A", calls=calls), After)
-    world.interfere = lambda each: isinstance(each, Bind) and Result(Outcome.REFUSED)
+    world.interfere = lambda each: isinstance(each, Bind) and Result(WriteOutcome.REFUSED)
     world.add(node("n1"), pod("p", **FREE))
     world.interfere = lambda command: None
     world.advance(1)

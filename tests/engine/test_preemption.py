@@ -1,15 +1,15 @@
 import pytest
 
-from scheduler.engine.commands import (
+from scheduler.framework.commands import (
     Bind,
     DeleteVictim,
     DryRunBind,
     MarkVictim,
-    Outcome,
     Result,
     SetStatus,
+    WriteOutcome,
 )
-from scheduler.engine.reports import Preempted
+from scheduler.framework.reports import Preempted
 from tests.builders import container, disruption_budget, node, pod, priority_class, taint
 from tests.world import World
 
@@ -200,7 +200,9 @@ def test_a_successor_finishes_a_preemption_that_was_cut_short(world):
 
 def test_a_victim_that_cannot_be_deleted_costs_its_neighbour_nothing_and_is_passed_over(world):
     world.add(node("n1", cpu=2), standing("a", "n1"), standing("kept", "n1"))
-    world.interfere = lambda each: each.pod.name == "kept" and Result(Outcome.REFUSED, "policy")
+    world.interfere = lambda each: (
+        each.pod.name == "kept" and Result(WriteOutcome.REFUSED, "policy")
+    )
     world.add(pod("p", cpu=2, priority=10))
     assert world.message("p") == "Preemption on node n1 failed: pod default/kept: policy"
 
@@ -270,7 +272,9 @@ def test_victims_are_spared_when_they_no_longer_help_or_are_needed(world, surpri
 
 def test_a_nomination_that_cannot_be_written_evicts_nobody_and_holds_no_room(world):
     world.add(node("n1", cpu=2), standing("low", "n1"))
-    world.interfere = lambda each: isinstance(each, SetStatus) and Result(Outcome.REFUSED, "no")
+    world.interfere = lambda each: (
+        isinstance(each, SetStatus) and Result(WriteOutcome.REFUSED, "no")
+    )
     world.add(pod("p", cpu=2, priority=10))
     world.add(pod("small", cpu=1))
 
@@ -279,7 +283,7 @@ def test_a_nomination_that_cannot_be_written_evicts_nobody_and_holds_no_room(wor
 
 def test_a_throttled_deletion_waits_as_long_as_the_server_asks(world):
     world.add(node("n1", cpu=1), standing("low", "n1"))
-    throttled = Result(Outcome.DEFERRED, retry_after=30)
+    throttled = Result(WriteOutcome.DEFERRED, retry_after=30)
     world.interfere = lambda each: isinstance(each, DeleteVictim) and throttled
     world.add(pod("p", cpu=1, priority=10))
     world.interfere = lambda command: None
@@ -295,7 +299,7 @@ def test_a_deletion_whose_reply_is_lost_is_reported_once_the_watch_shows_it(worl
         isinstance(each, DeleteVictim)
         and not each.dry_run
         and world.apply(each)
-        and Result(Outcome.UNKNOWN)
+        and Result(WriteOutcome.UNKNOWN)
     )
     world.add(pod("p", cpu=1, priority=10))
 
@@ -303,13 +307,13 @@ def test_a_deletion_whose_reply_is_lost_is_reported_once_the_watch_shows_it(worl
 
 
 def test_a_returning_leader_honours_the_victims_that_another_took_meanwhile(world):
-    world.interfere = lambda command: Result(Outcome.DEFERRED)
+    world.interfere = lambda command: Result(WriteOutcome.DEFERRED)
     world.add(node("n1", cpu=1), node("n2", cpu=1), standing("v2", "n2", 5))
     world.paused = True
     world.add(pod("p", cpu=1, priority=10))
     in_flight = world.engine.next_command(urgent=True)
     world.engine.stand_by()
-    world.engine.settle(in_flight, Result(Outcome.DEFERRED))
+    world.engine.settle(in_flight, Result(WriteOutcome.DEFERRED))
     world.add(standing("v1", "n1"))
     world.terminate("v2")
     world.change(pod("p", cpu=1) | {"status": {"nominatedNodeName": "n2"}})

@@ -1,8 +1,8 @@
 import pytest
 
-from scheduler.engine.ledger import Backoff
-from scheduler.engine.reports import Judged, Rehearsed
-from scheduler.engine.shadow import ShadowEngine
+from scheduler.engine.dry_run import WouldDo
+from scheduler.engine.shadow import Judged, ShadowEngine
+from scheduler.framework.timers import Backoff
 from scheduler.objects.node import NODES
 from scheduler.plugin import Plugin
 from tests.builders import gang, member, node, pod, pod_group, priority_class, taint
@@ -17,12 +17,14 @@ class Shadow(World):
     def __init__(self, *plugins):
         enabled = [{"name": each.__name__} for each in plugins]
         super().__init__({"profiles": [{"plugins": {"multiPoint": {"enabled": enabled}}}]}, plugins)
-        self.engine = ShadowEngine(self.config.profiles, Backoff(), self.now, lambda: self.current)
+
+    def make_engine(self, now):
+        return ShadowEngine(self.config.profiles, Backoff(), now, lambda: self.current)
 
     def step(self):
-        entries = dict(self.engine.queue.entries)
+        entries = dict(self.engine.queue.pods)
         worked = super().step()
-        self.moves += entries != self.engine.queue.entries
+        self.moves += entries != self.engine.queue.pods
         assert self.commands == []
         return worked
 
@@ -41,7 +43,7 @@ class Shadow(World):
         return [
             (each.pod.name, each.node_name or each.message, *(x.name for x in each.victims))
             for each in self.reports
-            if isinstance(each, Rehearsed)
+            if isinstance(each, WouldDo)
         ]
 
     @property
@@ -68,7 +70,7 @@ def test_two_pods_for_one_place_are_both_told_it_once_and_then_rest(shadow):
     shadow.change(pod("a", cpu=1, labels={"new": "label"}))
     assert shadow.said == [("a", "n1"), ("b", "n1")]
     shadow.delete("a")
-    assert len(shadow.engine._rehearsals.said) == 1
+    assert len(shadow.engine.executor.said) == 1
 
 
 def test_a_preemptor_waits_for_the_toleration_and_then_holds_no_room(shadow):
@@ -124,8 +126,8 @@ def test_a_gang_that_is_half_evicted_is_left_so(shadow):
     marked = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
     left = member("g", 0, node="n1") | {"status": {"conditions": [marked]}}
     shadow.add(node("n1"), pod_group("g", 2), left)
-    assert shadow.engine.cluster.gang("default/g").doomed
-    assert not shadow.engine._preemptions._running
+    assert shadow.engine.cluster.groups.gang("default/g").doomed
+    assert not shadow.engine.executor._evictions._running
 
 
 def test_a_plugin_is_never_told_of_a_placement():

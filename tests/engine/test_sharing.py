@@ -4,8 +4,10 @@ from collections import Counter
 
 import pytest
 
-from scheduler.engine.commands import Bind
-from scheduler.engine.reports import Conflict, GaveWay
+from scheduler.framework.commands import Bind
+from scheduler.plugins.give_way.harm import Conflict
+from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
+from scheduler.plugins.give_way.plugin import GaveWay
 from tests.builders import (
     HOSTNAME,
     affinity,
@@ -32,7 +34,12 @@ def theirs(name, **fields):
 
 
 def bind(world, name, node_name):
-    world.apply(Bind(world.engine._rivals.get(uid(world, name)).pod, node_name))
+    world.apply(
+        Bind(
+            world.engine.observers.get(OtherSchedulers).pods.table.get(uid(world, name)).pod,
+            node_name,
+        )
+    )
     world.run()
 
 
@@ -100,7 +107,10 @@ def test_only_in_a_burst_are_more_pods_expected_than_are_pending(world, apart, a
     world.add(pod("ours", cpu=1))
     assert world.node_of("ours") == at_once
     world.advance(0.3)
-    assert (world.node_of("ours"), len(world.engine._rivals)) == ("n1", 0)
+    assert (world.node_of("ours"), len(world.engine.observers.get(OtherSchedulers).pods.table)) == (
+        "n1",
+        0,
+    )
 
 
 @pytest.mark.parametrize(("pods", "at_once"), [(7, "n1"), (8, None)])
@@ -119,7 +129,7 @@ def test_a_long_burst_is_remembered_only_for_a_moment(world):
         world.add(theirs(f"t{i}"))
         bind(world, f"t{i}", "n1")
         world.advance(0.02)
-    assert len(world.engine._rivals) == 13
+    assert len(world.engine.observers.get(OtherSchedulers).pods.table) == 13
 
 
 @pytest.mark.parametrize("asks", [{"cpu": 1}, {"resourceClaims": claims("ours")}])
@@ -356,7 +366,7 @@ def test_a_pod_that_lost_its_room_long_ago_gives_way_again(world):
 def test_time_on_standby_is_not_time_spent_waiting(world):
     world.add(node("n1", cpu=1), theirs("other", cpu=1), pod("ours", cpu=1))
     world.engine.stand_by()
-    world.engine.advance(world.engine.clock.now + 60)
+    world.engine.advance(world.engine.timers.now + 60)
     world.engine.lead()
     world.run()
     assert world.node_of("ours") is None

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from scheduler.engine.commands import Bind
-from scheduler.engine.reports import Fault
+from scheduler.framework.commands import Bind
+from scheduler.framework.reports import Fault
+from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
 from tests.builders import claims, device_class, gang, node, pod, resource_claim, resource_slice
 from tests.world import World, with_args
 
@@ -25,7 +26,8 @@ def test_every_pod_that_fits_is_bound_once_the_waits_have_run_out(seed):
     for turn in range(25):
         name, move = f"p{turn}", dice.choice(["ours", "gang", "theirs", "theirs", "bind", "go"])
         fields = {"cpu": dice.randint(1, 3)}
-        rivals = [engine._rivals.get(uid).pod for uid in engine._rivals.keys()]  # noqa: SIM118
+        table = engine.observers.get(OtherSchedulers).pods.table
+        rivals = [table.get(uid).pod for uid in list(table.keys())]
         if move in ("ours", "theirs") and dice.random() < 0.3:
             world.add(resource_claim(name))
             fields["resourceClaims"] = claims(name)
@@ -48,6 +50,6 @@ def test_every_pod_that_fits_is_bound_once_the_waits_have_run_out(seed):
     assert not [each for each in world.reports if isinstance(each, Fault)]
     free = [6 - sum(map(cpus, engine.cluster.pods_on(name))) for name in NODES]
     assert min(free) >= 0
-    for entry in engine.queue.entries.values():
+    for entry in engine.queue.pods.values():
         assert entry.rejection
         assert entry.pod.group or cpus(entry.pod) > max(free)

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.framework.plugin import Notice
+from scheduler.framework.reports import Notice
 from tests.builders import node, pod, priority_class
 from tests.world import World
 

@@ -2,10 +2,17 @@
 
 import pytest
 
-from scheduler.engine.commands import Bind, DeleteVictim, DryRunBind, MarkVictim, Outcome, Result
+from scheduler.framework.commands import (
+    Bind,
+    DeleteVictim,
+    DryRunBind,
+    MarkVictim,
+    Result,
+    WriteOutcome,
+)
 from tests.builders import gang, member, node, pod, priority_class
 
-DENIED = Result(Outcome.REFUSED, "denied by a policy")
+DENIED = Result(WriteOutcome.REFUSED, "denied by a policy")
 
 
 def fill(world, count, **fields):
@@ -83,7 +90,7 @@ def test_room_that_goes_to_a_more_urgent_pod_was_not_made_in_vain(world):
 def test_a_preemption_that_is_taken_up_after_an_error_counts_once(world):
     world.victims_linger = True
     world.add(node("n1", cpu=2), pod("a", cpu=1), pod("b", cpu=1))
-    refuse(world, DeleteVictim, "b", Result(Outcome.DEFERRED))
+    refuse(world, DeleteVictim, "b", Result(WriteOutcome.DEFERRED))
     world.add(pod("urgent", cpu=2, priority=10))
     world.advance(20)
     world.interfere = lambda command: None
@@ -131,11 +138,11 @@ def test_a_pod_whose_binding_is_refused_holds_room_less_and_less(world):
     assert (world.node_of("second"), world.node_of("third"), world.evicted) == ("n1", "n1", [])
 
 
-@pytest.mark.parametrize("outcome", [Outcome.DEFERRED, Outcome.UNKNOWN])
+@pytest.mark.parametrize("outcome", [WriteOutcome.DEFERRED, WriteOutcome.UNKNOWN])
 def test_a_binding_that_never_gets_through_does_not_keep_its_room_for_ever(world, outcome):
     refuse(world, Bind, "first", Result(outcome))
     world.add(node("n1", cpu=1), pod("first", cpu=1), pod("second", cpu=1))
-    world.advance(54 if outcome is Outcome.DEFERRED else 114)
+    world.advance(54 if outcome is WriteOutcome.DEFERRED else 114)
     assert world.node_of("second") is None
     world.advance(1)
     assert world.node_of("second") == "n1"
@@ -143,7 +150,7 @@ def test_a_binding_that_never_gets_through_does_not_keep_its_room_for_ever(world
 
 def test_a_nominee_whose_attempts_keep_failing_gives_its_room_up(world):
     world.add(node("n1", cpu=2), pod("low", cpu=1))
-    refuse(world, MarkVictim, "low", Result(Outcome.UNKNOWN))
+    refuse(world, MarkVictim, "low", Result(WriteOutcome.UNKNOWN))
     world.add(pod("urgent", cpu=2, priority=10), pod("small", cpu=1))
     world.advance(54)
     assert world.node_of("small") is None
@@ -186,7 +193,7 @@ def test_the_mark_is_taken_back_when_the_preemptor_goes_before_the_deletion(worl
 
 
 def test_the_mark_stays_while_a_deletion_may_yet_land(world):
-    refuse(world, DeleteVictim, "low0", Result(Outcome.UNKNOWN))
+    refuse(world, DeleteVictim, "low0", Result(WriteOutcome.UNKNOWN))
     fill(world, 1)
     world.add(pod("urgent", cpu=1, priority=10))
     world.delete("urgent")

@@ -1,4 +1,4 @@
-from scheduler.engine.commands import SetStatus
+from scheduler.framework.commands import SetStatus
 from scheduler.objects.node import NODES, Node
 from tests.builders import container, node, pod, sidecar, taint
 

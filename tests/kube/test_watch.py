@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from scheduler.kube.watch import Watch
+from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS
-from scheduler.objects.pod_group import POD_GROUPS
 from tests.builders import container, gang, node, pod
 from tests.rig import ControlPlane, Proxy, eventually, never
 from tests.rig.chart import pod_group_crd

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 from scheduler.cli import app
 from scheduler.config.load import load_config
 from scheduler.manifests.sources import from_objects
-from scheduler.simulation.core import Core
-from scheduler.simulation.intake import Intake
+from scheduler.simulation.load.loader import ManifestLoader
+from scheduler.simulation.world import SimulatedCluster
 from tests.builders import container
 
 NOW = "2030-01-01T12:00:00Z"
@@ -46,8 +46,8 @@ def stored(manifest):
 
 def read(*manifests):
     """The core that holds them, and the batch with the errors and warnings."""
-    core = Core(load_config(None), 1_900_000_000)
-    intake = Intake(core)
+    core = SimulatedCluster(load_config(None), 1_900_000_000)
+    intake = ManifestLoader(core)
     batch = intake.read(from_objects(manifests))
     intake.apply(batch)
     return core, batch

@@ -2,7 +2,7 @@
 
 from scheduler import Simulation
 from scheduler.manifests import workloads
-from scheduler.simulation import intake
+from scheduler.simulation.load import loader
 from tests.builders import node, pod
 from tests.manifests.reader import read, stored, workload
 
@@ -81,7 +81,7 @@ def test_a_workload_looks_only_at_the_bare_pods_that_have_its_labels(monkeypatch
 
 
 def test_the_pods_that_daemon_sets_lack_count_towards_the_limit(monkeypatch):
-    monkeypatch.setattr(intake, "MOST_REPLICAS", 2)
+    monkeypatch.setattr(loader, "MOST_REPLICAS", 2)
     nowhere = workload("DaemonSet", "nowhere", pod={"nodeSelector": {"no": "node"}})
     sets = [workload("DaemonSet", name) for name in "abc"]
     served = [owned(f"{name}-x", "DaemonSet", name) for name in "ab"]

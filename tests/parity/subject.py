@@ -5,12 +5,14 @@ from msgspec.structs import replace
 
 from scheduler.cluster.view import View
 from scheduler.engine.engine import Engine
-from scheduler.engine.ledger import Backoff
-from scheduler.framework.cycle import Placement, decide, scores
+from scheduler.framework.decision import Preempt, Start
 from scheduler.framework.filtering import Filtering
-from scheduler.framework.plugin import UnschedulableError
+from scheduler.framework.points import UnschedulableError
+from scheduler.framework.scoring import scores
+from scheduler.framework.timers import Backoff
 from scheduler.objects.pod import PODS
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
+from scheduler.scheduling.messages import render
 from tests.parity.decision import Decision, first_sentence
 from tests.world import configured
 
@@ -37,24 +39,28 @@ class Subject:
             self._engine.observe(kind, decoded.key, value)
 
     def _pending(self, manifest):
-        entry = self._engine.queue.entries[manifest["metadata"]["uid"]]
+        entry = self._engine.queue.pods[manifest["metadata"]["uid"]]
         return entry.profile, entry.pod, View(self._engine.cluster)
 
     def decision(self, manifest):
         profile, pod, nodes = self._pending(manifest)
-        plan = decide(profile, pod, NOW, {})
-        if not isinstance(plan, Placement):
-            decision = Decision(refusal=first_sentence(plan.message), gives_back=bool(plan.returns))
-            if plan.eviction:
-                decision.nominated = plan.eviction.node_name
-                decision.victims = {victim.name for victim in plan.eviction.victims}
+        found = self._engine.preview(pod.uid)
+        if not isinstance(found, Start):
+            refusal, gives_back = (
+                first_sentence(render(found)[pod.uid].text),
+                found.diagnosis.give_back,
+            )
+            decision = Decision(refusal=refusal, gives_back=bool(gives_back))
+            if isinstance(found, Preempt):
+                decision.nominated = found.plan.nodes[pod.uid]
+                decision.victims = {victim.name for victim in found.plan.victims}
             return decision
         nodes = nodes.only(Filtering(profile, pod).feasible(nodes))
         names = [node.name for node in nodes]
         if pod.nominated_node_name in names:
             names = [pod.nominated_node_name]
         if len(names) == 1:
-            return Decision(set(names), node=plan.node_name)
+            return Decision(set(names), node=found.plan.nodes[pod.uid])
         table = {
             (plugin.name, name): int(score)
             for plugin, row in scores(profile, pod, nodes).items()
@@ -63,7 +69,7 @@ class Subject:
             )
             if score
         }
-        return Decision(set(names), table, node=plan.node_name)
+        return Decision(set(names), table, node=found.plan.nodes[pod.uid])
 
     def bookings(self, manifest, node_names):
         """For each of these nodes, a Decision's `volumes` and `allocations`."""
@@ -72,7 +78,7 @@ class Subject:
         for name, (volumes, allocations) in (
             found.items() if pod.volumes or pod.resource_claims else ()
         ):
-            for kind, _, value in Filtering(profile, pod).place(name).bookings:
+            for kind, _, value in Filtering(profile, pod).place(name).assumed_objects:
                 if kind is VOLUMES:
                     volumes[value.claim_ref.name] = value.name, value.claim_ref.uid
                 elif kind is VOLUME_CLAIMS:

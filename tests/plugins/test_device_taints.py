@@ -159,7 +159,7 @@ def test_a_taint_that_comes_before_the_write_has_the_pod_take_another_device(wor
 def test_a_taint_that_would_evict_is_heeded_until_the_binding(world):
     def taint_at_the_allocation(command):
         if getattr(command, "subresource", "") == "status":
-            world.put(taint_rule("r", "NoExecute", device="d0"))
+            world.upsert(taint_rule("r", "NoExecute", device="d0"))
 
     world.interfere = taint_at_the_allocation
     world.add(*machine(), *asking("p"))

@@ -45,7 +45,7 @@ def holding(name, devices):
 
 
 def allocation_of(simulation, name):
-    return simulation._core.cluster.objects(RESOURCE_CLAIMS)[f"default/{name}"].allocation
+    return simulation._world.cluster.objects(RESOURCE_CLAIMS)[f"default/{name}"].allocation
 
 
 def test_a_node_that_has_gone_does_not_answer_for_others_with_the_same_devices():
@@ -243,7 +243,7 @@ def contents(devices, cluster):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_inventory_is_as_if_built_from_scratch(seed):
     dice, simulation, depth = Random(seed), cluster_of(), 0
-    cluster = simulation._core.cluster
+    cluster = simulation._world.cluster
     kept = Devices(cluster)
     for _ in range(120):
         name, pool, roll = dice.choice("abcde"), dice.choice("xyz"), dice.random()

@@ -8,7 +8,7 @@ import pytest
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import load_config
 from scheduler.config.merge import hidden_plugins
-from scheduler.engine.reports import Failed, Fault
+from scheduler.framework.reports import Failed, Fault
 from scheduler.plugin import Args, Plugin, Reject, Wait
 from scheduler.plugins import external
 from scheduler.testing import Cluster

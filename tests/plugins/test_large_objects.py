@@ -18,10 +18,8 @@ from tests.builders import (
     priority_class,
     term,
 )
-from tests.stage import Stage
-from tests.world import configured
+from tests.world import World
 
-CONFIG = configured()
 ROLES = {
     "bound": {"node": "node-0"},
     "parked": {"cpu": 9},
@@ -30,7 +28,7 @@ ROLES = {
 }
 
 
-def calls(stage, *manifests, budget=3_000_000):
+def calls(world, *manifests, budget=3_000_000):
     """From their decoding until the engine rests. Work beyond the budget is not waited for."""
     count = 0
 
@@ -42,29 +40,30 @@ def calls(stage, *manifests, budget=3_000_000):
     sys.setprofile(tally)
     try:
         for manifest in manifests:
-            stage.create(manifest)
-        stage.run()
+            world.create(manifest)
+        world.run()
     finally:
         sys.setprofile(None)
     return count
 
 
 def cluster(nodes=4):
-    stage = Stage(CONFIG)
+    world = World(checked=False)
     for number in range(nodes):
-        stage.create(labelled_node(number))
-        stage.create(pod(f"standing-{number}", cpu=1, node=f"node-{number}", labels={"app": "a"}))
-    calls(stage, pod("first"))
-    return stage
+        world.create(labelled_node(number))
+        world.create(pod(f"standing-{number}", cpu=1, node=f"node-{number}", labels={"app": "a"}))
+    calls(world, pod("first"))
+    return world
 
 
 def costs(manifests):
     """Of the objects, up to the first pod that meets them, and of a later plain pod and change."""
-    stage = cluster()
-    own = calls(stage, *manifests, pod("next"))
+    world = cluster()
+    own = calls(world, *manifests, pod("next"))
     for number in (2, 3):
-        stage._publish(stage.objects.pop(("Pod", f"standing-{number}"), pod("-")), gone=True)
-        later = calls(stage, pod(f"later-{number}", labels={"app": str(number)}))
+        if standing := world.objects.pop(("Pod", f"standing-{number}"), None):
+            world._publish(standing, gone=True)
+        later = calls(world, pod(f"later-{number}", labels={"app": str(number)}))
     return own, later
 
 
@@ -167,17 +166,17 @@ def test_a_gang_with_a_large_member_backs_off_whichever_member_is_woken(world):
 
 def test_a_large_holder_keeps_its_promise_and_is_not_tried_out_for_each_later_pod():
     def later_pod_beside(length):
-        stage = Stage(CONFIG)
-        stage.create(priority_class("batch", 1, minimum=100, seconds=600))
-        stage.create(node("n1"))
-        stage.create(node("n2", cpu=1))
-        stage.create(pod("victim", cpu=4, node="n1", priority_class="batch"))
+        world = World(checked=False)
+        world.create(priority_class("batch", 1, minimum=100, seconds=600))
+        world.create(node("n1"))
+        world.create(node("n2", cpu=1))
+        world.create(pod("victim", cpu=4, node="n1", priority_class="batch"))
         shunning = affinity(far=[term(HOSTNAME, {"app": x}) for x in keys(length)])
-        calls(stage, pod("holder", cpu=4, priority=10, affinity=shunning), pod("next"))
-        assert stage.engine.cluster.holds
-        cost = calls(stage, pod("later", labels={"app": "x1"}))
-        stage.advance(602)
-        assert stage.node_of("holder") == "n1"
+        calls(world, pod("holder", cpu=4, priority=10, affinity=shunning), pod("next"))
+        assert world.engine.cluster.reservations
+        cost = calls(world, pod("later", labels={"app": "x1"}))
+        world.advance(602)
+        assert world.node_of("holder") == "n1"
         return cost
 
     assert later_pod_beside(400) - later_pod_beside(200) < 200 * 20
@@ -188,13 +187,13 @@ def test_large_pods_that_have_gone_are_not_kept():
         gc.collect()
         return sum(isinstance(each, LabelSelector) for each in gc.get_objects())
 
-    stage, before = cluster(), kept()
+    world, before = cluster(), kept()
     padding = {"annotations": {"padding": "x" * 250_000}}
     for number in range(50):
         terms = [term(f"k{number}-{key}", {}) for key in keys(100)]
-        stage.create(pod("large", node="node-0", affinity=affinity(far=terms), **padding))
-        stage.create(pod("next"))
-        stage.run()
-        stage.delete("large")
-        stage.delete("next")
+        world.create(pod("large", node="node-0", affinity=affinity(far=terms), **padding))
+        world.create(pod("next"))
+        world.run()
+        world.delete("large")
+        world.delete("next")
     assert kept() - before < 100 * 25

@@ -150,7 +150,7 @@ def test_a_nominated_node_is_judged_even_if_the_pod_names_only_others():
     nominee = pod("p", affinity={"nodeAffinity": named}) | {"status": {"nominatedNodeName": "n1"}}
     world = World()
     world.add(node("n1"), nominee)
-    assert world.reports[0].rejection.message == f"0/1 nodes are available: {MISMATCH}"
+    assert world.reports[0].message.text == f"0/1 nodes are available: {MISMATCH}"
 
 
 def test_nothing_is_assumed_of_a_pod_with_pod_level_requests_that_names_a_resource_anywhere():
@@ -164,4 +164,4 @@ def test_the_nodes_that_a_nominee_does_not_name_are_also_put_down_to_what_failed
     nominee = pod("p", affinity={"nodeAffinity": named}) | {"status": {"nominatedNodeName": "n1"}}
     world = World()
     world.add(node("n1", unschedulable=True), node("n2"), nominee)
-    assert "plugin(s) [NodeAffinity NodeUnschedulable]" in world.reports[0].rejection.message
+    assert "plugin(s) [NodeAffinity NodeUnschedulable]" in world.reports[0].message.text

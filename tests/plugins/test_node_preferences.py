@@ -1,6 +1,6 @@
 import json
 
-from scheduler.framework.plugin import Notice
+from scheduler.framework.reports import Notice
 from scheduler.objects.avoid_pods import ANNOTATION
 from tests.builders import container, node, pod
 from tests.world import GATED, scored

@@ -6,7 +6,8 @@ import pytest
 
 from scheduler import Simulation
 from scheduler.cluster import columns
-from scheduler.framework.plugin import Args
+from scheduler.engine.host import Host
+from scheduler.framework.points import Args
 from scheduler.objects.volumes import BIND_COMPLETED, VOLUME_CLAIMS
 from scheduler.plugins.volumes.node_volume_limits import NodeVolumeLimits
 from tests.builders import (
@@ -46,7 +47,7 @@ def fitting(simulation, *claims):
 
 
 def volume_of(simulation, claim):
-    return simulation._core.cluster.objects(VOLUME_CLAIMS)[f"default/{claim}"].volume_name
+    return simulation._world.cluster.objects(VOLUME_CLAIMS)[f"default/{claim}"].volume_name
 
 
 def test_a_volume_is_found_by_the_hostname_label_and_not_by_the_name():
@@ -95,8 +96,8 @@ def test_a_pod_on_a_node_that_has_gone_does_not_keep_its_exclusive_claim():
 def test_the_room_for_volumes_is_as_if_counted_from_scratch(seed):
     dice, nodes, names = Random(seed), ["n0", "n1", "n2"], [f"v{each}" for each in range(6)]
     simulation = Simulation([*map(node, nodes), *(csi_node(each, 3) for each in nodes)])
-    cluster, depth = simulation._core.cluster, 0
-    kept = NodeVolumeLimits(Args(), cluster)
+    cluster, depth = simulation._world.cluster, 0
+    kept = NodeVolumeLimits(Args(), Host(simulation._world.engine, "tenure"))
     makers = [
         lambda name: volume(name, driver=dice.choice(["disk", "disk", "other"])),
         lambda name: bound(name, dice.choice(names), storageClassName="made"),
@@ -118,7 +119,7 @@ def test_the_room_for_volumes_is_as_if_counted_from_scratch(seed):
         if dice.random() < 0.5:
             kept._catch_up()
             room = cluster.loads.all().ints(kept._room, "disk").tolist()
-            fresh = NodeVolumeLimits(Args(), cluster)
+            fresh = NodeVolumeLimits(Args(), Host(simulation._world.engine, "tenure"))
             fresh._catch_up()
             assert room == [fresh._room(load, "disk") for load in cluster.loads]
             # That touched every row, which must not hide the next stale one.

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from scheduler.engine.reports import Fault, Scheduled
+from scheduler.framework.reports import Fault, Scheduled
 from scheduler.service.driver import Driver
 from scheduler.service.metrics import Metrics
 from tests.builders import node, pod

@@ -3,7 +3,7 @@
 import json
 import os
 
-from scheduler.simulation.report import page
+from scheduler.simulation.render.report import page
 
 MARKUP = """"'><script>document.title=1</script><img src=x.png>&amp;{{7*7}}"""
 FLAGS = [

@@ -18,7 +18,6 @@ from tests.builders import (
     priority_class,
     term,
 )
-from tests.invariants import validate
 from tests.simulation.commands import NOON
 
 CLASSES = [
@@ -73,7 +72,7 @@ def apply(step, simulation):
     result = None
     with suppress(KeyError):
         result = step(simulation)
-    validate(simulation._core.engine)
+    simulation._world.engine.validate()
     return result
 
 
@@ -97,14 +96,14 @@ def started():
 
 
 def state(simulation):
-    core = simulation._core
+    core = simulation._world
     return (
         simulation.now,
-        core.clock.deadline,
+        core.timers.deadline,
         simulation.warnings,
         simulation.check_all(pod("probe", cpu=1, labels=A)),
         {x.name: [each.name for each in simulation.pods_on(x.name)] for x in simulation.nodes()},
-        {uid: (entry.state, entry.retry_at) for uid, entry in core.engine.queue.entries.items()},
+        {uid: (entry.state, entry.retry_at) for uid, entry in core.engine.queue.pods.items()},
     )
 
 
@@ -126,7 +125,7 @@ def test_the_terms_of_a_pod_that_has_gone_bring_no_check():
     simulation = started()
     simulation.schedule(pod("gone", affinity=APART), pod("shunned", labels=A))
     simulation.remove_pod("gone")
-    core = simulation._core
+    core = simulation._world
 
     checks = Filtering(core.profile, core.pod("default/shunned")).checks
     assert "InterPodAffinity" not in [plugin.name for plugin in checks]

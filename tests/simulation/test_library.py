@@ -7,6 +7,7 @@ from kubernetes import client
 
 import scheduler
 from scheduler import InputError, Outcome, Simulation, Verdict
+from scheduler.plugins.coscheduling.status import GroupStatuses
 from tests.builders import (
     HOSTNAME,
     affinity,
@@ -122,7 +123,7 @@ def test_a_large_gangs_timer_is_set_again_after_a_revert():
     simulation.fork()
     simulation.advance(1)
     simulation.revert()
-    assert list(simulation._core.engine.gangs.statuses._busy) == ["default/g"]
+    assert list(simulation._world.engine.observers.get(GroupStatuses)._pending) == ["default/g"]
 
 
 @pytest.mark.parametrize(

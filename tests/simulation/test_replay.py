@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler import InputError, replay
-from scheduler.simulation import replay as replaying
+from scheduler.simulation.replay import run as replaying
 from tests.builders import disruption_budget, gang, member, node, pod, pod_group, priority_class
 from tests.simulation.commands import NOON, invoke, written
 
@@ -224,3 +224,16 @@ def test_a_config_is_no_variant(tmp_path):
     result = invoke("simulate", "--replay", "-", "--variant", written(tmp_path, HEADER))
     assert result.exit_code == 1
     assert "KubeSchedulerConfiguration has no effect here; give it as the config" in result.stderr
+
+
+def test_a_victim_that_asks_for_a_long_grace_period_takes_it():
+    slow = pod("low", cpu=4, annotations=times(duration=1000), terminationGracePeriodSeconds=120)
+    run = replay(node("n1"), slow, high(arrival=10, duration=20))
+    assert story(run) == [("low", 0, 0, 130), ("high", 10, 130, 150), ("low", 130, 150, 1150)]
+
+
+def test_room_is_held_in_a_replay_whichever_scheduler_the_pods_name():
+    urgent = pod(
+        "high", cpu=4, priority=100, scheduler=None, annotations=times(arrival=1, duration=1)
+    )
+    assert replay(node("n1"), BATCH, low(duration=9999), urgent).promised == 1

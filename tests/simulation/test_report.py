@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.simulation.findings import (
+from scheduler.simulation.capacity.findings import (
     Drain,
     Findings,
     NodeLoad,
@@ -16,7 +16,7 @@ from scheduler.simulation.findings import (
     Usage,
     Utilization,
 )
-from scheduler.simulation.report import page
+from scheduler.simulation.render.report import page
 from tests.simulation.browser import MARKUP
 
 GPU = "nvidia.com/gpu"
@@ -147,7 +147,7 @@ def test_template_is_in_the_wheel(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=Path(__file__).parents[2], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert "scheduler/simulation/report.html.jinja" in wheel.namelist()
+        assert "scheduler/simulation/render/report.html.jinja" in wheel.namelist()
 
 
 @pytest.mark.full

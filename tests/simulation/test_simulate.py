@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from scheduler.framework import cycle
+from scheduler.scheduling import trial
 from tests.builders import (
     HOSTNAME,
     affinity,
@@ -175,8 +175,8 @@ def test_gangs_get_all_their_nodes_and_single_pods_fill_the_gaps(scale_up):
 
 
 def test_anti_affinity_costs_a_node_each_and_few_cycles(scale_up, monkeypatch):
-    apart, rejections, reject = affinity(far=[term(HOSTNAME, WEB)]), [], cycle._reject
-    monkeypatch.setattr(cycle, "_reject", lambda *args: rejections.append(1) or reject(*args))
+    apart, rejections, reject = affinity(far=[term(HOSTNAME, WEB)]), [], trial.diagnose
+    monkeypatch.setattr(trial, "diagnose", lambda *args: rejections.append(1) or reject(*args))
 
     assert (
         scale_up([pod(f"p{i}", labels=WEB, affinity=apart) for i in range(30)])["nodeCount"] == 30

@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from scheduler import replay
-from scheduler.simulation.record import Attempt
-from scheduler.simulation.timeline import page
+from scheduler.simulation.render.timeline import page
+from scheduler.simulation.replay.record import Attempt
 from tests.builders import node
 from tests.simulation.browser import MARKUP
 from tests.simulation.commands import invoke

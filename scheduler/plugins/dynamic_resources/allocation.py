@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scheduler.framework.booking import Patch
+from scheduler.framework.commands import Patch
 from scheduler.objects.devices import DeviceClass
 from scheduler.objects.resource_claims import (
     RESOURCE_CLAIMS,
@@ -15,8 +15,8 @@ from scheduler.objects.resource_claims import (
     AppliedConfig,
     Consumer,
     DeviceRequest,
+    DeviceResult,
     ResourceClaim,
-    Result,
 )
 from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler.plugins.dynamic_resources.inventory import Stock
@@ -31,7 +31,7 @@ def allocation(
     classes: Mapping[str, DeviceClass],
 ) -> Allocation:
     results = tuple(
-        Result(name, *stock.id, asked.admin_access or None, asked.tolerations)
+        DeviceResult(name, *stock.id, asked.admin_access or None, asked.tolerations)
         for name, asked, stock in chosen
     )
     met = {name: asked.device_class_name for name, asked, _ in chosen}
@@ -70,7 +70,7 @@ def _set(path: str, value: object) -> dict[str, Any]:
 def protecting(claim: ResourceClaim) -> Patch:
     after = replace(claim, finalizers=(*claim.finalizers, FINALIZER))
     body = [_set("/metadata/finalizers", after.finalizers)]
-    return Patch(RESOURCE_CLAIMS, claim.key, after, body, books=False)
+    return Patch(RESOURCE_CLAIMS, claim.key, after, body, assumes=False)
 
 
 def reserving(claim: ResourceClaim, given: Allocation | None, consumer: Consumer) -> Patch:
@@ -85,4 +85,4 @@ def reserving(claim: ResourceClaim, given: Allocation | None, consumer: Consumer
 def releasing(claim: ResourceClaim, staying: tuple[Consumer, ...]) -> Patch:
     after = replace(claim, reserved_for=staying, allocation=claim.allocation if staying else None)
     body = [_set("/status/reservedFor", staying) if staying else _set("/status", {})]
-    return Patch(RESOURCE_CLAIMS, claim.key, after, body, "status", books=False)
+    return Patch(RESOURCE_CLAIMS, claim.key, after, body, "status", assumes=False)

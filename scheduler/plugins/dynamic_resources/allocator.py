@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import Misfit, Remedy
+from scheduler.framework.points import FilterFailure, Remedy
 from scheduler.objects.devices import DEVICE_CLASSES, DeviceSelector
 from scheduler.objects.node import Node
 from scheduler.objects.resource_claims import DeviceRequest, ResourceClaim
@@ -25,13 +25,18 @@ from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock
 from scheduler.plugins.dynamic_resources.search import (
     MOST_PER_CLAIM,
     Choice,
+    DeviceSearch,
     Option,
-    Search,
     Supply,
     TooHardError,
 )
-from scheduler.plugins.dynamic_resources.taints import Taints
-from scheduler.plugins.dynamic_resources.verdicts import ROW_COST, Budget, Verdict, VerdictCache
+from scheduler.plugins.dynamic_resources.taints import DeviceTaints
+from scheduler.plugins.dynamic_resources.verdicts import (
+    ROW_COST,
+    Budget,
+    SelectorResult,
+    VerdictCache,
+)
 
 CANNOT = "cannot allocate all claims"
 TIMED_OUT = "timed out trying to allocate devices"
@@ -49,7 +54,7 @@ class Devices:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.inventory = cluster, Inventory(cluster)
         self.verdicts = VerdictCache(cluster.store, self.inventory.devices)
-        self.taints = Taints(cluster.store, self.inventory, self.verdicts)
+        self.taints = DeviceTaints(cluster.store, self.inventory, self.verdicts)
         # By a pod's requests and a node's sum.
         self.answers: OrderedDict[tuple[int, int], int] = OrderedDict()
 
@@ -153,11 +158,14 @@ class Allocator:
                 self._unjudged = self._unjudged | wanted
                 return np.zeros_like(wanted)
             by_row = verdicts.by_row(wanted, self._budget)
-            if verdicts.error and (failed := wanted & (by_row == Verdict.FAILED.value)).any():
+            if (
+                verdicts.error
+                and (failed := wanted & (by_row == SelectorResult.FAILED.value)).any()
+            ):
                 reason = f"{owner}: selector #{number}: CEL runtime error: {verdicts.error}"
                 self._failed[reason] = failed | self._failed.get(reason, False)
-            self._unjudged = self._unjudged | (wanted & (by_row == Verdict.UNJUDGED.value))
-            wanted = wanted & (by_row == Verdict.YES.value)
+            self._unjudged = self._unjudged | (wanted & (by_row == SelectorResult.UNJUDGED.value))
+            wanted = wanted & (by_row == SelectorResult.YES.value)
         return wanted
 
     def _reaching(self, devices: Mask) -> Mask:
@@ -199,7 +207,7 @@ class Allocator:
             self._budget.left -= _ATTRIBUTE_COST + _STEP_COST * len(stocks)
             return [dict(stock.device.traits.attributes).get(name) for stock in stocks]
 
-        search = Search(self._requests, supplies, self._sorts[rows].tolist(), attribute)
+        search = DeviceSearch(self._requests, supplies, self._sorts[rows].tolist(), attribute)
         try:
             return stocks, search.run()
         finally:
@@ -226,7 +234,7 @@ class Allocator:
         found[rows] = np.array(answers, np.int64)[places]
         return found
 
-    def misfits(self) -> Iterator[Misfit]:
+    def failures(self) -> Iterator[FilterFailure]:
         """For all nodes. Each fails for one reason at most."""
         if not self._requests:
             return
@@ -241,22 +249,24 @@ class Allocator:
                 [self._inventory.unsettled(), unjudged, withheld, *failed.values()]
             )
         for reason, nodes in failed.items():
-            yield Misfit(reason, left & nodes, True, fatal=True)
+            yield FilterFailure(reason, left & nodes, True, fatal=True)
             left &= ~nodes
         unfinished = left & (unjudged | (answers == _UNSEARCHED))
-        yield Misfit(TIMED_OUT, unfinished, True, unfinished=True)
+        yield FilterFailure(TIMED_OUT, unfinished, True, unfinished=True)
         left &= ~unfinished
         remedy = Remedy("the search has reached its bound", "simpler requests")
-        yield Misfit(TIMED_OUT, left & (answers == _TOO_HARD), True, remedy=lambda node: remedy)
+        yield FilterFailure(
+            TIMED_OUT, left & (answers == _TOO_HARD), True, remedy=lambda node: remedy
+        )
         left &= answers != _TOO_HARD
         fields = self._inventory.devices.all().values(_unsupported)
         for field in filter(None, list(fields.ids)):
             nodes = left & self._reaching(self._withheld & fields.among([field]))
-            yield Misfit(
+            yield FilterFailure(
                 f"node(s) had devices with {field}, which tenure does not support", nodes, True
             )
             left &= ~nodes
-        yield Misfit(CANNOT, left, True, remedy=self._remedy)
+        yield FilterFailure(CANNOT, left, True, remedy=self._remedy)
 
     def _remedy(self, node: Node) -> Remedy:
         near = self._inventory.near(self._cluster.nodes.row(node.name))

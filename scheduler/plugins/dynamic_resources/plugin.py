@@ -5,13 +5,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.booking import Booker, BookingCheck, BookingError, Patch
-from scheduler.framework.plugin import UNSUPPORTED, Args, Change, Misfit, UnschedulableError
+from scheduler.framework.claims import ClaimError, ClaimFilter, ClaimPlugin
+from scheduler.framework.commands import Patch
+from scheduler.framework.points import Args, FilterFailure, UnschedulableError, UnsupportedError
 from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, TAINT_RULES, DeviceToleration
-from scheduler.objects.meta import Booking
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.meta import AssumedObject
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, PodClaim
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS, Consumer, ResourceClaim
 from scheduler.plugins.dynamic_resources.allocation import (
@@ -51,7 +53,7 @@ def _claims_any(pod: Pod) -> bool:
     return bool(pod.resource_claims)
 
 
-class DynamicResources(Booker):
+class DynamicResources(ClaimPlugin):
     points = ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind")
     args_type = DynamicResourcesArgs
     idle_args = {"filterTimeout": "the search for devices is bounded in steps"}
@@ -72,11 +74,11 @@ class DynamicResources(Booker):
     def _claim(self, pod: Pod, entry: PodClaim) -> ResourceClaim:
         if not entry.name:
             problem = f'pod "{pod.key}": ResourceClaim not created yet from "{entry.template}"'
-            raise UnschedulableError(self, problem, fleeting=True)
+            raise UnschedulableError(self, problem, transient=True)
         claim = self.cluster.objects(RESOURCE_CLAIMS).get(f"{pod.namespace}/{entry.name}")
         if claim is None:
             problem = f'could not find ResourceClaim "{pod.namespace}/{entry.name}"'
-            raise UnschedulableError(self, problem, fleeting=True)
+            raise UnschedulableError(self, problem, transient=True)
         if entry.template and claim.owner != pod.uid and not claim.error:
             stranger = f"ResourceClaim {claim.key} was not created for pod {pod.key}"
             raise UnschedulableError(self, f"{stranger} (pod is not owner)")
@@ -84,11 +86,11 @@ class DynamicResources(Booker):
 
     def _claims(self, pod: Pod) -> list[ResourceClaim]:
         if len(pod.resource_claims) > MOST_CLAIMS:
-            raise UnschedulableError(self, f"{UNSUPPORTED} more than {MOST_CLAIMS} claims in a pod")
+            raise UnsupportedError(self, f"more than {MOST_CLAIMS} claims in a pod")
         found = (self._claim(pod, entry) for entry in pod.resource_claims)
         claims = list({claim.key: claim for claim in found}.values())
         if too_much := excess(_lacking(claims), self.cluster.objects(DEVICE_CLASSES)):
-            raise UnschedulableError(self, f"{UNSUPPORTED} {too_much} in a pod")
+            raise UnsupportedError(self, f"{too_much} in a pod")
         for claim in claims:
             if problem := self._problem(pod, claim):
                 raise UnschedulableError(self, problem)
@@ -101,13 +103,13 @@ class DynamicResources(Booker):
         if claim.deleting:
             return f'resourceclaim "{claim.name}" is being deleted'
         if fields := ", ".join(dict.fromkeys(unsupported_fields(claim))):
-            return f"{UNSUPPORTED} {fields} in ResourceClaim {claim.key}"
+            raise UnsupportedError(self, f"{fields} in ResourceClaim {claim.key}")
         if taint := self._taint(claim, _NO_SCHEDULE):
             return f"ResourceClaim {claim.key}: {taint}"
         seen = store.seen(RESOURCE_CLAIMS, claim.key) or claim
         consumers = {each.uid for each in seen.reserved_for}
         consumers.update(
-            x for x in store.holders(RESOURCE_CLAIMS, claim.key) if x in self.cluster.pods
+            x for x in store.owners(RESOURCE_CLAIMS, claim.key) if x in self.cluster.pods
         )
         if pod.uid not in consumers and len(consumers) >= _MOST_CONSUMERS:
             return "resourceclaim in use"
@@ -129,7 +131,7 @@ class DynamicResources(Booker):
                 return f"device {'/'.join(result.id)} has the untolerated taint {taint}"
         return ""
 
-    def filter(self, pod: Pod) -> BookingCheck | None:
+    def filter(self, pod: Pod) -> ClaimFilter | None:
         if not pod.resource_claims:
             return None
         claims, devices = self._claims(pod), self._devices()
@@ -138,25 +140,25 @@ class DynamicResources(Booker):
             allocator = Allocator(devices, lacking, devices.budget())
         except SelectorError as error:
             raise UnschedulableError(self, f"CEL compile error: {error}") from None
-        misfits = [each for each in allocator.misfits() if each.nodes.any()]
+        failures = [each for each in allocator.failures() if each.nodes.any()]
         nodes = self.cluster.nodes.all()
-        passing = ~np.logical_or.reduce([~nodes.occupied(), *(each.nodes for each in misfits)])
+        passing = ~np.logical_or.reduce([~nodes.occupied(), *(each.nodes for each in failures)])
         for claim in claims:
             if claim.allocation and (selector := claim.allocation.node_selector):
                 away = passing & ~columns.matching_any(nodes, selector)
-                misfits.append(
-                    Misfit(_ELSEWHERE, away, True, remedy=partial(unmatched, (), selector))
+                failures.append(
+                    FilterFailure(_ELSEWHERE, away, True, remedy=partial(unmatched, (), selector))
                 )
 
-        def book(node: Node) -> Iterator[Booking]:
+        def assume(node: Node) -> Iterator[AssumedObject]:
             classes = self.cluster.objects(DEVICE_CLASSES)
             given = {claim.key: claim for claim in claims}
             for claim, choices in zip(lacking, allocator.choose(node), strict=True):
                 chosen = [(*allocator.options[option], stock) for option, stock in choices]
                 given[claim.key] = replace(claim, allocation=allocation(claim, chosen, classes))
-            return (Booking(RESOURCE_CLAIMS, key, claim) for key, claim in given.items())
+            return (AssumedObject(RESOURCE_CLAIMS, key, claim) for key, claim in given.items())
 
-        return BookingCheck(partial(Misfit.among, misfits), book)
+        return ClaimFilter(partial(FilterFailure.among, failures), assume)
 
     def explain(self, pod: Pod, nodes: View) -> str:
         devices = self._devices()
@@ -167,35 +169,35 @@ class DynamicResources(Booker):
         return taint and f"A free device has the untolerated taint {taint}."
 
     def prepare(self, pod: Pod) -> Iterator[Patch]:
-        for kind, key, booked in pod.bookings:
+        for kind, key, assumed in pod.assumed_objects:
             if kind is not RESOURCE_CLAIMS:
                 continue
             claim = self.cluster.store.seen(RESOURCE_CLAIMS, key)
-            if claim is None or claim.uid != booked.uid or claim.deleting:
-                raise BookingError(f"ResourceClaim {key} has been deleted")
+            if claim is None or claim.uid != assumed.uid or claim.deleting:
+                raise ClaimError(f"ResourceClaim {key} has been deleted")
             if claim.allocation is None:
-                self._check_still_free(booked)
-            elif claim.allocation.devices.results != booked.allocation.devices.results:
-                raise BookingError(f"ResourceClaim {key} got allocated elsewhere")
+                self._check_still_free(assumed)
+            elif claim.allocation.devices.results != assumed.allocation.devices.results:
+                raise ClaimError(f"ResourceClaim {key} got allocated elsewhere")
             if claim.allocation is None and FINALIZER not in claim.finalizers:
                 yield protecting(claim)
             elif not any(each.uid == pod.uid for each in claim.reserved_for):
-                yield reserving(claim, booked.allocation, Consumer("pods", pod.name, pod.uid))
+                yield reserving(claim, assumed.allocation, Consumer("pods", pod.name, pod.uid))
 
-    def _check_still_free(self, booked: ResourceClaim) -> None:
+    def _check_still_free(self, assumed: ResourceClaim) -> None:
         inventory = self._devices().inventory
-        for device in booked.taken:
+        for device in assumed.taken:
             if not inventory.get(device) or inventory.holders[device] > 1:
-                raise BookingError(f"device {'/'.join(device)} is no longer available")
-        if taint := self._taint(booked):
-            raise BookingError(taint)
+                raise ClaimError(f"device {'/'.join(device)} is no longer available")
+        if taint := self._taint(assumed):
+            raise ClaimError(taint)
 
     def give_back(self, pods: Sequence[Pod], reasons: Collection[str]) -> Iterator[Patch]:
         """A pod that waits holds no device. Nor is it tied to those that it cannot use."""
         uids, blocked = {pod.uid for pod in pods}, _ELSEWHERE in reasons
         for key in dict.fromkeys(key for pod in pods for key in _keys(pod)):
             claim = self.cluster.objects(RESOURCE_CLAIMS).get(key)
-            if not (claim and claim.allocation) or self.cluster.store.holders(RESOURCE_CLAIMS, key):
+            if not (claim and claim.allocation) or self.cluster.store.owners(RESOURCE_CLAIMS, key):
                 continue
             staying = tuple(each for each in claim.reserved_for if each.uid not in uids)
             if staying != claim.reserved_for or (not staying and self._taint(claim, _NO_SCHEDULE)):
@@ -211,18 +213,18 @@ class DynamicResources(Booker):
         )
         return bool((nodes.flags(columns.present) & ~columns.allowed_by(nodes, selector)).any())
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind is NODES:
-            return bool(old and new and old.labels != new.labels) and parked.flags(_claims_any)
-        if kind is TAINT_RULES:
-            return old is not None
-        if kind is not RESOURCE_CLAIMS:
-            return kind in self.reads
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        if isinstance(event, NodeEvent):
+            return event.relabelled and pending.flags(_claims_any)
+        if rule := event.of(TAINT_RULES):
+            return rule.old is not None
+        if not (claim := event.of(RESOURCE_CLAIMS)):
+            return event.concerns(*self.reads)
+        old, new = claim.old, claim.new
         if old and (freed := set(old.taken).difference(new.taken if new else ())):
             # As they are now: a pod that was woken before this one may have taken them.
             holders = self._devices().inventory.holders
             if not all(device in holders for device in freed):
                 return True
-        naming = parked.table.holding(_keys, (old or new).key)
-        return naming is not None and naming[parked.index]
+        naming = pending.table.holding(_keys, claim.latest.key)
+        return naming is not None and naming[pending.index]

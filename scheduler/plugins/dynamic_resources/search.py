@@ -67,7 +67,7 @@ def _first(devices: int) -> int:
     return (devices & -devices).bit_length() - 1
 
 
-class Search:
+class DeviceSearch:
     def __init__(
         self,
         requests: Sequence[Sequence[Option]],

@@ -21,7 +21,7 @@ from scheduler.objects.placement import repels
 from scheduler.objects.resource_claims import DeviceId
 from scheduler.plugins.dynamic_resources.cel.selector import SelectorError
 from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock
-from scheduler.plugins.dynamic_resources.verdicts import Budget, Verdict, VerdictCache
+from scheduler.plugins.dynamic_resources.verdicts import Budget, SelectorResult, VerdictCache
 
 Tolerations = tuple[DeviceToleration, ...]
 # A driver, a pool and a device, of which those that are empty stand for any.
@@ -51,7 +51,7 @@ def _by_scope(rules: dict[str, TaintRule]) -> dict[_Scope, list[tuple[TaintRule,
     return found
 
 
-class Taints:
+class DeviceTaints:
     """As in Kubernetes, a rule passes over a device on which its selector fails.
 
     A selector that tenure cannot compile is taken to match: a wait is better than an eviction.
@@ -121,7 +121,7 @@ class Taints:
             by_row = verdicts.by_row(selected, budget)
             if not by_row[selected].all():
                 return None
-            selected &= by_row == Verdict.YES.value
+            selected &= by_row == SelectorResult.YES.value
         return selected
 
     def untolerated(self, device: DeviceId, tolerations: Tolerations) -> str:
@@ -144,6 +144,10 @@ class Taints:
             except SelectorError as error:
                 doubt = f" (whose selector is taken to match: {error})"
                 continue
-            if not (stock and verdicts and verdicts.of(stock.device.traits, budget) is Verdict.YES):
+            if not (
+                stock
+                and verdicts
+                and verdicts.of(stock.device.traits, budget) is SelectorResult.YES
+            ):
                 return []
         return [words + doubt]

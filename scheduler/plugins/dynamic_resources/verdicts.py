@@ -27,7 +27,7 @@ class Budget:
     left: float
 
 
-class Verdict(IntEnum):
+class SelectorResult(IntEnum):
     UNJUDGED = 0
     NO = 1
     YES = 2
@@ -42,10 +42,10 @@ class Verdicts:
         self._version = devices.version
         self._by_row = np.zeros(len(devices.items), np.int8)
         # Devices that differ only in what the selector cannot see are judged once.
-        self._by_traits: dict[Traits, Verdict] = {}
+        self._by_traits: dict[Traits, SelectorResult] = {}
         self.error = ""
 
-    def of(self, traits: Traits, budget: Budget) -> Verdict:
+    def of(self, traits: Traits, budget: Budget) -> SelectorResult:
         budget.left -= ROW_COST
         traits = self._selector.relevant(traits)
         if (verdict := self._by_traits.get(traits)) is None:
@@ -53,9 +53,11 @@ class Verdicts:
                 traits.attributes + traits.capacity
             )
             try:
-                verdict = Verdict.YES if self._selector.matches(traits) else Verdict.NO
+                verdict = (
+                    SelectorResult.YES if self._selector.matches(traits) else SelectorResult.NO
+                )
             except SelectorError as error:
-                verdict, self.error = Verdict.FAILED, str(error)
+                verdict, self.error = SelectorResult.FAILED, str(error)
             if len(self._by_traits) >= _MOST_TRAITS:
                 self._by_traits.clear()
             self._by_traits[traits] = verdict
@@ -65,9 +67,9 @@ class Verdicts:
         devices = self._devices
         if self._version != devices.version:
             self._by_row = grown(self._by_row, len(devices.items))
-            self._by_row[np.array(devices.changed_since(self._version))] = Verdict.UNJUDGED
+            self._by_row[np.array(devices.changed_since(self._version))] = SelectorResult.UNJUDGED
             self._version = devices.version
-        for row in np.flatnonzero(wanted & (self._by_row == Verdict.UNJUDGED.value)):
+        for row in np.flatnonzero(wanted & (self._by_row == SelectorResult.UNJUDGED.value)):
             if budget.left <= 0:
                 break
             self._by_row[row] = self.of(devices[row].device.traits, budget)

@@ -8,24 +8,23 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent, PodEvent
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import Counted, View
-from scheduler.framework.plugin import (
+from scheduler.framework.points import (
     MAX_SCORE,
-    NOMINATIONS,
     Args,
-    Change,
-    Check,
     Filter,
-    Misfit,
+    FilterFailure,
+    NodeFilter,
     Remedy,
-    Scorer,
+    Score,
 )
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.node import Node
 from scheduler.objects.owners import NAMESPACES
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import spelt
 from scheduler.plugins.inter_pod_affinity.terms import Owner, Term, owner, rules_for, terms
 
@@ -117,14 +116,14 @@ def _meeting_any(cluster: Cluster, alike: list[Term]) -> Counted:
     return Counted(cluster, counts, alike[0].likely(cluster) if len(alike) == 1 else None)
 
 
-class InterPodAffinity(Filter, Scorer):
+class InterPodAffinity(Filter, Score):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = InterPodAffinityArgs
     args: InterPodAffinityArgs
     reads = (NAMESPACES,)
     node_local = False
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         cluster = self.cluster
         required = [term for term in terms(owner(pod)) if term.weight is None]
         theirs: dict[str, dict[Owner, None]] = {}
@@ -155,7 +154,7 @@ class InterPodAffinity(Filter, Scorer):
         if not required and not any(each.exist() for each in shunning):
             return None
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             passing = nodes.occupied()
             if wanted:
                 passing = reduce(and_, (each.near(nodes) for each in wanted))
@@ -165,14 +164,16 @@ class InterPodAffinity(Filter, Scorer):
                     keyed = reduce(and_, (each.topology.labelled[nodes.index] for each in wanted))
                     passing = passing | (first & keyed)
                 reason = "node(s) didn't match pod affinity rules"
-                yield Misfit(reason, ~passing, unresolvable=True, remedy=partial(_company, wishes))
+                yield FilterFailure(
+                    reason, ~passing, unresolvable=True, remedy=partial(_company, wishes)
+                )
             for reason, rules in (
                 ("node(s) didn't match pod anti-affinity rules", shunned),
                 ("node(s) didn't satisfy existing pods anti-affinity rules", shunning),
             ):
                 for each in rules:
                     near = each.near(nodes)
-                    yield Misfit(reason, passing & near, remedy=each.remedy)
+                    yield FilterFailure(reason, passing & near, remedy=each.remedy)
                     passing = passing & ~near
 
         return check
@@ -216,27 +217,27 @@ class InterPodAffinity(Filter, Scorer):
         scores: Ints = raw.astype(np.int64)
         return scores
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind is NODES:
-            return bool(old and not (new and new.labels == old.labels))
-        if kind not in (PODS, NOMINATIONS):
-            return kind is NAMESPACES
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        if isinstance(event, NodeEvent):
+            return event.relabelled or not event.new
+        if not isinstance(event, PodEvent | NominationEvent):
+            return event.concerns(NAMESPACES)
+        old, new = event.old, event.new
         if old and new and old.labels == new.labels:
             return False
         # A pod that is wanted also helps by going, if that leaves the waiting pod the first.
         owners = [
             rule.owner
             for pod in filter(None, (old, new))
-            for rule, _ in rules_for(self.cluster, parked, pod)
+            for rule, _ in rules_for(self.cluster, pending, pod)
             if rule.required and (pod is old or not rule.anti)
         ]
-        woken = bool(owners) and parked.values(owner).among(owners)
-        if new or not columns.shuns(old):
+        woken = bool(owners) and pending.values(owner).among(owners)
+        if new or not old or not columns.has_required_anti_affinity(old):
             return woken
         if len(old.spec.affinity.pod_anti_affinity.required) > _MOST_TERMS:
             return True
         for term in terms(owner(old)):
             if term.anti and term.weight is None:
-                woken = woken | term.matching(self.cluster, parked)
+                woken = woken | term.matching(self.cluster, pending)
         return woken

@@ -4,7 +4,7 @@ from scheduler.cluster import columns
 from scheduler.cluster.state import Load
 from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Args, Scorer
+from scheduler.framework.points import MAX_SCORE, Args, Score
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.plugins.node_resources.scoring import CPU_AND_MEMORY, ResourceSpec, counted, divisors
@@ -29,7 +29,7 @@ class NodeResourcesBalancedAllocationArgs(Args, frozen=True):
             raise ValueError("resources: every weight must be 1")
 
 
-class NodeResourcesBalancedAllocation(Scorer):
+class NodeResourcesBalancedAllocation(Score):
     """Prefers the node on which all resources would be used to the same degree."""
 
     points = ("preScore", "score")

@@ -1,25 +1,25 @@
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate
+from itertools import compress
 
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent, PodEvent
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import (
-    NOMINATIONS,
+from scheduler.framework.points import (
     Args,
-    Change,
-    Check,
     Filter,
-    Misfit,
+    FilterFailure,
+    NodeFilter,
     Remedy,
-    Scorer,
+    Score,
 )
 from scheduler.objects.devices import DEVICE_CLASSES
-from scheduler.objects.node import NODES, Node
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import SATURATED, format_amount
 from scheduler.objects.requests import is_extended
 from scheduler.plugins.node_resources.scoring import ScoringStrategy
@@ -39,7 +39,7 @@ def _may_preempt(pod: Pod) -> bool:
     return pod.spec.may_preempt
 
 
-class NodeResourcesFit(Filter, Scorer):
+class NodeResourcesFit(Filter, Score):
     points = ("preFilter", "filter", "preScore", "score")
     relative = False
     args_type = NodeResourcesFitArgs
@@ -51,29 +51,28 @@ class NodeResourcesFit(Filter, Scorer):
             or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
-    def _needs(self, pod: Pod) -> list[tuple[str, int]]:
+    def needs(self, pod: Pod) -> list[tuple[str, int]]:
         return [each for each in pod.requests.amounts.items() if not self._ignores(each[0])]
 
-    def filter(self, pod: Pod) -> Check:
-        needs = self._needs(pod)
+    def filter(self, pod: Pod) -> NodeFilter:
+        needs = self.needs(pod)
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             for resource, amount in needs:
                 remedy = partial(self._remedy, pod, resource)
                 if resource == "pods":
-                    yield Misfit("Too many pods", nodes.free(resource) <= 0, remedy=remedy)
+                    yield FilterFailure("Too many pods", nodes.free(resource) <= 0, remedy=remedy)
                 else:
                     short = nodes.free(resource) < amount
                     small = nodes.allocatable(resource) < amount
-                    yield Misfit(f"Insufficient {resource}", short, small, remedy=remedy)
+                    yield FilterFailure(f"Insufficient {resource}", short, small, remedy=remedy)
 
         return check
 
     def _remedy(self, pod: Pod, resource: str, node: Node) -> Remedy:
         load = self.cluster.loads[self.cluster.loads.row(node.name)]
-        ahead = (
-            x for x in load.nominees.values() if x.priority >= pod.priority and x.uid != pod.uid
-        )
+        over = self.handle.precedence.over
+        ahead = (x for x in load.nominees.values() if not over(pod, x) and x.uid != pod.uid)
         taken = load.requested.get(resource, 0) + sum(columns.request(x, resource) for x in ahead)
         asked, offered = columns.request(pod, resource), columns.allocatable(node, resource)
         short, free = asked + taken - offered, max(0, offered - taken)
@@ -95,7 +94,7 @@ class NodeResourcesFit(Filter, Scorer):
         fitting = np.ones(nodes.size, np.bool_)
         shortfalls = []
         asked = []
-        for resource, amount in self._needs(pod):
+        for resource, amount in self.needs(pod):
             if resource == "pods":
                 continue
             allocatable = nodes.allocatable(resource)
@@ -120,32 +119,35 @@ class NodeResourcesFit(Filter, Scorer):
     def score(self, pod: Pod, nodes: View) -> Ints:
         return self.args.scoring_strategy.score(pod.requests.scored_arriving, nodes)
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> bool:
-        kind, old, new = change
-        if kind is NODES:
-            return bool(old and new and old.allocatable != new.allocatable)
-        return (
-            kind in (PODS, NOMINATIONS)
-            and old is not None
-            and (new is None or old.requests != new.requests)
-        )
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> bool:
+        match event:
+            case NodeEvent(was, now):
+                return bool(was and now and was.allocatable != now.allocatable)
+            case PodEvent(old, new) | NominationEvent(old, new) if old:
+                return new is None or old.requests != new.requests
+        return False
 
-    def could_use(self, node: Node, parked: Rows[Pod]) -> Mask:
-        """Who would find room on this node if all pods of lower priority left it."""
+    def node_hint(self, node: Node, pending: Rows[Pod]) -> Mask:
+        """Who would find room on this node if all the pods that it outranks left."""
         load = self.cluster.loads[self.cluster.loads.row(node.name)]
-        asked = parked.values(columns.asked)
+        asked = pending.values(columns.asked)
         fits = asked.where(
             lambda names: all(name in node.allocatable or self._ignores(name) for name in names)
         )
-        others = sorted([*load.pods.values(), *load.nominees.values()], key=columns.priority)
-        lower = np.searchsorted([pod.priority for pod in others], parked.ints(columns.priority))
         # Even a pod that never preempts goes ahead of lower nominees, if there are any.
-        lower *= parked.flags(_may_preempt) | bool(load.nominees)
-        for resource in node.allocatable.keys() & parked.keys(columns.asked):
+        evicts = pending.flags(_may_preempt) | bool(load.nominees)
+        precedence, there = self.handle.precedence, defaultdict[object, list[Pod]](list)
+        for pod in (*load.pods.values(), *load.nominees.values()):
+            there[precedence.key(pod)].append(pod)
+        keys = pending.values(precedence.key)
+        # For each key of a pending pod, after that of a vacant row: whose pods stay.
+        staying = [[True] * len(there)]
+        staying += [[not precedence.outranks(own, key) for key in there] for own in keys.ids]
+        codes = keys.codes * evicts
+        for resource in node.allocatable.keys() & pending.keys(columns.asked):
             if not self._ignores(resource):
-                staying = accumulate(
-                    (columns.request(pod, resource) for pod in reversed(others)), initial=0
-                )
-                room = [max(0, node.allocatable[resource] - min(SATURATED, x)) for x in staying]
-                fits &= parked.ints(columns.request, resource) <= np.array(room[::-1])[lower]
+                sums = [sum(columns.request(x, resource) for x in pods) for pods in there.values()]
+                taken = (min(SATURATED, sum(compress(sums, each))) for each in staying)
+                room = np.array([max(0, node.allocatable[resource] - each) for each in taken])
+                fits &= pending.ints(columns.request, resource) <= room[codes]
         return fits

@@ -11,7 +11,7 @@ from scheduler.cluster import columns
 from scheduler.cluster.state import Load
 from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import MAX_SCORE, Args
+from scheduler.framework.points import MAX_SCORE, Args
 from scheduler.objects.node import Node
 from scheduler.objects.requests import is_scalar
 

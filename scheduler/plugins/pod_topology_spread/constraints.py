@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from scheduler.cluster.state import Cluster
-from scheduler.framework.plugin import Args
+from scheduler.framework.points import Args
 from scheduler.objects.node import HOSTNAME, ZONE
 from scheduler.objects.owners import CONTROLLERS, SERVICES
 from scheduler.objects.placement import TopologySpreadConstraint
@@ -54,7 +54,7 @@ class PodTopologySpreadArgs(Args, frozen=True):
         return _SYSTEM_DEFAULTS if self.defaulting_type == "System" else self.default_constraints
 
 
-class Constraint(NamedTuple):
+class SpreadConstraint(NamedTuple):
     spec: TopologySpreadConstraint
     # None matches nothing.
     selector: Selector | None
@@ -62,12 +62,12 @@ class Constraint(NamedTuple):
 
 def constraints(
     cluster: Cluster, args: PodTopologySpreadArgs, pod: Pod, when: str
-) -> list[Constraint]:
+) -> list[SpreadConstraint]:
     specs = [each for each in pod.spec.spread or args.defaults if each.when_unsatisfiable == when]
     if pod.spec.spread:
-        return [Constraint(spec, _own_selector(pod, spec)) for spec in specs]
+        return [SpreadConstraint(spec, _own_selector(pod, spec)) for spec in specs]
     selector = _owners_selector(cluster, pod) if specs else ()
-    return [Constraint(spec, selector) for spec in specs if selector]
+    return [SpreadConstraint(spec, selector) for spec in specs if selector]
 
 
 def _own_selector(pod: Pod, spec: TopologySpreadConstraint) -> Selector | None:

@@ -6,32 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent, PodEvent
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import Counted, View
-from scheduler.framework.plugin import (
+from scheduler.framework.points import (
     MAX_SCORE,
-    NOMINATIONS,
-    Change,
-    Check,
     Filter,
-    Misfit,
+    FilterFailure,
+    NodeFilter,
     Remedy,
-    Scorer,
+    Score,
 )
-from scheduler.objects.node import HOSTNAME, NODES, Node
+from scheduler.objects.node import HOSTNAME, Node
 from scheduler.objects.owners import CONTROLLERS, SERVICES
 from scheduler.objects.placement import Toleration, TopologySpreadConstraint
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.pod import Pod
 from scheduler.objects.selectors import Requirement, Selector, selects, spelt
 from scheduler.plugins.node_affinity import Demands, demands, meeting
 from scheduler.plugins.pod_topology_spread.constraints import (
     HARD,
     SOFT,
-    Constraint,
     PodTopologySpreadArgs,
+    SpreadConstraint,
     constraints,
 )
 
@@ -91,7 +90,7 @@ def _eligible(
     return cluster.nodes.derived(_find_eligible, spec.topology_key, keys, demanded, tolerations)
 
 
-def _keys(wanted: list[Constraint]) -> tuple[str, ...]:
+def _keys(wanted: list[SpreadConstraint]) -> tuple[str, ...]:
     return tuple(each.spec.topology_key for each in wanted)
 
 
@@ -99,7 +98,7 @@ class _Skew:
     """One hard constraint, with the counts of the cluster as it stands."""
 
     def __init__(
-        self, cluster: Cluster, pod: Pod, constraint: Constraint, keys: tuple[str, ...]
+        self, cluster: Cluster, pod: Pod, constraint: SpreadConstraint, keys: tuple[str, ...]
     ) -> None:
         spec, selector = self._constraint = constraint
         self._cluster = cluster
@@ -156,30 +155,30 @@ def _counting(spread: _Spread) -> list[Selector]:
 _CountingIndex = partial(SelectorIndex, _counting)
 
 
-class PodTopologySpread(Filter, Scorer):
+class PodTopologySpread(Filter, Score):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = PodTopologySpreadArgs
     args: PodTopologySpreadArgs
     reads = (SERVICES, *CONTROLLERS)
     node_local = False
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         hard = constraints(self.cluster, self.args, pod, HARD)
         if not hard:
             return None
         keys = _keys(hard)
         skews = [_Skew(self.cluster, pod, each, keys) for each in hard]
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             passing = nodes.occupied()
             for skew in skews:
                 labelled = passing & skew.topology.labelled[nodes.index]
                 reason = f"{_REASON} (missing required label)"
-                yield Misfit(reason, passing ^ labelled, True, remedy=skew.remedy)
+                yield FilterFailure(reason, passing ^ labelled, True, remedy=skew.remedy)
                 if skew is not skews[-1] and not labelled.any():
                     return
                 exceeded = labelled & skew.exceeded(nodes)
-                yield Misfit(_REASON, exceeded, remedy=skew.remedy)
+                yield FilterFailure(_REASON, exceeded, remedy=skew.remedy)
                 passing = labelled ^ exceeded
 
         return check
@@ -212,17 +211,18 @@ class PodTopologySpread(Filter, Scorer):
         scores: Ints = judged * (MAX_SCORE * (most + least - raw) // most if most else MAX_SCORE)
         return scores
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind is NODES:
-            return not (old and new) or (old.labels, old.taints) != (new.labels, new.taints)
-        if kind not in (PODS, NOMINATIONS):
-            return kind in self.reads and parked.values(_spread).where(lambda each: not each[1])
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        if isinstance(event, NodeEvent):
+            was, now = event.old, event.new
+            return not (was and now) or (was.labels, was.taints) != (now.labels, now.taints)
+        if not isinstance(event, PodEvent | NominationEvent):
+            return event.concerns(*self.reads) and pending.values(_spread).where(lambda x: not x[1])
+        old, new = event.old, event.new
         if old and new and (old.labels, old.terminating) == (new.labels, new.terminating):
             return False
-        index, pod = parked.indexed(_spread, _CountingIndex), old or new
+        index, pod = pending.indexed(_spread, _CountingIndex), event.latest
         codes = [x for each in filter(None, (old, new)) for x in index.selecting(each.labels)]
         return bool(codes) and (
-            parked.values(_spread).coded(codes)
-            & parked.values(columns.namespace).among([pod.namespace])
+            pending.values(_spread).coded(codes)
+            & pending.values(columns.namespace).among([pod.namespace])
         )

@@ -3,9 +3,10 @@
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ObjectEvent
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Rows
-from scheduler.framework.plugin import Change, Plugin, UnschedulableError
+from scheduler.framework.points import Plugin, UnschedulableError
 from scheduler.objects.pod import Pod, PodVolume
 from scheduler.objects.storage import STORAGE_CLASSES, StorageClass
 from scheduler.objects.volumes import VOLUME_CLAIMS, VolumeClaim
@@ -19,7 +20,7 @@ def claim_of(plugin: Plugin, volume: PodVolume) -> VolumeClaim:
     what = f'persistentvolumeclaim "{volume.claim.partition("/")[2]}"'
     if volume.template:
         message = f"waiting for ephemeral volume controller to create the {what}"
-        raise UnschedulableError(plugin, message, fleeting=True)
+        raise UnschedulableError(plugin, message, transient=True)
     raise UnschedulableError(plugin, f"{what} not found")
 
 
@@ -49,6 +50,6 @@ def mounting_any(keys: set[str], pods: Rows[Pod]) -> Mask:
     return found
 
 
-def concerned(change: Change, parked: Rows[Pod]) -> Mask:
+def concerned(event: ObjectEvent[VolumeClaim], pending: Rows[Pod]) -> Mask:
     """The pods whose claim it is that has changed."""
-    return mounting(parked, (change.old or change.new).key)
+    return mounting(pending, event.latest.key)

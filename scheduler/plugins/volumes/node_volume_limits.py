@@ -5,14 +5,16 @@ from typing import TypeVar
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.state import Cluster, Load
+from scheduler.cluster.events import ClusterEvent, NominationEvent, PodEvent
+from scheduler.cluster.state import Load
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import NOMINATIONS, Args, Change, Check, Filter, Misfit, Remedy
+from scheduler.framework.handle import Handle
+from scheduler.framework.points import Args, Filter, FilterFailure, NodeFilter, Remedy
 from scheduler.objects.node import Node
-from scheduler.objects.pod import PODS, Pod, PodVolume
+from scheduler.objects.pod import Pod, PodVolume
 from scheduler.objects.storage import ATTACHMENTS, CSI_NODES, STORAGE_CLASSES, Attachment
-from scheduler.objects.volume_sources import Handle
+from scheduler.objects.volume_sources import VolumeHandle
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 from scheduler.plugins.volumes.claims import class_of, concerned, mounting_any
 
@@ -31,15 +33,15 @@ class NodeVolumeLimits(Filter):
     points = ("preFilter", "filter")
     reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES, ATTACHMENTS)
 
-    def __init__(self, args: Args, cluster: Cluster) -> None:
-        super().__init__(args, cluster)
-        self._followers = {kind: cluster.store.follower(kind) for kind in self.reads}
+    def __init__(self, args: Args, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._followers = {kind: self.cluster.store.follower(kind) for kind in self.reads}
         # By node.
         self._attachments: dict[str, list[Attachment]] = {}
         # By the volume's name: the nodes that it is attached to, and the keys of its claims.
         self._dependents: dict[str, list[str]] = {}
 
-    def _handle(self, volume: PodVolume) -> Handle | None:
+    def _handle(self, volume: PodVolume) -> VolumeHandle | None:
         objects = self.cluster.objects
         if not (claim := objects(VOLUME_CLAIMS).get(volume.claim)):
             return volume.handle
@@ -48,11 +50,13 @@ class NodeVolumeLimits(Filter):
         found = class_of(self.cluster, claim)
         return (found.driver, claim.key) if found else None
 
-    def _handles(self, pods: Iterable[Pod], driver: str) -> set[Handle]:
+    def _handles(self, pods: Iterable[Pod], driver: str) -> set[VolumeHandle]:
         every = (self._handle(volume) for pod in pods for volume in pod.volumes)
         return {handle for handle in every if handle and handle[0] == driver}
 
-    def _spare(self, node_name: str, pods: Iterable[Pod], driver: str, wanted: set[Handle]) -> int:
+    def _spare(
+        self, node_name: str, pods: Iterable[Pod], driver: str, wanted: set[VolumeHandle]
+    ) -> int:
         """How many more the node could take after these. Never negative if none of them is new."""
         found = self.cluster.objects(CSI_NODES).get(node_name)
         if found is None or driver not in found.limits:
@@ -70,7 +74,7 @@ class NodeVolumeLimits(Filter):
     def _room(self, load: Load, driver: str) -> int:
         return self._spare(load.name, load.pods.values(), driver, set())
 
-    def _held(self, load: Load) -> set[Handle | None]:
+    def _held(self, load: Load) -> set[VolumeHandle | None]:
         return {self._handle(volume) for pod in load.pods.values() for volume in pod.volumes}
 
     def _catch_up(self) -> None:
@@ -93,7 +97,7 @@ class NodeVolumeLimits(Filter):
             if load := cluster.loads.get(name):
                 cluster.loads.put(name, load)
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         if not pod.volumes or not self.cluster.objects(CSI_NODES):
             return None
         drivers = dict.fromkeys(handle[0] for handle in map(self._handle, pod.volumes) if handle)
@@ -102,15 +106,15 @@ class NodeVolumeLimits(Filter):
         self._catch_up()
         wanted = {driver: self._handles([pod], driver) for driver in drivers}
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             for driver, handles in wanted.items():
                 full = self._full(nodes, driver, handles)
                 remedy = partial(self._remedy, driver, handles)
-                yield Misfit("node(s) exceed max volume count", full, remedy=remedy)
+                yield FilterFailure("node(s) exceed max volume count", full, remedy=remedy)
 
         return check
 
-    def _full(self, nodes: View, driver: str, wanted: set[Handle]) -> Mask:
+    def _full(self, nodes: View, driver: str, wanted: set[VolumeHandle]) -> Mask:
         loads = nodes.loads
         room = loads.ints(self._room, driver)
         changes = nodes.supposed(columns.mounts)
@@ -132,23 +136,27 @@ class NodeVolumeLimits(Filter):
         ]
         return full
 
-    def _remedy(self, driver: str, wanted: set[Handle], node: Node) -> Remedy:
+    def _remedy(self, driver: str, wanted: set[VolumeHandle], node: Node) -> Remedy:
         over = max(1, -self._spare(node.name, self.cluster.pods_on(node.name), driver, wanted))
         return Remedy(driver, f"{over} fewer of the volumes of {driver}", over / (over + 1))
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind in (PODS, NOMINATIONS):
-            if not new:
-                return bool(old.volumes) and parked.flags(columns.mounts)
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        if isinstance(event, PodEvent | NominationEvent):
+            if not event.new:
+                return bool(event.latest.volumes) and pending.flags(columns.mounts)
             # One that comes may bring a volume that the two then share.
-            keys = {volume.claim for volume in new.volumes} if not old else set()
-            return bool(keys) and mounting_any(keys, parked)
-        if kind is VOLUME_CLAIMS:
-            return (not new and old.key in self.cluster.users) or concerned(change, parked)
-        if kind is VOLUMES:
-            return (old and old.handle) != (new and new.handle) and old is not None
-        return kind in self.reads and (kind is not ATTACHMENTS or old is not None)
+            keys = {volume.claim for volume in event.new.volumes} if not event.old else set()
+            return bool(keys) and mounting_any(keys, pending)
+        if claim := event.of(VOLUME_CLAIMS):
+            lost = not claim.new and claim.latest.key in self.cluster.users
+            return lost or concerned(claim, pending)
+        if volume := event.of(VOLUMES):
+            return volume.old is not None and volume.old.handle != (
+                volume.new and volume.new.handle
+            )
+        if attachment := event.of(ATTACHMENTS):
+            return attachment.old is not None
+        return event.concerns(*self.reads)
 
 
 def _file(index: dict[str, list[T]], key: str, value: T, sign: int) -> None:

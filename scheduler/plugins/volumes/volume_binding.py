@@ -7,13 +7,21 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, NodeEvent
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.booking import Await, Booker, BookingCheck, BookingError, Patch
-from scheduler.framework.plugin import UNSUPPORTED, Args, Change, Misfit, Remedy, UnschedulableError
-from scheduler.objects.meta import Booking
-from scheduler.objects.node import NODES, Node
+from scheduler.framework.claims import Await, ClaimError, ClaimFilter, ClaimPlugin
+from scheduler.framework.commands import Patch
+from scheduler.framework.points import (
+    Args,
+    FilterFailure,
+    Remedy,
+    UnschedulableError,
+    UnsupportedError,
+)
+from scheduler.objects.meta import AssumedObject
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, PodVolume
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.storage import CAPACITIES, CSI_DRIVERS, STORAGE_CLASSES
@@ -44,21 +52,23 @@ class VolumeBindingArgs(Args, frozen=True):
     shape: tuple[ShapePoint, ...] = ()
 
 
-def _misfit(reason: str, nodes: Mask, claim: VolumeClaim, change: str) -> Misfit:
-    return Misfit(reason, nodes, True, remedy=lambda node: Remedy(f"claim {claim.name}", change))
+def _failure(reason: str, nodes: Mask, claim: VolumeClaim, change: str) -> FilterFailure:
+    return FilterFailure(
+        reason, nodes, True, remedy=lambda node: Remedy(f"claim {claim.name}", change)
+    )
 
 
-def _judge_bound(cluster: Cluster, claims: list[VolumeClaim]) -> Iterator[Misfit]:
+def _judge_bound(cluster: Cluster, claims: list[VolumeClaim]) -> Iterator[FilterFailure]:
     nodes = cluster.nodes.all()
     passing = nodes.occupied()
     for claim in claims:
         if (volume := cluster.objects(VOLUMES).get(claim.volume_name)) is None:
-            yield _misfit(_NO_VOLUME, passing, claim, f"PersistentVolume {claim.volume_name}")
+            yield _failure(_NO_VOLUME, passing, claim, f"PersistentVolume {claim.volume_name}")
             return
         if volume.nodes:
             allowed = columns.matching_any(nodes, volume.nodes)
             remedy = partial(unmatched, (), volume.nodes)
-            yield Misfit(_ELSEWHERE, passing & ~allowed, True, remedy=remedy)
+            yield FilterFailure(_ELSEWHERE, passing & ~allowed, True, remedy=remedy)
             passing = passing & allowed
 
 
@@ -73,14 +83,14 @@ class _Unbound:
         self._rows: list[tuple[VolumeClaim, Ints]] = [(x, unmatched_everywhere) for x in selected]
         self._rows += zip(others, match(cluster, others), strict=True)
 
-    def misfits(self) -> Iterator[Misfit]:
+    def failures(self) -> Iterator[FilterFailure]:
         cluster, nodes = self._cluster, self._cluster.nodes.all()
         passing = nodes.occupied()
         for claim, _ in self._rows:
             if claim.selected_node:
                 there = nodes.values(columns.name).among([claim.selected_node])
                 change = f"to be {claim.selected_node}, for which its volume is being made"
-                yield _misfit(_NO_MATCH, passing & ~there, claim, change)
+                yield _failure(_NO_MATCH, passing & ~there, claim, change)
                 passing = passing & there
         for claim, rows in self._rows:
             demand, lacking = claim.demand, passing & (rows == NONE)
@@ -88,21 +98,23 @@ class _Unbound:
             allowed = columns.allowed_by(nodes, found.nodes) & bool(found.provisioner)
             roomy = with_capacity(cluster, found, demand.size)
             wanted = f"{format_amount('storage', demand.size)} of class {found.name}"
-            yield _misfit(_NO_MATCH, lacking & ~allowed, claim, f"a free volume with {wanted}")
-            yield _misfit(_NO_SPACE, lacking & allowed & ~roomy, claim, f"capacity for {wanted}")
+            yield _failure(_NO_MATCH, lacking & ~allowed, claim, f"a free volume with {wanted}")
+            yield _failure(_NO_SPACE, lacking & allowed & ~roomy, claim, f"capacity for {wanted}")
             passing = passing & ~(lacking & ~(allowed & roomy))
 
-    def book(self, node: Node) -> Iterator[Booking]:
+    def assume(self, node: Node) -> Iterator[AssumedObject]:
         for claim, rows in self._rows:
             if (row := rows[self._cluster.nodes.row(node.name)]) == NONE:
-                yield Booking(VOLUME_CLAIMS, claim.key, replace(claim, selected_node=node.name))
+                yield AssumedObject(
+                    VOLUME_CLAIMS, claim.key, replace(claim, selected_node=node.name)
+                )
             else:
                 volume = self._cluster.store.table(VOLUMES)[row]
                 reference = ClaimRef(claim.namespace, claim.name, claim.uid)
-                yield Booking(VOLUMES, volume.name, replace(volume, claim_ref=reference))
+                yield AssumedObject(VOLUMES, volume.name, replace(volume, claim_ref=reference))
 
 
-class VolumeBinding(Booker):
+class VolumeBinding(ClaimPlugin):
     points = ("preFilter", "filter", "preScore", "score", "reserve", "preBind")
     args_type = VolumeBindingArgs
     args: VolumeBindingArgs
@@ -126,7 +138,7 @@ class VolumeBinding(Booker):
             raise UnschedulableError(self, problem)
         return claim
 
-    def filter(self, pod: Pod) -> BookingCheck | None:
+    def filter(self, pod: Pod) -> ClaimFilter | None:
         if not pod.volumes:
             return None
         claims = {each.claim: self._claim(pod, each) for each in pod.volumes if each.claim}.values()
@@ -136,19 +148,22 @@ class VolumeBinding(Booker):
                 raise UnschedulableError(self, "pod has unbound immediate PersistentVolumeClaims")
         if len(waiting) > _MOST_CHOOSING and choosing(self.cluster, waiting) > _MOST_CHOOSING:
             what = "unbound claims in spec.volumes whose classes have free PersistentVolumes"
-            raise UnschedulableError(self, f"{UNSUPPORTED} more than {_MOST_CHOOSING} {what}")
+            raise UnsupportedError(self, f"more than {_MOST_CHOOSING} {what}")
         unbound = _Unbound(self.cluster, waiting)
-        misfits = [*_judge_bound(self.cluster, [x for x in claims if x.bound]), *unbound.misfits()]
-        return BookingCheck(partial(Misfit.among, misfits), unbound.book)
+        failures = [
+            *_judge_bound(self.cluster, [x for x in claims if x.bound]),
+            *unbound.failures(),
+        ]
+        return ClaimFilter(partial(FilterFailure.among, failures), unbound.assume)
 
     def prepare(self, pod: Pod) -> Iterator[Patch | Await]:
-        for kind, _, value in pod.bookings:
+        for kind, _, value in pod.assumed_objects:
             if kind not in (VOLUMES, VOLUME_CLAIMS):
                 continue
             wanted = value.claim_ref if kind is VOLUMES else value
             claim = self.cluster.store.seen(VOLUME_CLAIMS, wanted.key)
             if claim is None or claim.uid != wanted.uid or claim.deleting:
-                raise BookingError(f'PVC "{wanted.name}" has been deleted')
+                raise ClaimError(f'PVC "{wanted.name}" has been deleted')
             if claim.bound:
                 yield from self._check_bound(claim, pod.node_name)
                 continue
@@ -159,17 +174,15 @@ class VolumeBinding(Booker):
         if (volume := self.cluster.store.seen(VOLUMES, claim.volume_name)) is None:
             yield Await(VOLUMES, claim.volume_name)
         elif not columns.allowed_by(View.of(self.cluster, node_name), volume.nodes)[0]:
-            raise BookingError(
-                f'pv "{volume.name}" node affinity doesn\'t match node "{node_name}"'
-            )
+            raise ClaimError(f'pv "{volume.name}" node affinity doesn\'t match node "{node_name}"')
 
-    def _bind(self, booked: Volume) -> Iterator[Patch]:
-        volume, wanted = self.cluster.store.seen(VOLUMES, booked.name), booked.claim_ref
+    def _bind(self, assumed: Volume) -> Iterator[Patch]:
+        volume, wanted = self.cluster.store.seen(VOLUMES, assumed.name), assumed.claim_ref
         assert wanted is not None
         if volume and volume.claim_ref == wanted:
             return
         if not volume or volume.deleting or volume.claim_ref not in (None, replace(wanted, uid="")):
-            raise BookingError(f'pv "{booked.name}" is no longer available')
+            raise ClaimError(f'pv "{assumed.name}" is no longer available')
         reference = {"apiVersion": "v1", "kind": VOLUME_CLAIMS.name, "uid": wanted.uid}
         reference |= {"namespace": wanted.namespace, "name": wanted.name}
         # The controller then frees the volume again, should the claim get another.
@@ -182,24 +195,24 @@ class VolumeBinding(Booker):
             undone=f'ClaimRef got reset for pv "{volume.name}"',
         )
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind is NODES:
-            return bool(old and new and old.labels != new.labels)
-        if kind is VOLUME_CLAIMS:
-            return concerned(change, parked)
-        if kind is VOLUMES:
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        if isinstance(event, NodeEvent):
+            return event.relabelled
+        if claim := event.of(VOLUME_CLAIMS):
+            return concerned(claim, pending)
+        if change := event.of(VOLUMES):
             # As it is now: a pod that was woken before this one may have taken it.
-            volume = self.cluster.objects(VOLUMES).get((old or new).name)
+            volume = self.cluster.objects(VOLUMES).get(change.latest.name)
             if volume and not volume.claim_ref:
                 return True
             # One that was kept for a claim stood in the way of any other.
-            reference = (volume or old or new).claim_ref
-            return reference is not None and mounting(parked, reference.key)
-        if kind is CAPACITIES:
+            reference = (volume or change.old or change.latest).claim_ref
+            return reference is not None and mounting(pending, reference.key)
+        if capacity := event.of(CAPACITIES):
+            old, new = capacity.old, capacity.new
             shrunk = old and new and new.size <= old.size and replace(new, size=old.size) == old
             return new is not None and not shrunk
-        return kind in self.reads
+        return event.concerns(*self.reads)
 
 
 def _provision(claim: VolumeClaim, node_name: str) -> Iterator[Patch]:
@@ -212,4 +225,4 @@ def _provision(claim: VolumeClaim, node_name: str) -> Iterator[Patch]:
             undone=f'provisioning failed for PVC "{claim.name}"',
         )
     elif claim.selected_node != node_name:
-        raise BookingError(f'PVC "{claim.name}" is being provisioned for {claim.selected_node}')
+        raise ClaimError(f'PVC "{claim.name}" is being provisioned for {claim.selected_node}')

@@ -3,11 +3,12 @@ from functools import partial
 
 import numpy as np
 
+from scheduler.cluster.events import ClusterEvent, NominationEvent, PodEvent
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import Counted, View
-from scheduler.framework.plugin import NOMINATIONS, Change, Check, Filter, Misfit, Remedy
+from scheduler.framework.points import Filter, FilterFailure, NodeFilter, Remedy
 from scheduler.objects.node import Node
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.pod import Pod
 from scheduler.objects.volume_sources import Disk
 from scheduler.objects.volumes import VOLUME_CLAIMS
 from scheduler.plugins.volumes.claims import claim_of, concerned, mounting_any
@@ -35,7 +36,7 @@ class VolumeRestrictions(Filter):
     reads = (VOLUME_CLAIMS,)
     node_local = False
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         if not pod.volumes:
             return None
         cluster, disks = self.cluster, _disks(pod)
@@ -53,23 +54,24 @@ class VolumeRestrictions(Filter):
             who = ", ".join(sorted(user.key for user in users.values())) or "a nominated pod"
             return Remedy(who, f"{who} to end")
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             taken = np.zeros(nodes.size, np.bool_)
             if clashing:
                 taken = standing[nodes.index] + nodes.change(clashing) > 0
                 remedy = Remedy("", "the pod that has the same disk to leave")
-                yield Misfit("node(s) had no available disk", taken, remedy=lambda node: remedy)
+                yield FilterFailure(
+                    "node(s) had no available disk", taken, remedy=lambda node: remedy
+                )
             if exclusive:
                 used = len(users) + nodes.change(partial(mounting_any, exclusive)) > 0
-                yield Misfit(_IN_USE, ~taken & used, remedy=in_use)
+                yield FilterFailure(_IN_USE, ~taken & used, remedy=in_use)
 
         return check
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind is VOLUME_CLAIMS:
-            return concerned(change, parked)
-        if kind not in (PODS, NOMINATIONS) or new or not old.volumes:
-            return False
-        keys = {volume.claim for volume in old.volumes}
-        return _clashing(_disks(old), parked) | mounting_any(keys, parked)
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        match event:
+            case PodEvent(old, None) | NominationEvent(old, None) if old and old.volumes:
+                keys = {volume.claim for volume in old.volumes}
+                return _clashing(_disks(old), pending) | mounting_any(keys, pending)
+        claim = event.of(VOLUME_CLAIMS)
+        return concerned(claim, pending) if claim else False

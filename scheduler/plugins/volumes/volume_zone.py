@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 from functools import partial
 
+from scheduler.cluster.events import ClusterEvent, NodeEvent
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.plugin import Change, Check, Filter, Misfit, Remedy, UnschedulableError
-from scheduler.objects.node import NODES, Node
+from scheduler.framework.points import Filter, FilterFailure, NodeFilter, Remedy, UnschedulableError
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.storage import STORAGE_CLASSES
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, Volume, VolumeClaim
@@ -46,7 +47,7 @@ class VolumeZone(Filter):
             raise UnschedulableError(self, "PersistentVolume had no name")
         return None
 
-    def filter(self, pod: Pod) -> Check | None:
+    def filter(self, pod: Pod) -> NodeFilter | None:
         if not pod.volumes:
             return None
         named = (claim_of(self, each) for each in pod.volumes if each.claim and not each.template)
@@ -58,18 +59,17 @@ class VolumeZone(Filter):
             if all(zones := volume.labels.get(key, "").split("__"))
         ]
 
-        def check(nodes: View) -> Iterator[Misfit]:
+        def check(nodes: View) -> Iterator[FilterFailure]:
             for volume, key, zones in limits:
                 outside = nodes.flags(_zoned) & ~nodes.values(_value, key).among(zones)
                 reason = "node(s) had no available volume zone"
-                yield Misfit(reason, outside, True, remedy=partial(_remedy, volume, key))
+                yield FilterFailure(reason, outside, True, remedy=partial(_remedy, volume, key))
 
         return check if limits else None
 
-    def wakes(self, change: Change, parked: Rows[Pod]) -> Mask | bool:
-        kind, old, new = change
-        if kind is VOLUME_CLAIMS:
-            return concerned(change, parked)
-        if kind in (NODES, VOLUMES):
-            return bool(new and (not old or old.labels != new.labels))
-        return kind is STORAGE_CLASSES
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        if claim := event.of(VOLUME_CLAIMS):
+            return concerned(claim, pending)
+        if change := event if isinstance(event, NodeEvent) else event.of(VOLUMES):
+            return bool(change.new and (not change.old or change.old.labels != change.new.labels))
+        return event.concerns(STORAGE_CLASSES)

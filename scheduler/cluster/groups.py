@@ -1,0 +1,197 @@
+"""The members of each group, and where it stands as worked out from them."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from scheduler.cluster.journal import Journal
+from scheduler.objects.groups.spec import GroupSpec
+from scheduler.objects.pod import Pod, Spec, Stage
+
+# For a controller to make all the pods of a run.
+_SETTLING = 5.0
+
+
+class Gang(NamedTuple):
+    group: GroupSpec
+    # The members that are past Permit and not terminating, and that of the highest priority.
+    placed: tuple[Pod, ...]
+    highest: Pod | None
+    # How many count towards the minimum: those placed, and those that succeeded.
+    standing: int
+    # When it reached its minimum. Infinite until its Bindings have landed.
+    started_at: float
+    # A preemption has marked all of it, and deleted only some.
+    doomed: bool
+    # The UIDs of the members that have ended, each with whether that was in an earlier run.
+    finished: dict[str, bool]
+    # Until then, its pending members may turn out to be the first of a new run.
+    settled_at: float
+
+    @property
+    def lacking(self) -> int:
+        """How many more must start together. None once it has run, though members are lost."""
+        return 0 if self.started_at < math.inf else max(0, self.group.min_member - self.standing)
+
+    @property
+    def half_bound(self) -> bool:
+        return self.lacking > 0 and bool(self.placed)
+
+    @property
+    def surplus(self) -> int:
+        return max(0, len(self.placed) - self.group.min_member)
+
+
+class _Run(NamedTuple):
+    """The latest run of a group that may hold the ended pods of earlier ones."""
+
+    finished: dict[str, bool] = {}
+    # A recorded start before this is an earlier run's.
+    not_before: float = -math.inf
+    settled_at: float = -math.inf
+
+
+def _latest_run(group: GroupSpec, members: Collection[Pod]) -> _Run:
+    """It has the living members, and the ended ones that share a controller with those."""
+    finished = [pod for pod in members if pod.finished]
+    if not finished:
+        return _Run()
+    latest = list(filter(_living, members))
+    latest = latest or [max(members, key=lambda pod: pod.created_at)]
+    owners = {pod.controller.uid for pod in latest if pod.controller}
+    own = {pod.uid: pod.created_at for pod in latest}
+    own |= {x.uid: x.created_at for x in finished if x.controller and x.controller.uid in owners}
+    began, none_earlier = min(own.values()), {pod.uid: False for pod in finished}
+    ends = {
+        x.uid: max(x.finished_at, x.scheduled_at if x.node_name else x.created_at)
+        for x in finished
+        if x.uid not in own
+    }
+    before = {uid: True for uid, end in ends.items() if end <= began}
+    if len(own) >= group.min_member <= len(ends):
+        return _Run(none_earlier | dict.fromkeys(ends, True), not_before=began)
+    if max(len(own), len(ends)) >= group.min_member:
+        return _Run(none_earlier | before)
+    # Too few for a run, either of them. So these replace lost members, unless more are coming.
+    doubt = any(x.phase == "Succeeded" and ends.get(x.uid, began) < began for x in finished)
+    return _Run(none_earlier, settled_at=max(own.values()) + _SETTLING if doubt else -math.inf)
+
+
+def _summarise(
+    group: GroupSpec,
+    members: Collection[Pod],
+    holding_room: Callable[[str], Pod | None],
+    recorded_start: float,
+) -> Gang:
+    placed, times, (finished, not_before, settled_at) = [], [], _latest_run(group, members)
+    recorded_start = recorded_start if recorded_start >= not_before else math.inf
+    for member in members:
+        if member.terminating or member.phase == "Failed" or finished.get(member.uid):
+            continue
+        if member.phase == "Succeeded":
+            times.append(member.scheduled_at)
+        elif (pod := holding_room(member.uid)) and pod.stage is not Stage.WAITING:
+            placed.append(pod)
+    times += [pod.scheduled_at for pod in placed]
+    doomed = 0 < len(placed) <= len(times) < group.min_member and all(
+        pod.preempted for pod in placed
+    )
+    if doomed:
+        # A replacement must not join those that are about to go.
+        times = []
+    reached = sorted(times)[group.min_member - 1] if len(times) >= group.min_member else math.inf
+    return Gang(
+        group,
+        tuple(placed),
+        max(placed, key=lambda pod: pod.priority, default=None),
+        len(times),
+        min(reached, recorded_start) if times else math.inf,
+        doomed,
+        finished,
+        settled_at,
+    )
+
+
+class Roster(NamedTuple):
+    """The living members in brief, placed or not."""
+
+    lowest: Pod
+    oldest: Pod
+    # One of each spec.
+    kinds: dict[Spec, Pod]
+
+    @classmethod
+    def of(cls, living: Collection[Pod]) -> "Roster":
+        return cls(
+            min(living, key=lambda pod: pod.priority),
+            min(living, key=lambda pod: (pod.created_at, pod.uid)),
+            {pod.spec: pod for pod in living},
+        )
+
+
+def _living(pod: Pod) -> bool:
+    return not (pod.finished or pod.terminating)
+
+
+def evicted_with(pod: Pod) -> str:
+    """Its group. But a member that is going anyway, or has not started, takes nobody with it."""
+    return "" if pod.terminating or pod.stage is Stage.WAITING else pod.group
+
+
+class Groups:
+    def __init__(
+        self,
+        journal: Journal,
+        specs: Mapping[str, GroupSpec],
+        holding_room: Callable[[str], Pod | None],
+    ) -> None:
+        self._journal, self._specs, self._holding_room = journal, specs, holding_room
+        # By group and by UID, the pods as the watch shows them, pending and finished ones too.
+        self.members: dict[str, dict[str, Pod]] = {}
+        self.by_uid: dict[str, Pod] = {}
+        self._starts: dict[str, float] = {}
+        self._gangs: dict[str, Gang] = {}
+        self._rosters: dict[str, Roster] = {}
+
+    def gang(self, key: str) -> Gang | None:
+        if key not in self._gangs and (group := self._specs.get(key)):
+            self._gangs[key] = self.gang_under(group)
+        return self._gangs.get(key)
+
+    def gang_under(self, group: GroupSpec) -> Gang:
+        start = self._starts.get(group.key, group.status.started_at)
+        members = self.members.get(group.key, {}).values()
+        return _summarise(group, members, self._holding_room, start)
+
+    def roster(self, key: str) -> Roster | None:
+        unknown = self.members.get(key, {}) if key not in self._rosters else {}
+        if living := list(filter(_living, unknown.values())):
+            self._rosters[key] = Roster.of(living)
+        return self._rosters.get(key)
+
+    def outdate(self, key: str) -> None:
+        self._gangs.pop(key, None)
+
+    def put_member(self, uid: str, pod: Pod | None) -> None:
+        old = self.by_uid.pop(uid, None)
+        self._journal.record(self.put_member, uid, old)
+        for each in filter(None, (old, pod)):
+            self._rosters.pop(each.group, None)
+        if pod:
+            self.by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
+            known = self._gangs.get(pod.group)
+            # Beside members that have ended, a pending one may begin a new run.
+            if pod.node_name or not _living(pod) or (known and known.finished):
+                self.outdate(pod.group)
+        if old and not (pod and pod.group == old.group):
+            del self.members[old.group][uid]
+            self.outdate(old.group)
+            if not self.members[old.group]:
+                del self.members[old.group]
+
+    def put_start(self, key: str, time: float | None) -> None:
+        """What is known of a gang's start, in place of what its status says."""
+        self._journal.record(self.put_start, key, self._starts.pop(key, None))
+        self.outdate(key)
+        if time is not None:
+            self._starts[key] = time

@@ -1,0 +1,1 @@
+"""The writes that carry a decision out, each a small state machine."""

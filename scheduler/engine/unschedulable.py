@@ -1,0 +1,137 @@
+"""The pods that did not fit, and which of them an event should wake.
+
+Room for one pod must not cost a cycle for each of the thousands that wait for such room. So an
+event wakes only the first pod that it may help, and is offered again when that pod has had its
+turn. By then the room is usually taken, and the plugins let the rest sleep.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent, ReservationEvent
+from scheduler.cluster.reservations import Reservation
+from scheduler.cluster.table import Mask, Rows, Table
+from scheduler.framework.decision import Diagnosis
+from scheduler.framework.points import Plugin
+from scheduler.framework.profile import Profile
+from scheduler.framework.queued_pod import QueuedPod
+from scheduler.objects.pod import Pod
+
+
+class Offer(NamedTuple):
+    event: ClusterEvent
+    # Only pods with an earlier ticket have not seen the event.
+    ticket: int
+
+
+def _diagnosis(queued: QueuedPod) -> Diagnosis:
+    return queued.rejection.diagnosis if queued.rejection else Diagnosis()
+
+
+def _ticket(queued: QueuedPod) -> int:
+    return queued.ticket
+
+
+def _listeners(queued: QueuedPod) -> frozenset[Plugin]:
+    return _diagnosis(queued).rejected_by | _diagnosis(queued).also_woken_by
+
+
+def _profile(queued: QueuedPod) -> Profile | None:
+    """A dry run leaves here the pods that it would bind. Nothing wakes those."""
+    return queued.profile if queued.rejection else None
+
+
+def _vetoed(queued: QueuedPod) -> int:
+    return _diagnosis(queued).veto.rows
+
+
+def _veto_version(queued: QueuedPod) -> int:
+    return _diagnosis(queued).veto.nodes_added
+
+
+def _kept_out_by(queued: QueuedPod) -> str | None:
+    by = _diagnosis(queued).kept_out_by
+    return by.pod.uid if isinstance(by, Reservation) else by.uid if by else None
+
+
+def _key(queued: QueuedPod, part: int) -> float:
+    return queued.key[part]  # type: ignore[return-value]
+
+
+class UnschedulablePods:
+    def __init__(self, profiles: Mapping[str, Profile]) -> None:
+        self._profiles = profiles
+        # Two tables with the same rows: plugins see the pods, and nothing of the queue.
+        self._pods: Table[Pod] = Table()
+        self._queued: Table[QueuedPod] = Table()
+        self._listening: Counter[Plugin] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._queued)
+
+    def put(self, uid: str, queued: QueuedPod | None) -> None:
+        if old := self._queued.get(uid):
+            self._listening.subtract(_listeners(old))
+        if queued:
+            self._listening.update(_listeners(queued))
+        self._queued.put(uid, queued)
+        self._pods.put(uid, queued.pod if queued else None)
+
+    def oldest_before(self, ticket: int) -> str | None:
+        """The pod that has been here longest, if it came before this ticket."""
+        uid = next(iter(self._queued.keys()), None)
+        return uid if uid and self._queued[self._queued.row(uid)].ticket < ticket else None
+
+    def first_helped(self, offer: Offer) -> str | None:
+        rows, event = self._queued.all(), offer.event
+        helped: Mask | bool = False
+        if isinstance(event, ReservationEvent | NominationEvent) and event.old:
+            # Their messages are out of date, even if nothing else is.
+            helped = rows.values(_kept_out_by).among([event.old.uid])
+        for profile in self._profiles.values():
+            if (woken := self._helped(profile, event, rows)) is not False:
+                woken = woken & rows.occupied() & (rows.ints(_ticket) < offer.ticket)
+                for plugin in profile.admitters:
+                    woken = plugin.unit_hint(event, self._pods.all(), woken)
+                helped = helped | woken
+        if helped is False:
+            return None
+        rows = rows.only(helped & (rows.ints(_ticket) < offer.ticket))
+        if not rows.size:
+            return None
+        for part in range(4):
+            key = rows.floats(_key, part)
+            rows = rows.only(key == key.min())
+        return min(each.pod.uid for each in rows)
+
+    def _helped(self, profile: Profile, event: ClusterEvent, rows: Rows[QueuedPod]) -> Mask | bool:
+        cluster, pods, node_name = profile.cluster, self._pods.all(), event.node_name
+        here: Mask | bool = isinstance(event, NodeEvent) and not event.old
+        anywhere: Mask | bool = False
+        for plugin in profile.plugins.values():
+            if plugin.node_local and node_name:
+                # Whether or not it rejected them: it may have ruled this node out since.
+                here = here | plugin.queueing_hint(event, pods)
+            elif (
+                self._listening[plugin] and (hint := plugin.queueing_hint(event, pods)) is not False
+            ):
+                listeners = rows.values(_listeners)
+                anywhere |= hint & listeners.among(ids for ids in listeners.ids if plugin in ids)
+        if here is False or not (node := cluster.node(node_name)):
+            return anywhere
+        here = here & rows.values(_profile).among([profile])
+        if not isinstance(event, NodeEvent):
+            vetoing = here & (rows.ints(_veto_version) == cluster.nodes_added)
+            here[vetoing] = (
+                rows.objects(_vetoed)[vetoing] >> cluster.nodes.row(node_name)
+            ) & 1 == 0
+        for each in profile.filters:
+            if np.any(here):
+                here = here & each.node_hint(node, pods)
+        for last in profile.reservation_filters:
+            if cluster.reservations and np.any(here):
+                here = last.node_hint(node, pods, np.asarray(here))
+        return here | anywhere

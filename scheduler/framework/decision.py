@@ -1,0 +1,170 @@
+"""What a cycle decides about a unit. It is data: `scheduling.messages` puts it into words."""
+
+import math
+from collections.abc import Generator
+from enum import Enum, StrEnum, auto
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from scheduler.cluster.reservations import Reservation
+from scheduler.framework.plan import Plan
+from scheduler.framework.unit import Unit
+from scheduler.objects.pod import Pod, Stage
+
+if TYPE_CHECKING:
+    from scheduler.framework.commands import Patch
+    from scheduler.framework.points import Plugin, VictimRule
+
+T = TypeVar("T")
+# Work that pauses after each member of a large unit, so that the service can answer meanwhile.
+Steps = Generator[None, None, T]
+
+
+def finish(steps: Steps[T]) -> T:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+
+class Reason(StrEnum):
+    """Of the condition `PodScheduled`. Autoscalers add a node only for the first."""
+
+    UNSCHEDULABLE = "Unschedulable"
+    ERROR = "SchedulerError"
+    UNSUPPORTED = "Unsupported"
+    WAITING_FOR_GROUP = "WaitingForPodGroup"
+    WAITING_FOR_MEMBERS = "WaitingForMembers"
+
+
+class LastResort(NamedTuple):
+    """The last resorts that a plan takes, the worse one first."""
+
+    breaks_budget: bool = False
+    slow: bool = False
+
+
+class Blocked(Enum):
+    PROTECTED = auto()
+    STUCK = auto()
+    REFUSED = auto()
+
+
+class Blocker(NamedTuple):
+    """The last victim to become evictable, where room frees first."""
+
+    pod: Pod
+    until: float
+    cause: Blocked
+    # What the unit would do then.
+    plan: Plan
+    # The rule that protects it, if one does.
+    rule: "VictimRule | None" = None
+    # What an earlier eviction would do, if one is possible.
+    avoids: LastResort = LastResort()
+
+    @property
+    def uncertain(self) -> bool:
+        """While its Binding is in flight, a pod's toleration has no certain start."""
+        return self.pod.stage is Stage.ASSUMED
+
+    def retry_at(self, now: float) -> float:
+        return now + 1 if self.uncertain else self.until
+
+
+class Promise(NamedTuple):
+    start: float
+    node_name: str
+
+
+class Veto(NamedTuple):
+    """The nodes on which no pod's coming or going can help, so that none wakes the pod."""
+
+    # A bit for each row. It holds only until a node is added, which may take a row over.
+    rows: int = 0
+    nodes_added: int = 0
+
+
+class Diagnosis(Struct, frozen=True):
+    """Why a unit does not start now, and what could change that."""
+
+    # kube-scheduler's counts, or the one cause for all nodes. None if there are no nodes.
+    summary: str | None = None
+    node_count: int = 0
+    # With none, the pods are not told yet.
+    reason: Reason | None = Reason.UNSCHEDULABLE
+    # What plugins add, in whole sentences.
+    notes: tuple[str, ...] = ()
+    # For a group: how many members fit, and the reasons that come nearest to passing.
+    shortfall: tuple[int, str] | None = None
+    # The plugins that objected, and the others whose events could open a way.
+    rejected_by: "frozenset[Plugin]" = frozenset()
+    also_woken_by: "frozenset[Plugin]" = frozenset()
+    veto: Veto = Veto()
+    # When time alone may change the answer.
+    retry_at: float = math.inf
+    # A reservation or a nominee whose room it would fit in.
+    kept_out_by: Reservation | Pod | None = None
+    # Writes that take back what an earlier attempt gave it.
+    give_back: "tuple[Patch, ...]" = ()
+    # The members for which room is kept, each naming its node.
+    nominees: tuple[Pod, ...] = ()
+
+    # Whether evictions might help. What follows is for the PostFilters to fill in.
+    resolvable: bool = False
+    tried_preemption: bool = False
+    searched_for_victims: bool = False
+    # Why it evicts nobody, as a sentence, and those of its earlier victims that are stuck.
+    no_preemption: str = ""
+    stuck: tuple[Pod, ...] = ()
+    blocker: Blocker | None = None
+    # By UID.
+    promises: dict[str, Promise] | None = None
+
+
+class Start(Struct, frozen=True):
+    """Bind the plan's pods."""
+
+    unit: Unit
+    plan: Plan
+
+
+class Unschedulable(Struct, frozen=True):
+    unit: Unit
+    diagnosis: Diagnosis
+
+
+class Preempt(Struct, frozen=True):
+    """Evict the plan's victims, or go on waiting for them to terminate."""
+
+    unit: Unit
+    diagnosis: Diagnosis
+    plan: Plan
+
+
+class Hold(Struct, frozen=True):
+    """Reserve the room of the blocker's plan until the blocker may be evicted."""
+
+    unit: Unit
+    diagnosis: Diagnosis
+    blocker: Blocker
+
+
+class Defer(Struct, frozen=True):
+    """Try again then. The pods are not told, so that no autoscaler adds a node for them."""
+
+    unit: Unit
+    until: float
+
+
+class Gate(Struct, frozen=True):
+    """Keep the pods out of the queue until they change."""
+
+    unit: Unit
+
+
+Rejection = Unschedulable | Preempt | Hold
+Decision = Start | Rejection | Defer | Gate

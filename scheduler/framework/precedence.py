@@ -1,0 +1,149 @@
+"""The only code that compares units: who goes first, and who may take whose room."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scheduler.cluster import columns
+from scheduler.cluster.groups import Gang, Groups, evicted_with
+from scheduler.cluster.reservations import Rank
+from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.objects.pod import Pod, Stage
+
+
+class QueueKey(NamedTuple):
+    """The least has its turn first. A failed attempt does not cost a pod its place."""
+
+    negated_priority: int
+    # A half-bound gang is of no use to anybody until it is whole.
+    whole: bool
+    created_at: float
+    arrival: float
+    uid: str
+
+
+def _created_at(pod: Pod) -> float:
+    return pod.created_at
+
+
+def _in_group(pod: Pod) -> bool:
+    return bool(pod.group)
+
+
+class Precedence:
+    """By priority. Another policy overrides the first three methods, from which all else follows.
+
+    A gang that is yet to start counts as its lowest member, and a victim as its highest.
+    """
+
+    def key(self, pod: Pod) -> Hashable:
+        """All that `outranks` needs to know of a pod. It is a column, so few should differ."""
+        return pod.priority
+
+    def outranks(self, first: Any, second: Any) -> bool:
+        """Of two keys: whether the first may evict the second, and ignore its nomination."""
+        return bool(first > second)
+
+    def queue_priority(self, pod: Pod) -> int:
+        """The highest has its turn first, and its reservations bind the others."""
+        return pod.priority
+
+    def __init__(self, groups: Groups) -> None:
+        self._groups = groups
+
+    def over(self, first: Pod, second: Pod) -> bool:
+        return self.outranks(self.key(first), self.key(second))
+
+    def tied(self, first: Pod, second: Pod) -> bool:
+        return not (self.over(first, second) or self.over(second, first))
+
+    def below(self, pod: Pod, others: Rows[Pod]) -> Mask:
+        own = self.key(pod)
+        return others.values(self.key).where(lambda key: self.outranks(own, key))
+
+    def above(self, pod: Pod, others: Rows[Pod]) -> Mask:
+        own = self.key(pod)
+        return others.values(self.key).where(lambda key: self.outranks(key, own))
+
+    def _unstarted(self, pod: Pod) -> Gang | None:
+        gang = self._groups.gang(pod.group) if pod.group else None
+        return gang if gang and gang.lacking else None
+
+    def in_unit(self, pod: Pod) -> Pod:
+        """With the priority of its unit."""
+        roster = self._groups.roster(pod.group) if self._unstarted(pod) else None
+        return pod.with_priority(roster.lowest.priority) if roster else pod
+
+    def rank(self, pod: Pod) -> Rank:
+        """That of its unit."""
+        return self.group_rank(pod) if self._unstarted(pod) else self.own_rank(pod)
+
+    def own_rank(self, pod: Pod) -> Rank:
+        return Rank(-self.queue_priority(pod), pod.created_at, pod.uid)
+
+    def group_rank(self, pod: Pod) -> Rank:
+        """As if its gang were yet to start."""
+        if (roster := self._groups.roster(pod.group)) is None:
+            return self.own_rank(pod)
+        oldest = roster.oldest
+        return Rank(-self.queue_priority(roster.lowest), oldest.created_at, oldest.uid)
+
+    def queue_key(self, pod: Pod, arrival: float, *, alone: bool = False) -> QueueKey:
+        gang = None if alone else self._unstarted(pod)
+        priority, created_at, _ = self.group_rank(pod) if gang else self.own_rank(pod)
+        return QueueKey(priority, not (gang and gang.half_bound), created_at, arrival, pod.uid)
+
+    def surely_behind(self, rank: Rank, pods: Rows[Pod]) -> Mask:
+        """Those of a later rank, but for some whose gang's oldest member would have to say."""
+        negated, created_at = -pods.ints(self.queue_priority), pods.floats(_created_at)
+        later, tied = created_at > rank.created_at, created_at == rank.created_at
+        later[tied] = pods.objects(columns.uid)[tied] > rank.uid
+        equal = (negated == rank.negated_priority) & ~pods.flags(_in_group)
+        behind: Mask = (negated > rank.negated_priority) | (equal & later)
+        return behind
+
+    def may_evict(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
+        """Of these standing pods, those that it may evict once nothing protects them."""
+        lower, own = self.below(preemptor, pods), self._groups.gang(preemptor.group)
+        # Two half-bound gangs could wait for each other's room for ever, so one gives way.
+        breaks_ties = own and own.half_bound and any(x.stage is Stage.BOUND for x in own.placed)
+        if not (self._groups.members and (breaks_ties or lower.any())):
+            return lower
+
+        def verdict(key: str) -> int:
+            """1 or -1 for all of a gang, and 0 for pods that are judged singly."""
+            if (gang := self._groups.gang(key)) is None or gang.highest is None:
+                return 0
+            gives_way = breaks_ties and gang.half_bound and key > preemptor.group
+            if gives_way and self.tied(preemptor, gang.highest):
+                return 1
+            return 1 if key != preemptor.group and self.over(preemptor, gang.highest) else -1
+
+        verdicts = pods.values(evicted_with).map(verdict, np.int64)
+        allowed: Mask = (verdicts > 0) | (lower & (verdicts == 0))
+        return allowed
+
+    def may_evict_gang(self, gang: Gang, pending: Rows[Pod]) -> Mask | bool:
+        """Of these pending pods, those that may evict the gang, and perhaps more."""
+        if gang.highest is None:
+            return False
+        found = self.above(gang.highest, pending)
+        if gang.half_bound:
+            in_others = ~pending.values(columns.group).among(["", gang.group.key])
+            found |= in_others & ~self.below(gang.highest, pending)
+        return found
+
+    def importance(self, victims: Rows[Pod]) -> Ints:
+        """Victims of the least importance are taken first."""
+        own = victims.ints(self.queue_priority)
+        if not self._groups.members:
+            return own
+
+        def of_gang(key: str) -> float:
+            gang = self._groups.gang(key)
+            return self.queue_priority(gang.highest) if gang and gang.highest else -np.inf
+
+        highest = victims.values(evicted_with).map(of_gang, np.float64)
+        found: Ints = np.maximum(own, highest).astype(np.int64)
+        return found

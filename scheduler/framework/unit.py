@@ -1,0 +1,42 @@
+"""What is decided as one. A lone pod is a unit of one."""
+
+import math
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from scheduler.objects.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.points import Filter
+    from scheduler.framework.profile import Profile
+
+
+class Unit(Struct, frozen=True):
+    profile: "Profile"
+    # Its pending members, each with the priority of the unit.
+    pods: tuple[Pod, ...]
+    # How many of them must fit before any is bound.
+    minimum: int = 1
+    # A plugin has turned a member back after placing it, so evictions would be in vain.
+    turned_back: bool = False
+    # The rest is for a group: its key, its members that hold room, and how many count as there.
+    group: str = ""
+    placed: tuple[Pod, ...] = ()
+    standing: int = 0
+    # What must also be free across the cluster, were its own pods not there.
+    min_resources: dict[str, int] = {}
+    # In seconds, for all members to pass Permit and pre-bind.
+    timeout: float = math.inf
+    # Whether the members that fit are nominated while the others do not.
+    keeps_room: bool = False
+    # Besides the profile's, as when a Review asks for other nodes.
+    extra_filter: "Filter | None" = None
+
+
+def shape(pod: Pod) -> object:
+    """Pods of one shape ask for the same."""
+    # What its claims ask for is not in the pod, but those of one template ask alike.
+    volumes = tuple(each.template or each for each in pod.volumes)
+    claims = tuple(each.template or each for each in pod.resource_claims)
+    return pod.namespace, pod.spec, tuple(pod.requests.amounts.items()), volumes, claims

@@ -1,0 +1,1 @@
+"""Groups of pods that start together, and an adapter for each API that describes them."""

@@ -1,0 +1,202 @@
+"""Counts how many members each domain could take, which is far quicker than placing them.
+
+The counts are upper bounds: they know resources, static filters and "one to a node", and no more.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.table import VACANT, Ints, Mask, Rows
+from scheduler.cluster.topology import Topology
+from scheduler.cluster.view import View
+from scheduler.framework.decision import Decision, Hold, Unschedulable
+from scheduler.framework.plan import Plan
+from scheduler.framework.points import NodeSet, UnschedulableError
+from scheduler.framework.unit import Unit, shape
+from scheduler.objects.placement import Affinity
+from scheduler.objects.pod import Pod
+from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
+from scheduler.plugins.inter_pod_affinity.terms import Term, owner, terms
+from scheduler.plugins.node_resources.fit import NodeResourcesFit
+from scheduler.plugins.preemption.plugin import Preemption
+from scheduler.preemption.candidates import VictimCandidates
+
+# A unit with more shapes than this is not counted.
+_MOST_SHAPES = 16
+# So many domains are tried or, for a small unit, as many as cost so many placements.
+_MOST_DOMAINS, _MOST_PLACEMENTS = 16, 1024
+
+
+class _Shape(NamedTuple):
+    pod: Pod
+    members: int
+    # The topology keys on which its members repel each other.
+    apart_by: tuple[str, ...]
+
+
+def _required(unit: Unit, pod: Pod, *, anti: bool) -> list[Term]:
+    enabled = any(isinstance(each, InterPodAffinity) for each in unit.profile.filters)
+    every = terms(owner(pod)) if enabled else ()
+    return [term for term in every if term.weight is None and term.anti is anti]
+
+
+def _selects_all(unit: Unit, term: Term, pods: Sequence[Pod]) -> bool:
+    return all(term.matches(unit.profile.cluster, pod) for pod in pods)
+
+
+def _shapes(unit: Unit) -> list[_Shape] | None:
+    alike: dict[object, list[Pod]] = {}
+    for pod in unit.pods:
+        alike.setdefault(shape(pod), []).append(pod)
+    if len(alike) > _MOST_SHAPES or any(pod.large for pod in unit.pods):
+        return None
+    found = []
+    for pods in alike.values():
+        apart = (x for x in _required(unit, pods[0], anti=True) if _selects_all(unit, x, pods))
+        found.append(_Shape(pods[0], len(pods), tuple(x.spec.topology_key for x in apart)))
+    return found
+
+
+def _forced_key(unit: Unit, shapes: Sequence[_Shape]) -> str | None:
+    """A topology key in one domain of which all members must be, if that is certain."""
+    cluster, wishes = unit.profile.cluster, _required(unit, shapes[0].pod, anti=False)
+    if not wishes or len({each.pod.spec.affinity.pod_affinity.required for each in shapes}) > 1:
+        return None
+    if not all(_selects_all(unit, term, unit.pods) for term in wishes):
+        return None
+    # Other pods that it selects could draw members to several domains.
+    key, there = (
+        wishes[0].spec.topology_key,
+        cluster.rows_of(lambda x: wishes[0].matching(cluster, x)),
+    )
+    return key if len(np.unique(cluster.nodes.derived(Topology, key).domains[there])) < 2 else None
+
+
+class _Count:
+    """For one unit and one topology key. Without a key, all nodes are one domain."""
+
+    def __init__(self, unit: Unit, shapes: Sequence[_Shape], key: str | None) -> None:
+        self._unit, self._shapes, self._nodes = unit, shapes, View(unit.profile.cluster)
+        nodes = unit.profile.cluster.nodes
+        self.domains: Ints = np.ones(self._nodes.size, np.int64)
+        if key is not None:
+            self.domains = nodes.derived(Topology, key).domains.copy()
+        self._limits = [self._limit(each) for each in shapes]
+
+    def _limit(self, alike: _Shape) -> Ints:
+        """How many each node could take, whatever else is on it."""
+        nodes = self._nodes
+        limit: Ints = nodes.flags(columns.present) * alike.members
+        try:
+            checks = [each.filter(alike.pod) for each in self._unit.profile.filters if each.static]
+        except UnschedulableError:
+            return limit * 0
+        for failure in (failure for check in checks if check for failure in check(nodes)):
+            limit[failure.nodes] = 0
+        for key in alike.apart_by:
+            labelled = nodes.table.derived(Topology, key).labelled
+            limit[labelled] = limit[labelled].clip(max=1)
+        return limit
+
+    def sufficient(self, gone: Rows[Pod] | None = None) -> Mask:
+        """The nodes of the domains that could take the unit, were those pods gone."""
+        nodes = self._nodes if gone is None else self._nodes.without(gone)
+        fits = (x for x in self._unit.profile.filters if isinstance(x, NodeResourcesFit))
+        fit, total = next(fits, None), np.zeros(self.domains.max(initial=0) + 1)
+        for alike, copies in zip(self._shapes, self._limits, strict=True):
+            for name, amount in fit.needs(alike.pod) if fit else ():
+                copies = (
+                    np.minimum(copies, nodes.free(name).clip(0) // amount) if amount else copies
+                )
+            total += np.bincount(self.domains, copies, len(total)).clip(max=alike.members)
+        total[VACANT] = 0
+        found: Mask = (total >= self._unit.minimum)[self.domains]
+        return found
+
+
+def _candidates(unit: Unit) -> VictimCandidates:
+    """Other packages' rules only spare more, and may tell apart pods that are alike here."""
+    rules = [each for each in unit.profile.victim_rules if isinstance(each, Preemption)]
+    return VictimCandidates(unit.profile, unit.pods[0], slice(None), {}, rules=rules)
+
+
+def may_fit(unit: Unit, *, evicting: bool) -> bool:
+    if (shapes := _shapes(unit)) is None:
+        return True
+    count = _Count(unit, shapes, _forced_key(unit, shapes))
+    return bool(count.sufficient(_candidates(unit).pods if evicting else None).any())
+
+
+def node_sets(unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[NodeSet]:
+    """For members that want to be near each other: the domains that suffice, the soonest first.
+
+    The first member picks one of them by its scores or its victims, and the others follow it.
+    """
+    shapes = _shapes(unit) or []
+    wishes = [term for each in shapes for term in _required(unit, each.pod, anti=False)]
+    if not wishes:
+        return
+    cluster, forced = unit.profile.cluster, _forced_key(unit, shapes)
+    count, now = _Count(unit, shapes, forced or wishes[0].spec.topology_key), cluster.now()
+    victims, left = _candidates(unit) if evicting else None, np.ones(len(count.domains), np.bool_)
+    times = [now, *np.unique(victims.evictable_from.clip(now)).tolist()] if victims else [now]
+
+    def usable(time: float) -> Mask:
+        return left & count.sufficient(victims.until(time) if victims else None)
+
+    for _ in range(max(_MOST_DOMAINS, _MOST_PLACEMENTS // unit.minimum)):
+        times = times[bisect_left(times, True, key=lambda time: bool(usable(time).any())) :]
+        if not times:
+            break
+        yield NodeSet(nodes := usable(times[0]), times[0] if forced else now)
+        if first := next(iter(tried[-1].assignments), None):
+            nodes = count.domains == count.domains[cluster.row_of(first)]
+        left &= ~nodes
+
+
+@dataclass(frozen=True)
+class GangDemand:
+    """What a waiting unit needs. Units that need the same compare equal, and are counted once."""
+
+    summary: object
+    topology_key: str | None
+    # Only pods that may be evicted before then count as gone.
+    before: float
+    unit: Unit = field(compare=False)
+    shapes: Sequence[_Shape] = field(compare=False)
+
+    def met(self) -> bool:
+        preempts = self.unit.profile.preemption and self.unit.pods[0].spec.may_preempt
+        victims = _candidates(self.unit) if preempts else None
+        gone = victims.pods.only(victims.evictable_from < self.before) if victims else None
+        return bool(_Count(self.unit, self.shapes, self.topology_key).sufficient(gone).any())
+
+
+def demand_of(decision: Decision) -> GangDemand | None:
+    """None where even a little room matters, as to a gang that saves it up."""
+    unit = decision.unit
+    if not isinstance(decision, Unschedulable | Hold) or unit.placed or len(unit.pods) == 1:
+        return None
+    if (shapes := _shapes(unit)) is None or any(each.pod.resource_claims for each in shapes):
+        return None
+    asked = tuple(
+        (_without_pod_terms(pod), tuple(pod.requests.amounts.items()), members, apart_by)
+        for pod, members, apart_by in shapes
+    )
+    summary = unit.profile, unit.minimum, unit.profile.precedence.key(unit.pods[0]), asked
+    before = decision.blocker.until if isinstance(decision, Hold) else math.inf
+    unit = replace(unit, pods=(replace(unit.pods[0], group=""),))
+    return GangDemand(summary, _forced_key(decision.unit, shapes), before, unit, shapes)
+
+
+def _without_pod_terms(pod: Pod) -> object:
+    """Each gang's terms select that gang, which would make all demands differ."""
+    affinity = Affinity(node_affinity=pod.spec.affinity.node_affinity)
+    return replace(pod.spec, affinity=affinity, spread=())

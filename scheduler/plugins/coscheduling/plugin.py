@@ -1,0 +1,159 @@
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from scheduler.cluster.events import (
+    ClusterEvent,
+    NodeEvent,
+    NominationEvent,
+    PodEvent,
+    ReservationEvent,
+)
+from scheduler.cluster.groups import Gang
+from scheduler.cluster.table import Mask, Rows
+from scheduler.framework.decision import Defer, Diagnosis, Reason, Unschedulable
+from scheduler.framework.handle import Handle
+from scheduler.framework.plan import Plan
+from scheduler.framework.points import Admit, NodeSet, NodeSets
+from scheduler.framework.queued_pod import QueuedPod, State
+from scheduler.framework.timers import SMALL_UNIT
+from scheduler.framework.unit import Unit
+from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.pod import Pod
+from scheduler.plugins.coscheduling import domains
+from scheduler.plugins.coscheduling.args import CoschedulingArgs
+from scheduler.plugins.coscheduling.empty_groups import EmptyGroups
+from scheduler.plugins.coscheduling.timeouts import GangTimeouts
+from scheduler.plugins.coscheduling.tracker import GangTracker
+
+
+class Coscheduling(Admit, NodeSets):
+    """Makes one unit of a gang. Of upstream's points only `permit` matters, which turns it on."""
+
+    points = ("queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind")
+    args_type = CoschedulingArgs
+    args: CoschedulingArgs
+    idle_args = {"podGroupRejectPercentage": "a gang is never reserved in part"}
+    reads = (POD_GROUPS,)
+    node_local = False
+
+    def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._groups = handle.cluster.groups
+        self._tracker, self._timeouts = handle.observer(GangTracker), handle.observer(GangTimeouts)
+        handle.observer(EmptyGroups)
+
+    def admit(self, unit: Unit) -> Unit | Unschedulable | Defer:
+        if not (key := unit.pods[0].group):
+            return unit
+        alone, gang = [self.handle.queued[unit.pods[0].uid]], self._groups.gang(key)
+        if gang is None:
+            return self._waiting(alone, "does not exist", Reason.WAITING_FOR_GROUP)
+        if self.cluster.now() < gang.settled_at:
+            return Defer(unit, gang.settled_at)
+        if not gang.lacking:
+            return unit
+        wanted = gang.group.min_member
+        if wanted > max(SMALL_UNIT, len(self._groups.members[key])):
+            return self._waiting(alone, f"has fewer than {wanted} members")
+        siblings = [each for each in self._tracker.queued(key) if each.profile is unit.profile]
+        if any(each.state in (State.WAITING, State.PREEMPTING) for each in siblings):
+            return self._waiting(alone, "is starting with other members first")
+        ready = [each for each in siblings if each.state in (State.ACTIVE, State.UNSCHEDULABLE)]
+        resting = [each.retry_at for each in siblings if each.state is State.BACKOFF]
+        if len(ready) + len(resting) < gang.lacking:
+            there = gang.standing + len(ready) + len(resting)
+            count = f"{there} of" if wanted <= SMALL_UNIT else "fewer than"
+            return self._waiting(ready, f"has {count} {wanted} members")
+        last, unit = self._tracker.last_trials.get(key), self._unit(gang, ready)
+        times = [last.not_before] if last else []
+        times += resting if len(ready) < gang.lacking else []
+        until = max(times, default=-math.inf)
+        return Defer(unit, until) if until > self.cluster.now() else unit
+
+    def _unit(self, gang: Gang, members: list[QueuedPod]) -> Unit:
+        key = gang.group.key
+        if not gang.standing:
+            # Whatever its status says, this is a new run.
+            self._groups.put_start(key, math.inf)
+        self._tracker.remind(key)
+        return Unit(
+            members[0].profile,
+            tuple(self.handle.precedence.in_unit(each.pod) for each in members),
+            gang.lacking,
+            turned_back=any(each.turned_back_by for each in members),
+            group=key,
+            placed=gang.placed,
+            standing=gang.standing,
+            min_resources=gang.group.min_resources,
+            timeout=self.args.timeout(gang.group),
+            keeps_room=self._timeouts.keeps_room(members[0].pod),
+        )
+
+    def _waiting(
+        self, members: list[QueuedPod], why: str, reason: Reason = Reason.WAITING_FOR_MEMBERS
+    ) -> Unschedulable:
+        key = members[0].pod.group
+        notes = tuple(filter(None, [self._timeouts.causes.get(key)]))
+        diagnosis = Diagnosis(f"PodGroup {key} {why}", self.cluster.node_count, reason, notes)
+
+        def knows(each: QueuedPod) -> bool:
+            last = each.rejection and each.rejection.diagnosis
+            return each.state is not State.ACTIVE and last == diagnosis
+
+        pods = tuple(each.pod for each in members if not knows(each)) or (members[0].pod,)
+        return Unschedulable(Unit(members[0].profile, pods, group=key), diagnosis)
+
+    def may_fit(self, unit: Unit, *, evicting: bool) -> bool:
+        return domains.may_fit(unit, evicting=evicting)
+
+    def node_sets(self, unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[NodeSet]:
+        return domains.node_sets(unit, tried, evicting=evicting)
+
+    def _demand(self, pod: Pod) -> domains.GangDemand | None:
+        """This can be a column, since a trial is a turn for all members."""
+        last = self._tracker.last_trials.get(pod.group)
+        return last.demand if last else None
+
+    def unit_hint(self, event: ClusterEvent, pending: Rows[Pod], woken: Mask) -> Mask:
+        """Room that comes free wakes a gang only if there may now be enough for all of it."""
+        if not (self._tracker.last_trials and _only_frees_room(event) and woken.any()):
+            return woken
+        demands = pending.values(self._demand)
+        asked = set(np.unique(demands.codes[woken]).tolist())
+        unmet = [code for x, code in demands.ids.items() if x and code in asked and not x.met()]
+        return woken & ~demands.coded(unmet)
+
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        match event:
+            case NodeEvent(was, now) if now and (not was or was.allocatable != now.allocatable):
+                return self._with_min_resources(pending)
+            case PodEvent(old, new) if old and (not new or old.requests != new.requests):
+                return self._with_min_resources(pending) | self._may_evict(old.group, pending)
+            case PodEvent(old, new) if old and new and new.terminating > old.terminating:
+                return self._may_evict(old.group, pending)
+        change = event.of(POD_GROUPS)
+        return self._may_evict(change.latest.key, pending) if change else False
+
+    def _with_min_resources(self, pending: Rows[Pod]) -> Mask:
+        """Room on any node counts towards those."""
+        return pending.flags(self._has_min_resources)
+
+    def _has_min_resources(self, pod: Pod) -> bool:
+        """This can be a column, since a change of its group wakes a pod."""
+        group = self.cluster.objects(POD_GROUPS).get(pod.group)
+        return bool(group and group.min_resources)
+
+    def _may_evict(self, key: str, pending: Rows[Pod]) -> Mask | bool:
+        """A change to one member can make victims of the others, wherever they are."""
+        if (gang := self._groups.gang(key)) is None:
+            return key in self._groups.members
+        return self.handle.precedence.may_evict_gang(gang, pending)
+
+
+def _only_frees_room(event: ClusterEvent) -> bool:
+    """A pod that comes, or is labelled anew, could also draw a gang to a second domain."""
+    if not isinstance(event, PodEvent | NominationEvent | ReservationEvent):
+        return False
+    return event.old is not None and event.old.labels == event.latest.labels

@@ -1,0 +1,194 @@
+"""Keeps track of gangs: who is a member, since when each has run, and which need another look."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.cluster.events import ClusterEvent, ObjectEvent, PodEvent
+from scheduler.cluster.groups import Gang
+from scheduler.cluster.journal import Journaled
+from scheduler.framework.decision import (
+    Decision,
+    Hold,
+    Preempt,
+    Reason,
+    Rejection,
+    Start,
+    Unschedulable,
+)
+from scheduler.framework.handle import Handle, Observer
+from scheduler.framework.queued_pod import QueuedPod, State
+from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.spec import GroupSpec, GroupStatus
+from scheduler.objects.pod import Pod, Stage
+from scheduler.plugins.coscheduling.args import args_in
+from scheduler.plugins.coscheduling.domains import GangDemand, demand_of
+from scheduler.plugins.coscheduling.status import GroupStatuses
+from scheduler.plugins.coscheduling.timeouts import GangTimeouts
+
+# With these reasons there was no trial.
+NOT_ADMITTED = Reason.WAITING_FOR_GROUP, Reason.WAITING_FOR_MEMBERS
+
+
+class Unstarted(NamedTuple):
+    profile: str
+    since: float
+    half_bound: bool
+
+
+class LastTrial(NamedTuple):
+    """What follows from a trial that failed."""
+
+    not_before: float
+    # What the cluster must have room for before another is worth it, if that is known.
+    demand: GangDemand | None
+
+
+def _waits(placed: Pod | None) -> bool | None:
+    return placed.stage is Stage.WAITING if placed else None
+
+
+class GangTracker(Observer):
+    def __init__(self, handle: Handle) -> None:
+        super().__init__(handle)
+        self._groups, journal = handle.cluster.groups, handle.cluster.journal
+        self._statuses, self._timeouts = (
+            handle.observer(GroupStatuses),
+            handle.observer(GangTimeouts),
+        )
+        # The gangs that have pods in the queue and lack members.
+        self.unstarted = Journaled[str, Unstarted](journal)
+        self.last_trials = Journaled[str, LastTrial](journal)
+        # Those to look at before the next cycle, and whether to wake them then.
+        self._stale = Journaled[str, bool](journal)
+
+    def pod_uids(self) -> Iterable[str]:
+        return self._groups.by_uid
+
+    def pod_observed(self, uid: str, pod: Pod | None) -> None:
+        groups, old, new = (
+            self._groups,
+            self._groups.by_uid.get(uid),
+            pod if pod and pod.group else None,
+        )
+        if not (old or new):
+            return
+        leaves = old and (
+            not new or new.terminating or new.phase == "Failed" or new.group != old.group
+        )
+        ends = old and new and new.finished > old.finished
+        if old and (leaves or ends) and (gang := groups.gang(old.group)):
+            # Its replacement must not move the time from which the gang has run.
+            groups.put_start(old.group, gang.started_at)
+        groups.put_member(uid, new)
+        if old and leaves and (gang := groups.gang(old.group)) and not gang.standing:
+            groups.put_start(old.group, math.inf)
+        for member in filter(None, (old, new)):
+            self._statuses.review(member.group)
+            if leaves or not old:
+                self._mark(member.group, wake=bool(leaves) or member.phase == "Succeeded")
+
+    def changed(self, event: ClusterEvent) -> None:
+        if isinstance(event, PodEvent):
+            if (key := event.latest.group) and _waits(event.old) != _waits(event.new):
+                self._statuses.review(key)
+                self._mark(key, wake=True)
+        elif change := event.of(POD_GROUPS):
+            self._group_changed(change)
+
+    def _group_changed(self, change: ObjectEvent[GroupSpec]) -> None:
+        old, new, key, blank = change.old, change.new, change.latest.key, GroupStatus()
+        if not (old and new and old.reference == new.reference):
+            self._groups.put_start(key, None)
+            self._statuses.forget(key)
+            self._timeouts.forget(key)
+        elif old.min_member < new.min_member:
+            # A gang that runs does not become half bound by that.
+            self._groups.put_start(key, self._groups.gang_under(old).started_at)
+        if not (old and new and replace(old, status=blank) == replace(new, status=blank)):
+            self._statuses.review(key)
+            self._mark(key, wake=True)
+
+    def _mark(self, key: str, *, wake: bool) -> None:
+        if key in self._groups.members:
+            self._stale[key] = wake or self._stale.get(key, False)
+        else:
+            for known in (self._stale, self.unstarted, self.last_trials):
+                known.pop(key, None)
+            self._timeouts.forget(key)
+
+    def remind(self, key: str) -> None:
+        self._mark(key, wake=False)
+
+    def started_leading(self) -> None:
+        for key in self._groups.members:
+            self.remind(key)
+
+    def queued(self, key: str) -> list[QueuedPod]:
+        found = filter(None, map(self.handle.queued.get, self._groups.members.get(key, ())))
+        return sorted(found, key=lambda each: each.arrival)
+
+    def decided(self, decision: Decision) -> None:
+        unit, now = decision.unit, self.timers.now
+        # After a dry run that fits, each member that another scheduler binds wakes the rest.
+        fruitless = isinstance(decision, Rejection) or (
+            isinstance(decision, Start) and self.handle.dry_run
+        )
+        if not (fruitless and unit.group):
+            if unit.group and isinstance(decision, Start):
+                self.last_trials.pop(unit.group, None)
+            return
+        if isinstance(decision, Unschedulable) and decision.diagnosis.reason in NOT_ADMITTED:
+            return
+        rest, args = self.timers.backoff.between_trials(len(unit.pods)), args_in(unit.profile)
+        if args and not isinstance(decision, Preempt):
+            rest = max(rest, args.pod_group_backoff_seconds)
+        promised = decision.blocker.until if isinstance(decision, Hold) else math.inf
+        # A half-bound gang has a last trial before it times out.
+        deadline = self._timeouts.deadlines.get(unit.group, now)
+        not_before = min(now + rest, promised, deadline if deadline > now else math.inf)
+        self.last_trials[unit.group] = LastTrial(not_before, demand_of(decision))
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._stale)
+
+    def step(self) -> None:
+        """Look at one gang that has changed."""
+        key, wake = self._stale.popitem()
+        gang, cause = self._groups.gang(key), ""
+        if gang and self._timeouts.concerns(gang):
+            look_again_at, cause = self._timeouts.review(gang, self.queued(key))
+            self.timers.at(look_again_at, self.remind, key)
+        if wake or key not in self.unstarted or (gang and gang.standing):
+            self._update(key, gang, wake)
+        # An eviction that was cut short is finished.
+        doomed = gang and gang.doomed and gang.placed[0].spec.scheduler_name in self.handle.profiles
+        if gang and (doomed or cause):
+            self.timers.after(self.timers.backoff.longest, self.remind, key)
+            self.handle.evict(gang.placed, cause, marked=gang.doomed)
+
+    def _update(self, key: str, gang: Gang | None, wake: bool) -> None:
+        members, half_bound = self.queued(key), gang is not None and gang.half_bound
+        pending = [each for each in members if each.state is not State.GATED]
+        if (pending or (members and half_bound)) and (gang is None or gang.lacking):
+            since = min(each.pod.created_at for each in members)
+            self.unstarted[key] = Unstarted(members[0].profile.name, since, half_bound)
+        elif half_bound and gang and gang.placed[0].spec.scheduler_name in self.handle.profiles:
+            first = gang.placed[0]
+            self.unstarted[key] = Unstarted(first.spec.scheduler_name, first.created_at, True)
+        else:
+            self.unstarted.pop(key, None)
+        for each in pending:
+            if each.state in (State.ACTIVE, State.UNSCHEDULABLE, State.BACKOFF):
+                self.handle.reorder(each.pod.uid)
+        asleep = [each for each in members if each.state is State.UNSCHEDULABLE and wake]
+        if gang and gang.lacking:
+            # One is enough, since it brings the others along.
+            asleep = asleep[:1]
+        elif gang:
+            asleep = [each for each in asleep if each.rejection and each.rejection.unit.group]
+        for each in asleep:
+            self.handle.wake(each.pod.uid)

@@ -1,0 +1,209 @@
+"""Keeps a pod out of room that is promised to an earlier one, unless it is evictable in time.
+
+A pod that a hold binds does not outrank the holder, so whoever it could evict now, the
+holder can evict at its time. Evictions therefore never change this filter's verdict.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from scheduler.cluster.reservations import Reservation
+from scheduler.cluster.table import Rows, Table
+from scheduler.cluster.view import View
+from scheduler.framework.handle import Handle
+from scheduler.framework.points import FilterFailure, NodeFilter, Remedy, Starts
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
+from scheduler.plugins.holds.conflicts import blocking_nodes, conflicting
+from scheduler.plugins.holds.forecast import Forecast, Forecasts
+from scheduler.scheduling import messages
+
+# In seconds. A preemptor that is to be backfill must still be so when its victims have gone.
+_STARTS_IN = {Starts.NOW: 0, Starts.AFTER_VICTIMS: 60}
+HELD = "node(s) were held for another pod"
+_NOBODY = -1
+# For so many holds a pod's effect on more than resources is tried out. The rest assume the worst.
+_MOST_TRIED = 32
+
+_EvictableFrom = Callable[[Forecast], float]
+
+
+def _rank_part(forecast: Forecast, part: int) -> float:
+    return forecast.hold.rank[part]  # type: ignore[return-value]
+
+
+def _rank_uid(forecast: Forecast) -> str:
+    return forecast.hold.rank.uid
+
+
+def _until(forecast: Forecast) -> float:
+    return forecast.hold.start
+
+
+def _spare(forecast: Forecast, resource: str) -> int:
+    return forecast.spare.get(resource, 2**62)
+
+
+def _preemptor(forecast: Forecast) -> object:
+    """Holders that share this may evict the same pods at the same times."""
+    profile, holder = forecast.profile, forecast.hold.pod
+    return profile, profile.precedence.key(holder), holder.priority
+
+
+def _position(forecast: Forecast) -> int:
+    return forecast.position
+
+
+def _hold(forecast: Forecast) -> Reservation:
+    return forecast.hold
+
+
+def _resources(forecast: Forecast) -> tuple[str, ...]:
+    return tuple(forecast.spare)
+
+
+def _holder_group(forecast: Forecast) -> str:
+    return forecast.hold.pod.group
+
+
+def _waits(forecast: Forecast) -> bool:
+    return not forecast.hold.nominated
+
+
+class HoldFilter:
+    def __init__(self, handle: Handle) -> None:
+        self.cluster, self._precedence = handle.cluster, handle.precedence
+        self._forecasts = handle.observer(Forecasts)
+
+    def _row(self, forecast: Forecast) -> int:
+        return self.cluster.row_of(forecast.hold.pod)
+
+    def _holder_row(self, forecast: Forecast) -> int:
+        return self.cluster.reserved.row(forecast.hold.pod.uid)
+
+    def earlier(self, pod: Pod) -> Rows[Forecast]:
+        every, rank = self._forecasts.all(), self._precedence.rank(pod)
+        priority, created_at = every.floats(_rank_part, 0), every.floats(_rank_part, 1)
+        equal = every.occupied() & (priority == rank.negated_priority)
+        earlier = every.occupied() & (priority < rank.negated_priority)
+        earlier |= equal & (created_at < rank.created_at)
+        tied = equal & (created_at == rank.created_at)
+        earlier[tied] = every.objects(_rank_uid)[tied] < rank.uid
+        # Its own gang's rank may have moved since, with a member's going.
+        if pod.group:
+            earlier &= ~every.values(_holder_group).among([pod.group])
+        if pod.uid in self.cluster.reservations:
+            earlier[every.table.row(pod.uid)] = False
+        return every.only(earlier)
+
+    def ahead_of(self, pod: Pod) -> Rows[Pod]:
+        earlier = self.earlier(pod)
+        # The others count as nominees.
+        return self._holders(earlier.only(earlier.flags(_waits)))
+
+    def _holders(self, forecasts: Rows[Forecast]) -> Rows[Pod]:
+        return Rows(self.cluster.reserved, forecasts.ints(self._holder_row))
+
+    def _evictable_from(self, pod: Pod, starts: Starts) -> _EvictableFrom:
+        """From when a holder could evict the pod, with its gang."""
+        if starts is Starts.LATER:
+            return lambda forecast: math.inf
+        gang = self.cluster.groups.gang(pod.group)
+        # By their own manifests, since a gang's trial lowers the priorities of its members.
+        roster = self.cluster.groups.roster(pod.group) if gang else None
+        table: Table[Pod] = Table()
+        for each in roster.kinds.values() if roster else [pod]:
+            table.put(each.uid, each)
+        # The server stamps a Binding in whole seconds, so this leaves it a second to arrive.
+        start = math.ceil(self.cluster.now() + _STARTS_IN[starts])
+        since = np.full(len(table), float(min(start, gang.started_at if gang else math.inf)))
+        known: dict[object, float] = {}
+
+        def evictable_from(forecast: Forecast) -> float:
+            like, holder = _preemptor(forecast), forecast.hold.pod
+            if like not in known:
+                rules = forecast.profile.victim_rules
+                times = [rule.evictable_from(table.all(), since, holder).max() for rule in rules]
+                lower = all(self._precedence.over(holder, each) for each in table)
+                known[like] = max(times) if lower else math.inf
+            return known[like]
+
+        return evictable_from
+
+    def filter(self, pod: Pod, starts: Starts) -> NodeFilter | None:
+        if not (earlier := self.earlier(pod)).size:
+            return None
+        evictable_from = self._evictable_from(pod, starts)
+        # For each node, the row of a hold that objects.
+        objector = np.full(len(self.cluster.nodes.items), _NOBODY)
+        if starts is not Starts.LATER:
+            crowded = self._crowded(pod, earlier, evictable_from)
+            # Of several on one node the first is named, whichever rows they happen to have.
+            crowded = crowded.only(crowded.ints(_position).argsort()[::-1])
+            objector[crowded.ints(self._row)] = crowded.numbers
+            for forecast, everywhere in self._crowded_by_gang(pod, earlier, evictable_from):
+                rows = slice(None) if everywhere else self._row(forecast)
+                objector[rows] = earlier.table.row(forecast.hold.pod.uid)
+        related = earlier.only(conflicting(self._holders(earlier), pod))
+        for count, forecast in enumerate(sorted(related, key=lambda each: each.hold.rank)):
+            backfill, trying = (
+                evictable_from(forecast) <= forecast.hold.start,
+                count < _MOST_TRIED,
+            )
+            where = blocking_nodes(self.cluster, pod, forecast, backfill=backfill, trying=trying)
+            objector[where] = earlier.table.row(forecast.hold.pod.uid)
+        holds = earlier.table.all().objects(_hold).copy()
+
+        def remedy(node: Node) -> Remedy:
+            hold = holds[objector[self.cluster.nodes.row(node.name)]]
+            change = f"the hold of pod {hold.pod.key} to end"
+            return Remedy(messages.held(hold, None), change, reservation=hold)
+
+        def check(nodes: View) -> Iterator[FilterFailure]:
+            yield FilterFailure(
+                HELD, objector[nodes.index] != _NOBODY, unresolvable=True, remedy=remedy
+            )
+
+        return check
+
+    def _crowded(
+        self, pod: Pod, earlier: Rows[Forecast], evictable_from: _EvictableFrom
+    ) -> Rows[Forecast]:
+        short = np.zeros(earlier.size, np.bool_)
+        offered = {name for names in earlier.values(_resources).ids for name in names}
+        for resource in offered.intersection(pod.requests.amounts):
+            short |= earlier.ints(_spare, resource) < pod.requests.amounts[resource]
+        if nominee := self.cluster.nominees.get(pod.uid):
+            # These holders have counted it already.
+            counted = ~self._precedence.above(nominee, self._holders(earlier))
+            short &= ~(counted & (earlier.ints(self._row) == self.cluster.row_of(nominee)))
+        crowded = earlier.only(short)
+        _, firsts, places = np.unique(crowded.values(_preemptor).codes, True, True)
+        times = np.array([evictable_from(each) for each in crowded.only(firsts)])
+        return crowded.only(times[places] > crowded.floats(_until))
+
+    def _crowded_by_gang(
+        self, pod: Pod, earlier: Rows[Forecast], evictable_from: _EvictableFrom
+    ) -> Iterator[tuple[Forecast, bool]]:
+        """Its placed siblings become as hard to evict as it is, wherever it goes itself."""
+        gang = self.cluster.groups.gang(pod.group)
+        nodes = {each.node_name for each in gang.placed} if gang else ()
+        binding = set(earlier.numbers.tolist()) if nodes else set()
+        for load in filter(None, map(self.cluster.loads.get, nodes)):
+            for uid, hold in load.reservations.items():
+                forecast, asked = self._forecasts.get(uid), Counter[str]()
+                if earlier.table.row(uid) not in binding or evictable_from(forecast) <= hold.start:
+                    continue
+                for each in load.pods.values():
+                    if (
+                        each.group == pod.group
+                        and each.uid in forecast.evictable
+                        and not each.terminating
+                    ):
+                        asked.update(each.requests.amounts)
+                own, spare = Counter(pod.requests.amounts), forecast.spare.items()
+                if asked and any(asked[name] + own[name] > left for name, left in spare):
+                    yield forecast, any(asked[name] > left for name, left in spare)

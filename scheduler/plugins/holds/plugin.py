@@ -1,0 +1,104 @@
+import math
+
+from msgspec.structs import replace
+
+from scheduler.cluster import columns
+from scheduler.cluster.events import ClusterEvent, PodEvent, ReservationEvent
+from scheduler.cluster.reservations import Reservation
+from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.view import View
+from scheduler.framework.decision import Blocked, Decision, Hold, Rejection, Steps, Unschedulable
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.handle import Handle
+from scheduler.framework.points import (
+    Args,
+    NodeFilter,
+    PostFilter,
+    ReservationFilter,
+    Starts,
+    UnschedulableError,
+)
+from scheduler.objects.node import Node
+from scheduler.objects.pod import Pod
+from scheduler.plugins.holds.conflicts import has_topology_terms, selected_by
+from scheduler.plugins.holds.filter import HoldFilter
+from scheduler.plugins.holds.hints import HoldHints
+from scheduler.plugins.holds.promises import HeldTopologyEvent, Promises, grants_holds
+from scheduler.plugins.preemption.toleration import policy_changed
+from scheduler.preemption.candidates import VictimCandidates
+from scheduler.scheduling.assign import assign
+
+
+class Holds(ReservationFilter, PostFilter):
+    """It is in every profile, since a hold binds the pods of all."""
+
+    points = ("filter", "postFilter")
+
+    def __init__(self, args: Args, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._filter, self._hints = HoldFilter(handle), HoldHints(handle)
+        self._promises = handle.observer(Promises)
+
+    def filter(self, pod: Pod, starts: Starts) -> NodeFilter | None:
+        return self._filter.filter(pod, starts)
+
+    def ahead_of(self, pod: Pod) -> Rows[Pod]:
+        return self._filter.ahead_of(pod)
+
+    def post_filter(self, rejection: Rejection) -> Steps[Decision]:
+        if not (isinstance(rejection, Unschedulable) and rejection.diagnosis.searched_for_victims):
+            return rejection
+        unit, diagnosis, first = rejection.unit, rejection.diagnosis, rejection.unit.pods[0]
+        behind_others = self.cluster.reservations and self._filter.earlier(first).size
+        blocker = diagnosis.blocker if grants_holds(unit.profile, first) else None
+        if behind_others and grants_holds(unit.profile, first):
+            # It may get there sooner, but is promised only room beside the earlier holders.
+            trial = yield from assign(unit, Starts.LATER)
+            blocker = trial.blocker if trial.complete else None
+            blocker = blocker and blocker._replace(plan=trial.plan)
+        if blocker and blocker.cause is Blocked.PROTECTED and blocker.until < math.inf:
+            retry_at = min(diagnosis.retry_at, blocker.retry_at(self.cluster.now()))
+            by = diagnosis.kept_out_by if isinstance(diagnosis.kept_out_by, Reservation) else None
+            diagnosis = replace(
+                diagnosis, blocker=blocker, retry_at=retry_at, no_preemption="", kept_out_by=by
+            )
+            rejection = Hold(unit, diagnosis, blocker)
+        elif behind_others and self not in diagnosis.rejected_by:
+            timed = diagnosis.blocker and diagnosis.blocker.until < math.inf
+            if not timed and (hold := self._hold_in_the_way(first)):
+                diagnosis = replace(diagnosis, kept_out_by=hold, blocker=None, no_preemption="")
+                rejection = Unschedulable(unit, diagnosis)
+        promises = self._promises.to_tell(rejection)
+        return replace(rejection, diagnosis=replace(diagnosis, promises=promises))
+
+    def _hold_in_the_way(self, pod: Pod) -> Reservation | None:
+        """On a node where evictions would make room for it, were nothing held."""
+        profile, nodes = self.handle.profile, View(self.cluster)
+        try:
+            held, plain = (
+                Filtering(profile, pod, Starts.AFTER_VICTIMS),
+                Filtering(profile, pod, None),
+            )
+        except UnschedulableError:
+            return None
+        victims = VictimCandidates(profile, pod, nodes.index, {}).pods
+        return held.reservation_in_the_way(self, nodes.only(plain.feasible(nodes.without(victims))))
+
+    def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
+        match event:
+            case ReservationEvent(old):
+                return old is not None
+            case HeldTopologyEvent(holder):
+                gang_of = self.cluster.groups.gang
+                groups = pending.values(columns.group)
+                begun = groups.where(lambda key: bool((gang := gang_of(key)) and gang.placed))
+                return begun | pending.flags(has_topology_terms) | selected_by(holder, pending)
+            case PodEvent(Pod() as old, Pod() as new) if self.cluster.reservations:
+                # It may now be evictable in time, which leaves more to spare.
+                sooner = new.terminating > old.terminating or new.scheduled_at < old.scheduled_at
+                load = self.cluster.loads.get(new.node_name)
+                return bool(sooner and load and load.reservations)
+        return bool(self.cluster.reservations) and policy_changed(event)
+
+    def node_hint(self, node: Node, pending: Rows[Pod], woken: Mask) -> Mask:
+        return self._hints.on(node, pending, woken)

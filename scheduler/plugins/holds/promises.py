@@ -1,0 +1,278 @@
+"""Keeps the holds that cycles decide on, and finds the cause when a promised time slips."""
+
+import math
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.cluster.events import (
+    ClusterEvent,
+    NodeEvent,
+    NominationEvent,
+    PodEvent,
+    ReservationEvent,
+)
+from scheduler.cluster.journal import Journaled
+from scheduler.cluster.reservations import Reservation
+from scheduler.framework.decision import (
+    Decision,
+    Diagnosis,
+    Gate,
+    Hold,
+    Preempt,
+    Promise,
+    Rejection,
+    Unschedulable,
+)
+from scheduler.framework.handle import Handle, Observer
+from scheduler.framework.profile import Profile
+from scheduler.framework.queued_pod import QueuedPod
+from scheduler.framework.reports import Report
+from scheduler.framework.unit import Unit
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.pod import HOLD, Pod, Stage
+from scheduler.plugins.holds import conflicts
+from scheduler.plugins.holds.stored import encoded, stored_promise
+from scheduler.plugins.preemption.toleration import policy_changed
+from scheduler.preemption.candidates import overdue_at
+
+# Evictions that begin this soon after their time are on time.
+_LEEWAY = 5.0
+# A hold outlasts a passing error, but only a turn that ends can confirm or use it.
+_ERRORS_WITH_A_HOLD = 3
+
+_OnNode = NodeEvent | PodEvent | NominationEvent | ReservationEvent
+
+
+class Slip(StrEnum):
+    """Why a promised time has moved later."""
+
+    EARLIER_POD = auto()
+    NODE = auto()
+    POLICY = auto()
+    RESIZED = auto()
+    STUCK = auto()
+    BUDGET = auto()
+    OTHER_SCHEDULER = auto()
+    SPREAD = auto()
+    OTHER = auto()
+
+
+class Slipped(Report, frozen=True):
+    """Once for a whole gang."""
+
+    pod: Pod
+    promised: float
+    cause: Slip
+
+
+class HeldTopologyEvent(ClusterEvent, frozen=True):
+    """A hold may no longer keep pods off the other nodes of its zone."""
+
+    holder: Pod
+
+
+class _Made(NamedTuple):
+    start: float
+    # It names its node.
+    pod: Pod
+    # The cache's version when it was last made.
+    version: int
+    # The first thing since that may have cost it its room.
+    cause: Slip | None = None
+
+
+def grants_holds(profile: Profile, pod: Pod) -> bool:
+    """Not to another scheduler's pod, which a simulation places too. That holds nothing."""
+    own = pod.spec.scheduler_name == profile.name
+    return own and profile.preemption is not None and profile.preemption.holds
+
+
+class Promises(Observer):
+    """A promise lasts until its pod is bound, through its hold and then its nomination."""
+
+    def __init__(self, handle: Handle) -> None:
+        super().__init__(handle)
+        self._cache, self._precedence = handle.cache, handle.precedence
+        self._made = Journaled[str, _Made](handle.cluster.journal)
+        # The cache's version at the latest of each cause that is on no one node.
+        self._latest = Journaled[Slip, int](handle.cluster.journal)
+
+    def restore(self, queued: QueuedPod) -> None:
+        pod, profile = queued.pod, queued.profile
+        promise = pod.scheduled_condition and stored_promise(pod)
+        if promise and grants_holds(profile, pod) and profile.passes_own_gates(pod):
+            place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
+            self._reserve(profile, place, promise.start)
+            self._made[pod.uid] = _Made(promise.start, place, self._cache.version)
+        elif pod.uid in self.cluster.reservations:
+            self._cache.reserve(pod.uid, None)
+            self.dequeued(pod.uid)
+
+    def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
+        promises = (queued.rejection and queued.rejection.diagnosis.promises) or {}
+        promise = promises.get(queued.pod.uid)
+        return {HOLD: encoded(promise) if promise else None}
+
+    def _reserve(self, profile: Profile, pod: Pod, start: float) -> None:
+        nominated, rank = pod.uid in self.cluster.nominees, self._precedence.rank(pod)
+        pod = conflicts.without_requests(pod) if nominated else replace(pod, assumed_objects=())
+        self._cache.reserve(pod.uid, Reservation(pod, start, rank, profile.name, nominated))
+
+    def dequeued(self, uid: str) -> None:
+        if made := self._made.pop(uid, None):
+            # It was made to the gang as it was, so one that is being deleted does not slip.
+            for each in self.cluster.groups.members.get(made.pod.group, ()):
+                self._made.pop(each, None)
+
+    def failed(self, unit: Unit) -> None:
+        if any(self.handle.queued[pod.uid].errors >= _ERRORS_WITH_A_HOLD for pod in unit.pods):
+            self.decided(Unschedulable(unit, Diagnosis()))
+
+    def _start(self, rejection: Rejection) -> float:
+        if isinstance(rejection, Preempt):
+            return self.timers.now - _LEEWAY if rejection.plan.running_victims else -math.inf
+        return rejection.blocker.until if isinstance(rejection, Hold) else math.inf
+
+    def _slip(self, rejection: Rejection) -> list[_Made]:
+        """The promises that this decision would not keep."""
+        made = [x for pod in rejection.unit.pods if (x := self._made.get(pod.uid))]
+        return made if made and self._start(rejection) > max(each.start for each in made) else []
+
+    def _in_doubt(self, rejection: Rejection, slipping: list[_Made]) -> bool:
+        """A Binding in flight counts from now, but may have landed in time."""
+        blocker = rejection.diagnosis.blocker
+        ahead = any(each.start > self.timers.now for each in slipping)
+        return bool(blocker and blocker.uncertain and ahead and not any(x.cause for x in slipping))
+
+    def to_tell(self, rejection: Rejection) -> dict[str, Promise] | None:
+        """The promises that stand after a decision, by UID."""
+        if not (blocker := rejection.diagnosis.blocker):
+            return None
+        nodes = blocker.plan.nodes if isinstance(rejection, Hold) else {}
+        if not blocker.uncertain:
+            return {uid: Promise(blocker.until, node_name) for uid, node_name in nodes.items()}
+        if (slipping := self._slip(rejection)) and self._in_doubt(rejection, slipping):
+            return {each.pod.uid: Promise(each.start, each.pod.node_name) for each in slipping}
+        kept = () if slipping else (uid for uid in nodes if uid in self._made)
+        return {uid: Promise(self._made[uid].start, nodes[uid]) for uid in kept}
+
+    def decided(self, decision: Decision) -> None:
+        holding = isinstance(decision, Hold) or self._made or self.cluster.reservations
+        if self.handle.dry_run or not holding:
+            return
+        if isinstance(decision, Gate):
+            for pod in decision.unit.pods:
+                self.dequeued(pod.uid)
+        elif isinstance(decision, Rejection):
+            slipping = self._slip(decision)
+            if not self._in_doubt(decision, slipping):
+                self._keep(decision, slipping)
+
+    def _keep(self, rejection: Rejection, slipping: list[_Made]) -> None:
+        unit, reservations = rejection.unit, self.cluster.reservations
+        plan = rejection.blocker.plan if isinstance(rejection, Hold) else None
+        promised = (pod.uid in self._made and pod.uid in reservations for pod in unit.pods)
+        if isinstance(rejection, Preempt) and any(promised):
+            # A nomination binds only on its node, so the hold lasts for the rest of its zone.
+            plan = rejection.plan
+        if slipping:
+            start = max(each.start for each in slipping)
+            self.handle.reports.append(
+                Slipped(unit.pods[0], start, self._cause(rejection, slipping))
+            )
+            for each in slipping:
+                del self._made[each.pod.uid]
+        places = {pod.uid: pod for pod in plan.assignments} if plan else {}
+        for pod in unit.pods:
+            old, place = self._made.pop(pod.uid, None), places.get(pod.uid)
+            if not place:
+                self._cache.reserve(pod.uid, None)
+                continue
+            start = old.start if old else self.timers.now
+            start = rejection.blocker.until if isinstance(rejection, Hold) else start
+            self._reserve(unit.profile, place, start)
+            if not (isinstance(rejection, Hold) and rejection.blocker.uncertain):
+                self._made[pod.uid] = _Made(start, place, self._cache.version)
+            elif old:
+                self._made[pod.uid] = old._replace(pod=place)
+
+    def _cause(self, rejection: Rejection, made: list[_Made]) -> Slip:
+        if marked := next((each.cause for each in made if each.cause), None):
+            return marked
+        cluster, strict = self.cluster, rejection.unit.profile.strict_budgets
+        if any(self.handle.queued[x.pod.uid].pod.requests != x.pod.requests for x in made):
+            return Slip.RESIZED
+        for cause in (Slip.POLICY, *[Slip.BUDGET] * strict):
+            if self._latest.get(cause, -1) > made[0].version:
+                return cause
+        for pod in (pod for each in made for pod in cluster.pods_on(each.pod.node_name)):
+            if overdue_at(pod) <= self.timers.now or pod.uid in cluster.passed_over:
+                return Slip.STUCK
+        blocker = rejection.diagnosis.blocker
+        # A pod that came as backfill may be under a budget that has not changed.
+        if (strict and cluster.objects(DISRUPTION_BUDGETS)) or (
+            blocker and blocker.avoids.breaks_budget
+        ):
+            return Slip.BUDGET
+        return Slip.OTHER
+
+    def changed(self, event: ClusterEvent) -> None:
+        if isinstance(event, ReservationEvent) and event.old:
+            self.handle.wake_on(HeldTopologyEvent(event.old))
+        if not self._made:
+            return
+        group = event.of(POD_GROUPS)
+        resized = group and (group.old and group.old.min_member) != (
+            group.new and group.new.min_member
+        )
+        if event.of(DISRUPTION_BUDGETS):
+            self._latest[Slip.BUDGET] = self._cache.version
+        elif resized or policy_changed(event):
+            self._latest[Slip.POLICY] = self._cache.version
+        elif isinstance(event, _OnNode):
+            self._changed_on_node(event)
+
+    def _changed_on_node(self, event: _OnNode) -> None:
+        # The holders on its node, and those that anti-affinity or spread may bring it to.
+        load, holders = self.cluster.loads.get(event.node_name), self.cluster.reserved.all()
+        if isinstance(event, NodeEvent):
+            far = holders.flags(conflicts.has_topology_terms)
+            counts = not (event.old and event.new and event.old.labels == event.new.labels)
+        else:
+            far = conflicts.topology_conflicts(holders, event.latest)
+            counts = not isinstance(event, ReservationEvent)
+        near = [*(load.reservations if load else ()), *(pod.uid for pod in holders.only(far))]
+        for uid in near:
+            made = self._made.get(uid)
+            if made and not made.cause and (cause := self._threat(event, made.pod)):
+                self._made[uid] = made._replace(cause=cause)
+                self.handle.wake(uid)
+        # A holder's spread may now leave room for pods that it kept out.
+        pods = (self.cluster.reservations[uid].pod for uid in near if counts)
+        for pod in {each.spec: each for each in pods if each.spec.spread}.values():
+            self.handle.wake_on(HeldTopologyEvent(pod))
+
+    def _threat(self, event: _OnNode, holder: Pod) -> Slip | None:
+        if isinstance(event, NodeEvent):
+            same = event.old and event.new and event.old.for_filters == event.new.for_filters
+            return None if same else Slip.NODE
+        old, pod, placed = event.old, event.latest, isinstance(event, PodEvent)
+        if pod.uid == holder.uid or (holder.group and pod.group == holder.group):
+            return None
+        if old and (not event.new or pod.terminating > old.terminating):
+            # One fewer in another domain makes the skew worse.
+            far = placed and old.node_name != holder.node_name
+            return Slip.SPREAD if far and conflicts.spreads_over(holder, old) else None
+        if old and placed and old.requests != pod.requests:
+            return Slip.RESIZED
+        if old and placed and not (old.stage is Stage.WAITING is not pod.stage):
+            return None
+        if pod.uid not in self.handle.queued:
+            # Ours are still in the queue when they arrive.
+            return Slip.OTHER_SCHEDULER
+        # The last member to be placed has completed its gang, but came at the gang's rank.
+        rank = min(self._precedence.own_rank(pod), self._precedence.group_rank(pod))
+        return Slip.EARLIER_POD if rank < self._precedence.rank(holder) else None

@@ -1,0 +1,41 @@
+"""A hold as it is stored on its pod, so that it outlasts a restart."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from scheduler.framework.decision import Promise
+from scheduler.objects.meta import Fields, rfc3339
+from scheduler.objects.pod import HOLD, Pod
+
+# Format 1 had no annotation, only this end of the pod's message.
+_FORMAT_1 = re.compile(r"It starts by (\S+) on (\S+), plus its victims' grace period\.$")
+
+
+class _StoredHold(Fields, frozen=True):
+    node: Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
+    # Anybody may have written it. Only such times are sure to survive `rfc3339` again.
+    starts_by: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
+
+
+def encoded(promise: Promise) -> str:
+    return msgspec.json.encode(_StoredHold(promise.node_name, rfc3339(promise.start))).decode()
+
+
+def migrated(message: str) -> str | None:
+    """The annotation for a hold of format 1."""
+    found = _FORMAT_1.search(message[-500:])
+    return found and msgspec.json.encode(_StoredHold(found[2], found[1])).decode()
+
+
+def stored_promise(pod: Pod) -> Promise | None:
+    # Without a condition, the annotation came with a copy of another pod's manifest.
+    if condition := pod.scheduled_condition:
+        text = (pod.scheduler_annotations or {}).get(HOLD) or migrated(condition.message)
+        with suppress(ValueError, RecursionError):
+            hold = msgspec.json.decode(text or "", type=_StoredHold)
+            return Promise(datetime.fromisoformat(hold.starts_by).timestamp(), hold.node)
+    return None

@@ -1,0 +1,1 @@
+"""Evicts pods for those that outrank them."""

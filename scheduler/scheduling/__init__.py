@@ -1,0 +1,1 @@
+"""One scheduling cycle: what becomes of a unit. `cycle.schedule` is the way in."""

@@ -1,0 +1,92 @@
+"""Looks for a unit's plan. Packing is hard in general, so this tries a few greedy arrangements."""
+
+from collections.abc import Iterator
+
+from scheduler.cluster.view import View
+from scheduler.framework.decision import Steps
+from scheduler.framework.filtering import Filtering
+from scheduler.framework.plan import Plan
+from scheduler.framework.points import Starts, UnschedulableError
+from scheduler.framework.unit import Unit, shape
+from scheduler.objects.pod import Pod
+from scheduler.scheduling.trial import Arrangement, Trial
+
+
+def assign(unit: Unit, starts: Starts = Starts.NOW) -> Steps[Trial]:
+    """The first trial that works at once, or else the one that comes nearest.
+
+    A unit that `starts` now evicts nobody, and is given a diagnosis if it does not fit.
+    """
+    evicting = starts is not Starts.NOW
+    if len(unit.pods) == 1:
+        return (yield from Trial(unit, starts).run(Arrangement(unit.pods), explaining=not evicting))
+    hopeful = all(each.may_fit(unit, evicting=evicting) for each in unit.profile.node_sets)
+    if evicting and not hopeful:
+        return Trial(unit, starts)
+    pods = yield from _hardest_first(unit)
+    tried: list[Trial] = []
+    for arrangement, earliest in _arrangements(unit, pods, tried, evicting, hopeful):
+        if done := _good_enough(tried, earliest):
+            return done
+        # Only on all nodes does a pod that is left over fit nowhere.
+        explaining = not evicting and arrangement.nodes is None
+        tried.append((yield from Trial(unit, starts).run(arrangement, explaining=explaining)))
+        if done := _good_enough(tried, earliest):
+            return done
+    nearest = max((each for each in tried if evicting or each.diagnosis), key=_nearness)
+    for each in tried:
+        nearest.consulted |= each.consulted
+        nearest.over_budget |= each.over_budget
+    return nearest
+
+
+def _good_enough(tried: list[Trial], earliest: float) -> Trial | None:
+    complete = (each for each in tried if each.complete)
+    return next((x for x in complete if not x.blocker or x.blocker.until <= earliest), None)
+
+
+def _nearness(trial: Trial) -> tuple[bool, int, float]:
+    return trial.complete, len(trial.assignments), -trial.blocker.until if trial.blocker else 0
+
+
+def _arrangements(
+    unit: Unit, pods: list[Pod], tried: list[Trial], evicting: bool, hopeful: bool
+) -> Iterator[tuple[Arrangement, float]]:
+    """Each with the earliest start that is left to hope for. `tried` grows as this goes on."""
+    cluster, now = unit.profile.cluster, unit.profile.cluster.now()
+    if evicting and any(pod.uid in cluster.reservations for pod in pods):
+        # Greedy choices need not come out the same again, and the promise rests on these.
+        promised = [x for x in pods if x.uid in cluster.reservations or x.uid in cluster.nominees]
+        yield Arrangement(promised, pinned=True), now
+    widest = []
+    for plugin in unit.profile.node_sets if hopeful else ():
+        plans: list[Plan] = []
+        for nodes, earliest in plugin.node_sets(unit, plans, evicting=evicting):
+            widest += [] if plans else [nodes]
+            yield Arrangement(pods, nodes), earliest
+            plans.append(tried[-1].plan)
+    yield Arrangement(pods), now
+    if hopeful and tried[-1].assignments and len(set(map(shape, pods))) > 1:
+        left = {pod.uid for pod in tried[-1].left}
+        orders = [pods, sorted(pods, key=lambda pod: pod.uid not in left)]
+        orders += [pods[::-1]] * (len(pods) > unit.minimum)
+        for allowed in (*widest, None):
+            yield from ((Arrangement(order, allowed, tight=True), now) for order in orders)
+
+
+def _hardest_first(unit: Unit) -> Steps[list[Pod]]:
+    """So that a small member does not take the only room of a large one. Nominees lead."""
+    cluster, shapes = unit.profile.cluster, {shape(pod): pod for pod in unit.pods}
+    if len(shapes) == 1:
+        return sorted(unit.pods, key=lambda pod: pod.uid not in cluster.nominees)
+    ease = {}
+    for key, pod in shapes.items():
+        yield
+        try:
+            choices = int(Filtering(unit.profile, pod).feasible(View(cluster)).sum())
+        except UnschedulableError:
+            choices = 0
+        amounts = pod.requests.amounts
+        devices = sum(amount for name, amount in amounts.items() if "/" in name)
+        ease[key] = (choices, -devices, -amounts.get("cpu", 0), -amounts.get("memory", 0))
+    return sorted(unit.pods, key=lambda pod: (pod.uid not in cluster.nominees, ease[shape(pod)]))

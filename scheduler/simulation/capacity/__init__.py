@@ -1,0 +1,1 @@
+"""`tenure simulate`: placing, draining and scaling."""

@@ -1,0 +1,1 @@
+"""Puts manifests into a simulation, and says what it leaves open."""

@@ -1,0 +1,188 @@
+"""A pretend API server with its kubelets. It keeps the objects, and applies an engine's commands.
+
+The library, the commands and the engine's own tests all drive this one. Its state is in the
+engine's journal, so a fork covers both.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from scheduler.cluster.journal import Journaled
+from scheduler.engine.engine import Engine
+from scheduler.framework import commands
+from scheduler.framework.commands import Call, Command, PodCommand, Result, WriteOutcome
+from scheduler.framework.reports import Report
+from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.meta import Condition, Kind
+from scheduler.objects.pod import PODS, Pod
+from scheduler.plugins.coscheduling.status import SetGroupStatus
+
+DONE, _STALE = Result(WriteOutcome.DONE), Result(WriteOutcome.STALE)
+# Kubernetes' default. A pod that asks for no more has not said that it needs time to stop.
+DEFAULT_GRACE = 30
+
+
+class PretendServer:
+    def __init__(self, engine: Engine, *, instant_grace: float = DEFAULT_GRACE) -> None:
+        """A victim whose grace period is no longer than `instant_grace` goes at once."""
+        self.engine, self.cluster, self.timers = engine, engine.cluster, engine.timers
+        self._instant_grace, journal = instant_grace, engine.cluster.journal
+        self._pods, self._uids = Journaled[str, Pod](journal), Journaled[str, str](journal)
+        self._objects = Journaled[tuple[Kind[Any], str], Any](journal)
+        self._versions = count()
+
+    def pod(self, key: str) -> Pod | None:
+        """By `namespace/name`."""
+        return self._pods[self._uids[key]] if key in self._uids else None
+
+    def by_uid(self, uid: str) -> Pod | None:
+        return self._pods.get(uid)
+
+    def pods(self) -> Iterator[Pod]:
+        return iter(self._pods.values())
+
+    def put(self, kind: Kind[Any], key: str, value: Any) -> None:
+        """Of any kind but pods. None deletes it."""
+        if value is None:
+            self._objects.pop((kind, key), None)
+        else:
+            self._objects[kind, key] = value
+        self.publish(kind, key, value)
+
+    def put_pod(self, pod: Pod) -> None:
+        """It replaces any other pod of its name."""
+        key = pod.key
+        if self._uids.get(key, pod.uid) != pod.uid:
+            self.remove_pod(self._pods[self._uids[key]])
+        self._uids[key], self._pods[pod.uid] = pod.uid, self.engine.trimmed(pod)
+        self.publish(PODS, pod.uid, self._pods[pod.uid])
+        if self.timers.now < pod.deleted_at < math.inf:
+            self.timers.at(pod.deleted_at, self.grace_ends, pod.uid)
+
+    def remove_pod(self, pod: Pod) -> None:
+        if self._pods.pop(pod.uid, None):
+            del self._uids[pod.key]
+            self.timers.cancel(self.grace_ends, pod.uid)
+            self.publish(PODS, pod.uid, None)
+
+    def grace_ends(self, uid: str) -> None:
+        self.remove_pod(self._pods[uid])
+
+    def stops_at_once(self, pod: Pod) -> bool:
+        left = pod.deleted_at - self.timers.now if pod.terminating else 0
+        return max(left, pod.spec.grace_seconds) <= self._instant_grace
+
+    def publish(self, kind: Kind[Any], key: str, value: Any) -> None:
+        """As a watch."""
+        self.engine.observe(kind, key, value)
+
+    def write(self, command: Command, kind: Kind[Any], key: str, value: Any) -> None:
+        """Keep what a command has made of an object."""
+        if kind is not POD_GROUPS:
+            value = replace(value, resource_version=f"+{next(self._versions)}")
+        self.put_pod(value) if kind is PODS else self.put(kind, key, value)
+
+    def apply(self, command: Command) -> Result:
+        if isinstance(command, commands.Patch):
+            old = self._objects.get((command.kind, command.key))
+            if old is None or old.resource_version != command.value.resource_version:
+                return _STALE
+            self.write(command, command.kind, command.key, command.value)
+        elif isinstance(command, SetGroupStatus):
+            if (group := self._objects.get((POD_GROUPS, command.group.key))) is None:
+                return _STALE
+            self.write(command, POD_GROUPS, group.key, replace(group, status=command.status))
+        elif isinstance(command, PodCommand):
+            pod = self._pods.get(command.pod.uid)
+            if pod is None or (after := self._after(command, pod)) is None:
+                return _STALE
+            if after is not pod:
+                self.write(command, PODS, pod.uid, after)
+            if after.terminating > pod.terminating and self.stops_at_once(pod):
+                self.remove_pod(pod)
+        return DONE
+
+    def _after(self, command: PodCommand, pod: Pod) -> Pod | None:
+        """None if the command's precondition fails."""
+        now, current = self.timers.now, command.pod.resource_version == pod.resource_version
+        match command:
+            case commands.Bind(_, node_name):
+                if pod.node_name or pod.terminating:
+                    return None
+                blank = replace(pod, nominated_node_name="", scheduled_condition=None)
+                return replace(blank, scheduler_annotations=None).bound_to(node_name, now)
+            case commands.SetStatus() | commands.UnmarkVictim() if not current:
+                return None
+            case commands.SetStatus(_, reason, message, node_name, annotations):
+                merged = {**(pod.scheduler_annotations or {}), **annotations}
+                return replace(
+                    pod,
+                    scheduled_condition=Condition("PodScheduled", "False", reason, message),
+                    nominated_node_name=node_name,
+                    scheduler_annotations={k: v for k, v in merged.items() if v is not None},
+                )
+            case commands.MarkVictim(_, preemptor):
+                return replace(pod, preempted=True, preempted_by=preemptor.spec.scheduler_name)
+            case commands.UnmarkVictim():
+                return replace(pod, preempted=False, preempted_by="")
+            case commands.DeleteVictim(dry_run=False) if not pod.terminating:
+                return replace(pod, deleted_at=now + pod.spec.grace_seconds)
+        return pod
+
+    def carry_out(self, command: Command) -> None:
+        self.engine.settle(command, self.apply(command))
+
+    def call(self, call: Call) -> None:
+        self.engine.settle(call, call.run())
+
+    def hear(self, report: Report) -> None:
+        """Each of the engine's reports, in order."""
+
+    def hear_reports(self) -> None:
+        while self.engine.reports:
+            self.hear(self.engine.reports.popleft())
+
+    def step(self) -> bool:
+        """Do one thing, in the order of the live service, and say whether there was any."""
+        engine = self.engine
+        if engine.reports and not engine.in_cycle:
+            self.hear_reports()
+        elif command := self.next_command(urgent=True):
+            self.carry_out(command)
+        elif not engine.in_cycle and (call := self.next_call()):
+            self.call(call)
+        elif not engine.in_cycle and self.run_controllers():
+            pass
+        elif engine.busy:
+            engine.step()
+        elif command := self.next_command(urgent=False):
+            self.carry_out(command)
+        else:
+            return bool(engine.reports)
+        return True
+
+    def run_controllers(self) -> bool:
+        """Let controllers catch up before the next cycle, and say whether they did anything."""
+        return False
+
+    def next_command(self, *, urgent: bool) -> Command | None:
+        return self.engine.next_command(urgent=urgent)
+
+    def next_call(self) -> Call | None:
+        return self.engine.next_call()
+
+    def run(self) -> None:
+        """Let the engine do all that it can without time passing."""
+        while self.step():
+            pass
+
+    def advance(self, seconds: float) -> None:
+        end = self.timers.now + seconds
+        self.run()
+        while self.timers.now < end:
+            self.engine.advance(max(self.timers.now, min(end, self.timers.deadline)))
+            self.run()
