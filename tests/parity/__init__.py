@@ -1,1 +1,1 @@
-"""The differential test: tenure must decide as the real kube-scheduler does. See docs/parity.md."""
+"""The differential test: tenure must decide as the real kube-scheduler does. See README.md."""

@@ -1,4 +1,4 @@
-"""All that is left out because docs/differences.md lists it. test_listed.py shows why."""
+"""All that is left out because README.md lists it. test_listed.py shows why."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What docs/differences.md says of kube-scheduler is so, or listed.py leaves out too much."""
+"""What README.md says of kube-scheduler is so, or listed.py leaves out too much."""
 
 import pytest
 
