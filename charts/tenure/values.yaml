@@ -12,11 +12,11 @@ schedulerName: tenure
 config: {}
 logLevel: info
 # Only watch: one replica that may not write, and nothing that changes how the cluster behaves.
-# schedulerName may then be default-scheduler. See docs/shadow.md.
+# schedulerName may then be default-scheduler. See docs/sharing.md.
 shadow: false
 
 # Keeps every profile to the nodes labelled tenure/pool=NAME. Taint them
-# tenure/pool=NAME:NoSchedule to keep other schedulers out. See docs/pools.md.
+# tenure/pool=NAME:NoSchedule to keep other schedulers out. See docs/sharing.md.
 pool: ""
 # Sends the pods of namespaces labelled tenure/scheduler=SCHEDULER_NAME to tenure, with the pool's
 # toleration and node selector. It needs the MutatingAdmissionPolicy API.

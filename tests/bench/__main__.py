@@ -86,7 +86,7 @@ def main(
         list[str] | None, typer.Option(help=f"Leave the others out: {', '.join(SCHEDULERS)}.")
     ] = None,
     trace: Annotated[
-        Path | None, typer.Option(help="The GPU trace's folder; see docs/evidence.md.")
+        Path | None, typer.Option(help="The GPU trace's folder; see docs/performance.md.")
     ] = None,
     profile: Annotated[
         Path | None,

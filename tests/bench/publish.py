@@ -16,16 +16,10 @@ RATE, WITH_EVENTS, CPU, MEMORY = FIELDS = (
     "peak_mib",
 )
 KUBE = "kube-scheduler"
-# Ratios to kube-scheduler: the least for the rates, the most for the others.
-TARGETS = {
-    "basic": {RATE: 3, WITH_EVENTS: 1.7, CPU: 0.35, MEMORY: 0.8},
-    "trace": {RATE: 4, CPU: 0.2, MEMORY: 0.8},
-    **{name: {RATE: 5, CPU: 0.15, MEMORY: 0.8} for name in ("spread", "anti", "prefer")},
-    "varied": {RATE: 8, CPU: 0.1, MEMORY: 0.8},
-    "preempt": {RATE: 2.5, CPU: 0.25, MEMORY: 0.8},
-    "full": {RATE: 20, CPU: 0.03, MEMORY: 0.5},
-    **{name: {RATE: 1, CPU: 0.5} for name in ("volumes", "devices")},
-}
+PUBLISHED = (
+    *("basic", "trace", "spread", "anti", "prefer"),
+    *("varied", "preempt", "full", "volumes", "devices"),
+)
 COLOURS = {KUBE: "#a3aebd", "tenure": "#14467f", "limit": "#e69f00"}
 
 
@@ -41,14 +35,12 @@ def _ratio(value):
     return f"{value:.{1 if value >= 10 else 2 if value >= 0.2 else 3}f}"
 
 
-def _cell(runs, field, target):
+def _cell(runs, field):
     ratios = _ratios(runs, field, KUBE)
-    ratio = median(ratios)
-    text = _ratio(ratio)
+    text = _ratio(median(ratios))
     if field in (RATE, CPU):
         text += f" ({_ratio(min(ratios))}-{_ratio(max(ratios))})"
-    missed = target and (ratio < target if field in (RATE, WITH_EVENTS) else ratio > target)
-    return f"{text}, **misses {target}**" if missed else text
+    return text
 
 
 def table(results):
@@ -59,7 +51,7 @@ def table(results):
     ]
     for name, runs in results.items():
         own = {x: _figure(median(run[x] for run in runs["tenure"])) for x in FIELDS}
-        ratio = {x: _cell(runs, x, TARGETS[name].get(x)) for x in FIELDS}
+        ratio = {x: _cell(runs, x) for x in FIELDS}
         share = f"{median(_ratios(runs, RATE, 'limit')):.0%}" if "limit" in runs else ""
         cells = own[RATE], ratio[RATE], ratio[WITH_EVENTS], share, own[CPU], ratio[CPU]
         rows.append(f"| `{name}` | {' | '.join((*cells, own[MEMORY], ratio[MEMORY]))} |")
@@ -90,9 +82,9 @@ def main(paths):
     if any(each["scale"] != 1 for each in documents):
         sys.exit("Only figures at scale 1 are published.")
     saved = {name: runs for each in documents for name, runs in each["workloads"].items()}
-    if missing := [name for name in TARGETS if name not in saved]:
+    if missing := [name for name in PUBLISHED if name not in saved]:
         sys.exit(f"The whole table is written anew. Give results for {', '.join(missing)} too.")
-    results = {name: saved[name] for name in TARGETS}
+    results = {name: saved[name] for name in PUBLISHED}
     page = PAGE.read_text()
     PAGE.write_text(page[: page.index(BEGIN)] + BEGIN + table(results) + page[page.index(END) :])
     PAGE.with_suffix(".svg").write_text(chart(results))

@@ -19,14 +19,14 @@ def saved(path, names):
     return path
 
 
-def test_several_files_make_one_table_that_marks_the_misses(page, tmp_path):
-    first, *others = publish.TARGETS
+def test_several_files_make_one_table(page, tmp_path):
+    first, *others = publish.PUBLISHED
     publish.main([saved(tmp_path / "a.json", [first]), saved(tmp_path / "b.json", others)])
     rows = {line.split("`")[1]: line for line in page.read_text().splitlines() if "`" in line}
-    assert list(rows) == list(publish.TARGETS)
-    assert "misses" not in rows["basic"]
-    assert "4.00 (4.00-4.00), **misses 5**" in rows["spread"]
-    assert "0.25 (0.25-0.25), **misses 0.15**" in rows["spread"]
+    assert list(rows) == list(publish.PUBLISHED)
+    assert rows["spread"] == (
+        "| `spread` | 800 | 4.00 (4.00-4.00) | 2.00 |  | 1 | 0.25 (0.25-0.25) | 50 | 0.50 |"
+    )
 
 
 def test_results_of_some_workloads_do_not_erase_the_others(page, tmp_path):

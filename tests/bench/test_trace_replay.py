@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from scheduler.simulation.replay.record import Attempt, Promise
+from scheduler.simulation.replay.record import Attempt, PromisedStart
 from tests.bench.trace import workload
 from tests.bench.trace_checks import early_evictions, late_starts
 from tests.bench.trace_replay import main
@@ -53,16 +53,17 @@ def test_an_eviction_a_second_early_is_found():
     ],
 )
 def test_a_late_start_needs_a_slip_for_each_promise(promises, causes):
-    attempt = Attempt("p", 0, {}, 0, "n", 100, promises=[Promise(0, *each) for each in promises])
+    promised = [PromisedStart(0, *each) for each in promises]
+    attempt = Attempt("p", 0, {}, 0, "n", 100, promises=promised)
     assert list(late_starts([attempt])) == causes
 
 
 def test_it_fills_in_the_page_and_draws_the_plot(folder):
     flags = ["--loads", "0.9", "--seeds", "1", "--sweep", "60", "--out", str(folder)]
     assert main([str(folder), *flags]) == 0
-    page = (folder / "evidence.md").read_text()
-    assert "| DefaultPreemption | 1 | 1 | 1 | 0 | 0 | 0 | 0 |\n" in page
-    assert "| holds | 2 | 2 | 0 | 2 | 0 | 0 | 0 |\n" in page
+    page = (folder / "performance.md").read_text()
+    assert "1 of 1 hit a pod inside its protected time under DefaultPreemption, and 0 of 4" in page
+    assert "Of 3 pods that were promised a start, 0 started later" in page
     assert "| 60 | 1 | 0.0 (0.0 to 0.0) | 38.8% | 38.5% | 30s / 30s | 0s / 0s | 15m / 15m |" in page
-    assert page.count("## Method") == 1
+    assert page.count("## Throughput") == page.count("This is one trace") == 1
     assert "Alibaba" in "".join(ElementTree.parse(folder / "evidence.svg").getroot().itertext())

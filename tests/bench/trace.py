@@ -1,4 +1,4 @@
-"""Workloads made from Alibaba's GPU trace. docs/evidence.md has the method and the credit."""
+"""Workloads made from Alibaba's GPU trace. docs/performance.md has the method and the credit."""
 
 import csv
 import random

@@ -75,32 +75,29 @@ def _cells(runs):
     )
 
 
-def _targets(results):
-    for (variant,), runs in _by(results, "variant").items():
-        late = [cause for run in runs for cause in run.late]
-        sums = (sum(getattr(run, x) for run in runs) for x in ("evictions", "early", "promised"))
-        yield variant, len(runs), *sums, len(late), late.count("other"), late.count(None)
+def _total(runs, field):
+    return sum(getattr(run, field) for run in runs)
 
 
-def _losses(grid):
-    for load, runs in [*((x, runs) for (x,), runs in _by(grid, "load").items()), ("all", grid)]:
-        lost = {x: [run.lost for run in part] for (x,), part in _by(runs, "variant").items()}
-        each = ", ".join(map(_change, lost[LEAST], lost[HOLDS]))
-        changes = (_change(sum(lost[LEAST]), sum(lost[other])) for other in (HOLDS, DEFAULT))
-        yield load, *changes, each * (load != "all")
-
-
-def _help_of_holds(grid):
-    for (load, seed), runs in _by(grid, "load", "seed").items():
-        pair = [run for run in runs if run.case.variant in (PLAIN, HOLDS)]
-        means = [[fmean(_waits([run], who)) for run in pair] for who in ("large", "small", "low")]
-        yield (
-            *(load, seed, len(pair[0].waits["large"])),
-            *(" → ".join(map(span, each)) for each in means),
-            " → ".join(f"{run.lost:.1f}" for run in pair),
-            f"{100 * (pair[1].useful - pair[0].useful):+.1f}",
-            "yes" if means[0][1] < means[0][0] else "**no**",
-        )
+def _findings(results, grid):
+    default = [run for run in results if run.case.variant == DEFAULT]
+    others = [run for run in results if run.case.variant != DEFAULT]
+    early = [f"{_total(x, 'early'):,} of {_total(x, 'evictions'):,}" for x in (default, others)]
+    late = [cause for run in results for cause in run.late]
+    runs = {variant: each for (variant,), each in _by(grid, "variant").items()}
+    sooner = [
+        fmean(_waits([held], "large")) < fmean(_waits([plain], "large"))
+        for plain, held in zip(runs[PLAIN], runs[HOLDS], strict=True)
+    ]
+    change = _change(_total(runs[LEAST], "lost"), _total(runs[HOLDS], "lost"))
+    return (
+        f"Of the evictions, {early[0]} hit a pod inside its protected time under {DEFAULT}, "
+        f"and {early[1]} otherwise.\n"
+        f"Of {_total(results, 'promised'):,} pods that were promised a start, {len(late)} started "
+        f"later, {late.count('other') + late.count(None)} of them without a known cause.\n"
+        f"Holds shortened the large pods' mean wait in {sum(sooner)} of {len(sooner)} runs.\n"
+        f"With holds, `LeastWorkLost` changed the GPU-hours lost by {change}.\n"
+    )
 
 
 def tables(results, seconds):
@@ -116,32 +113,7 @@ def tables(results, seconds):
             ("load", "variant", *_COLUMNS),
             [(*key, *_cells(runs)) for key, runs in _by(grid, "load", "variant").items()],
         ),
-        _table(
-            "The targets",
-            (
-                *("variant", "runs", "evictions", "inside a toleration", "pods promised a start"),
-                *("started later", "for the cause `other`", "without a counted cause"),
-            ),
-            _targets(results),
-        ),
-        _table(
-            "GPU-hours lost with least work lost",
-            (
-                "load",
-                "against holds",
-                f"against {DEFAULT}",
-                "by seed, against holds",
-            ),
-            _losses(grid),
-        ),
-        _table(
-            "Where holds help: mean waits without → with",
-            (
-                *("load", "seed", "large pods", "large high", "small high", "low"),
-                *("GPU-hours lost", "useful work, points", "large pods gain"),
-            ),
-            _help_of_holds(grid),
-        ),
+        _findings(results, grid),
     ]
     for load in loads:
         rows = [(*key, *_cells(runs)) for key, runs in sorted(swept.items())]

@@ -19,7 +19,7 @@ SECONDS, SWEEP = 600, (120, 1800, 3600)
 # As many as let the whole grid run in six minutes on two cores.
 PODS = 1200
 LARGE = 4
-BEGIN, END = "<!-- figures: begin -->\n", "<!-- figures: end -->\n"
+BEGIN, END = "<!-- trace: begin -->\n", "<!-- trace: end -->\n"
 
 
 def _tolerating(**args):
@@ -66,10 +66,10 @@ def main(argv=None):
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, choices=SEEDS)
     parser.add_argument("--sweep", type=int, nargs="*", default=SWEEP, metavar="SECONDS")
     docs = Path(__file__).parents[2] / "docs"
-    parser.add_argument("--out", type=Path, default=docs, help="for evidence.md and evidence.svg")
+    parser.add_argument("--out", type=Path, default=docs, help="for the page and its plot")
     args = parser.parse_args(argv)
     if not (args.folder / "openb_pod_list_default.csv").is_file():
-        parser.error(f"{args.folder} has no openb_pod_list_default.csv; see docs/evidence.md")
+        parser.error(f"{args.folder} has no openb_pod_list_default.csv; see docs/performance.md")
     if not 2 <= args.pods <= STRETCH or min(args.loads) <= 0:
         parser.error(f"--pods must be from 2 to {STRETCH}, and --loads above 0")
     loads = sorted(args.loads)
@@ -84,10 +84,10 @@ def main(argv=None):
             print(f"{took:.0f}s: {len(results)} of {len(cases)}: {each.case}", file=sys.stderr)
     text = tables(results, SECONDS)
     print(text)
-    page = (docs / "evidence.md").read_text()
+    page = (docs / "performance.md").read_text()
     page = page.partition(BEGIN)[0] + BEGIN + text + END + page.partition(END)[2]
     args.out.mkdir(parents=True, exist_ok=True)
-    (args.out / "evidence.md").write_text(page)
+    (args.out / "performance.md").write_text(page)
     (args.out / "evidence.svg").write_text(plot([x for x in results if x.case.seconds == SECONDS]))
     protected = (each for each in results if each.case.variant != DEFAULT)
     return int(any(each.early or None in each.late for each in protected))

@@ -144,7 +144,7 @@ def test_every_value_and_every_alert_is_in_the_docs():
     assert [name for name in values if f"`{name}" not in guide] == []
 
     rules = render(prometheusRule={"enabled": True})["PrometheusRule"][0]["spec"]["groups"][0]
-    entries = re.findall("^## (.*)", (ROOT / "docs/alerts.md").read_text(), re.MULTILINE)
+    entries = re.findall("^### (.*)", (ROOT / "docs/alerts.md").read_text(), re.MULTILINE)
     assert entries == [rule["alert"] for rule in rules["rules"]]
 
 

@@ -86,5 +86,5 @@ def test_the_guides_code_is_the_examples():
     )
     files = (ROOT / "examples/plugins").rglob("*")
     texts = [each.read_text() for each in files if each.suffix in (".py", ".toml", ".yaml")]
-    assert len(blocks) == 5
+    assert len(blocks) == 4
     assert [block for block in blocks if not any(block in text for text in texts)] == []

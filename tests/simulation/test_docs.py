@@ -15,12 +15,12 @@ def blocks(language, *pages):
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-PROGRAM = "\n".join(blocks("python", "docs/library.md", "docs/replay.md"))
+PROGRAM = "\n".join(blocks("python", "docs/library.md"))
 
 
 @pytest.mark.parametrize(
     "block",
-    blocks("console", "docs/simulate.md", "docs/explain.md", "docs/replay.md"),
+    blocks("console", "docs/simulate.md", "docs/troubleshoot.md"),
     ids=lambda x: x[9:60],
 )
 def test_a_command_prints_what_is_shown(block, monkeypatch):

@@ -6,7 +6,7 @@
   {{- end }}
 {{- end }}
 {{- if not $version }}
-  {{- fail "routing.enabled needs the MutatingAdmissionPolicy API, which this cluster does not serve; turn it on as docs/pools.md says, or leave routing off and set schedulerName in the pods" }}
+  {{- fail "routing.enabled needs the MutatingAdmissionPolicy API, which this cluster does not serve; turn it on as docs/sharing.md says, or leave routing off and set schedulerName in the pods" }}
 {{- end }}
 {{- $names := include "tenure.routes" . | splitList "," | toJson -}}
 apiVersion: admissionregistration.k8s.io/{{ $version }}

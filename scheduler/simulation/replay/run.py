@@ -1,4 +1,4 @@
-"""Runs a workload through time, playing its kubelets and controllers. docs/replay.md is the guide.
+"""Runs a workload through time, playing its kubelets and controllers. See docs/simulate.md.
 
 The clock jumps to the next arrival, end of a pod or timer of the engine. Checkpoints are no such
 events: they are brought up to date before each jump's decisions, which alone could tell.
