@@ -37,15 +37,22 @@ def test_every_value_of_the_chart_is_described():
     assert [name for name in values if not re.search(rf"`{name}[`.]", page)] == []
 
 
-def test_every_link_between_pages_leads_to_a_file_and_a_heading():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
 
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def test_every_relative_link_leads_to_a_file_and_a_heading():
+    folders = ("charts", "deploy", "docs", "examples", "scheduler", "tests")
+    pages = [*ROOT.glob("*.md"), *(x for each in folders for x in (ROOT / each).rglob("*.md"))]
     broken = []
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+    for page in pages:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
+                broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
     assert broken == []
