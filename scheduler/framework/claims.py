@@ -43,7 +43,7 @@ class ClaimPlugin(Filter):
 
     @abstractmethod
     def prepare(self, pod: Pod) -> Iterable[Patch | Await]:
-        """What is still to happen before a placed pod can be bound. Raises BookingError.
+        """What is still to happen before a placed pod can be bound. Raises ClaimError.
 
         It is asked again whenever an object that is assumed or awaited changes.
         """

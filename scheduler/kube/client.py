@@ -82,10 +82,11 @@ class Client:
         qps: float = 0,
         burst: int = 0,
         read_only: bool = False,
+        gate: Callable[[], bool] = lambda: True,
         on_reply: Callable[[str, int], None] = lambda verb, code: None,
     ) -> None:
         # Asked just before a capped write goes out. If it says no, the reply is NOT_SENT.
-        self.gate: Callable[[], bool] = lambda: True
+        self.gate = gate
         self._credentials = credentials
         self._read_only = read_only
         self._on_reply = on_reply

@@ -58,6 +58,8 @@ class Elector:
         lease_duration: float,
         renew_deadline: float,
         retry_period: float,
+        fit: Callable[[], bool],
+        on_change: Callable[[bool], None],
     ) -> None:
         self._client, self._identity = client, identity
         self._namespace, self._name, self._key = namespace, name, f"{namespace}/{name}"
@@ -71,11 +73,11 @@ class Elector:
         self._in_term = False
         self._claiming_since = math.inf
         # Whether this replica could schedule. If not, it leaves the Lease to one that can.
-        self.fit: Callable[[], bool] = lambda: True
+        self._fit = fit
         # Why the Lease cannot be used, if it cannot.
         self.problem = "the Lease has not been read yet"
         # Told of the start and the end of each term.
-        self.on_change: Callable[[bool], None] = lambda leading: None
+        self._on_change = on_change
 
     def leading(self) -> bool:
         """Right at every moment, also just after the process was paused."""
@@ -93,7 +95,7 @@ class Elector:
         """Try once to renew or to take the Lease."""
         self._end_term_if_over()
         try:
-            if not (self._in_term and self.fit() and await self._claim()):
+            if not (self._in_term and self._fit() and await self._claim()):
                 await self._look()
         except ApiError as error:
             problem = f"cannot use the Lease {self._key}: {error}"
@@ -110,7 +112,7 @@ class Elector:
 
     async def _look(self) -> None:
         reply = await self._request("GET", self._path)
-        if reply.status == 404 and not self._taken() and self.fit():
+        if reply.status == 404 and not self._taken() and self._fit():
             reply = await self._create()
             if reply.status != 409:
                 self._see(reply.decoded(Lease))
@@ -122,7 +124,7 @@ class Elector:
         pausing = max(0, time.monotonic() - self._claiming_since) // self._duration % 3 > 0
         if self._taken():
             self._stand_by()
-        elif not self.fit():
+        elif not self._fit():
             self.problem = ""
         elif reply.ok and not (pausing and self._seen.spec.holder_identity == self._identity):
             await self._claim()
@@ -187,14 +189,14 @@ class Elector:
         if not self._in_term and self.leading():
             self._in_term, self._follows = True, ""
             log.info("leading", lease=self._key, identity=self._identity)
-            self.on_change(True)
+            self._on_change(True)
         return True
 
     def _end_term_if_over(self) -> None:
         if self._in_term and not self.leading():
             self._in_term = False
             log.warning("lost the Lease; standing by", problem=self.problem)
-            self.on_change(False)
+            self._on_change(False)
 
     async def release(self) -> None:
         """After `run` was cancelled, and only when no write can still land."""

@@ -72,6 +72,7 @@ class Watch(Generic[T]):
         kind: Kind[T],
         store: Sink,
         on_restart: Callable[[str], None],
+        on_fresh: Callable[[], None],
         *,
         timeout: int = 25,
         page_size: int = 500,
@@ -81,7 +82,7 @@ class Watch(Generic[T]):
         self.problem = f"{kind.plural} have not been listed yet"
         # On the monotonic clock, since when it has met nothing but errors.
         self.failing_since = math.inf
-        self.on_fresh: Callable[[], None] = lambda: None
+        self._on_fresh = on_fresh
         self._client = client
         self._store = store
         self._on_restart = on_restart
@@ -225,7 +226,7 @@ class Watch(Generic[T]):
     def _freshen(self) -> None:
         if self.problem:
             self.problem, self.failing_since = "", math.inf
-            self.on_fresh()
+            self._on_fresh()
 
     def _failed(self, error: ApiError) -> None:
         status = error.reply.status

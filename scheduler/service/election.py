@@ -81,9 +81,9 @@ class Election:
             lease_duration=settings.lease_duration,
             renew_deadline=settings.renew_deadline,
             retry_period=settings.retry_period,
+            fit=lambda: self._turning() and fit(),
+            on_change=self._changed,
         )
-        self._elector.fit = lambda: self._turning() and fit()
-        self._elector.on_change = self._changed
         # Counts the starts and ends of terms: those so far, and the start that was last acted on.
         self._changes, self._term = 0, -1
         self._turned_at, self._stuck = time.monotonic(), False

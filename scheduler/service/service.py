@@ -59,9 +59,9 @@ class Service:
             qps=config.qps,
             burst=config.burst,
             read_only=shadow,
+            gate=self._leading,
             on_reply=self._count_reply,
         )
-        client.gate = self._leading
         self._client, self._credentials = client, credentials
         self._elector = None
         self._write_timeout = _WRITE_TIMEOUT
@@ -97,11 +97,15 @@ class Service:
             may_schedule=lambda: self._leading() and self._fresh(),
         )
         self._watches = [
-            Watch(client, kind, self._driver, partial(self._count_restart, kind.plural))
+            Watch(
+                client,
+                kind,
+                self._driver,
+                partial(self._count_restart, kind.plural),
+                self._driver.wake,
+            )
             for kind in engine.kinds
         ]
-        for watch in self._watches:
-            watch.on_fresh = self._driver.wake
         self._watching: list[asyncio.Task[None]] = []
         self._group, self._stop = asyncio.TaskGroup(), asyncio.Event()
 

@@ -20,6 +20,7 @@ from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
 from tests.rig.binaries import VERSION
+from tests.rig.schedulers import Tenure
 
 console = Console(highlight=False)
 
@@ -92,6 +93,9 @@ def main(
         Path | None,
         typer.Option(help="Profile tenure's last run: .svg, .json (speedscope), or else stacks."),
     ] = None,
+    release: Annotated[
+        Path | None, typer.Option(help="Another installation's `tenure`, to run as `release`.")
+    ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Save every figure.")] = None,
 ):
     """Measure tenure, each run on a fresh control plane. docs/performance.md has the method."""
@@ -99,6 +103,8 @@ def main(
         raise typer.BadParameter(f"no workload {min(unknown)}; there are: {', '.join(NAMES)}")
     if "trace" in (workloads or ()) and not trace:
         raise typer.BadParameter("the workload trace needs --trace")
+    if release:
+        SCHEDULERS["release"] = partial(Tenure, program=release)
     backlogs = WORKLOADS | ({"trace": traced(trace)} if trace else {})
     known = {x: partial(backlog, backlogs[x], {"tenure": profile}) for x in backlogs} | OTHERS
     # As an installation does. Otherwise a start may include compiling.

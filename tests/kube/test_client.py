@@ -51,10 +51,10 @@ def test_the_rate_limit_allows_a_burst_and_spares_uncapped_requests(control_plan
     assert time.monotonic() - started > 0.95
 
 
-def test_a_closed_gate_stops_only_capped_writes(client, wire, proxy):
+def test_a_closed_gate_stops_only_capped_writes(wire, proxy):
     # It closes while the first request connects.
     answers = iter([True])
-    client.gate = lambda: next(answers, False)
+    client = wire.client(proxy.kubeconfig, gate=lambda: next(answers, False))
 
     assert wire.run(client.request("POST", NODES, node("n1"))).status == NOT_SENT
     assert wire.run(client.request("POST", NODES, node("n1"))).status == NOT_SENT

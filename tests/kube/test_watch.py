@@ -17,8 +17,7 @@ class Mirror:
 
     def __init__(self, wire, client, kind, **options):
         self.objects, self.restarts, self.times_fresh = {}, [], 0
-        self.watch = Watch(client, kind, self, self.restarts.append, **options)
-        self.watch.on_fresh = self._count
+        self.watch = Watch(client, kind, self, self.restarts.append, self._count, **options)
         wire.start(self.watch.run())
 
     def _count(self):
