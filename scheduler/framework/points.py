@@ -1,7 +1,7 @@
 """The extension points, in the order in which a unit meets them. A plugin does no I/O."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -83,6 +83,8 @@ class Admit(Plugin):
 
 class NodeSet(NamedTuple):
     nodes: Mask
+    # The UIDs of the members that must keep to them.
+    members: Container[str]
     # No plan in this set or a later one can start sooner.
     earliest: float
 

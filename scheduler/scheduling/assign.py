@@ -29,7 +29,7 @@ def assign(unit: Unit, starts: Starts = Starts.NOW) -> Steps[Trial]:
         if done := _good_enough(tried, earliest):
             return done
         # Only on all nodes does a pod that is left over fit nowhere.
-        explaining = not evicting and arrangement.nodes is None
+        explaining = not evicting and arrangement.within is None
         tried.append((yield from Trial(unit, starts).run(arrangement, explaining=explaining)))
         if done := _good_enough(tried, earliest):
             return done
@@ -61,9 +61,9 @@ def _arrangements(
     widest = []
     for plugin in unit.profile.node_sets if hopeful else ():
         plans: list[Plan] = []
-        for nodes, earliest in plugin.node_sets(unit, plans, evicting=evicting):
-            widest += [] if plans else [nodes]
-            yield Arrangement(pods, nodes), earliest
+        for node_set in plugin.node_sets(unit, plans, evicting=evicting):
+            widest += [] if plans else [node_set]
+            yield Arrangement(pods, node_set), node_set.earliest
             plans.append(tried[-1].plan)
     yield Arrangement(pods), now
     if hopeful and tried[-1].assignments and len(set(map(shape, pods))) > 1:

@@ -12,7 +12,7 @@ from scheduler.cluster.view import View
 from scheduler.framework.decision import Blocker, Diagnosis, Steps
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plan import Plan
-from scheduler.framework.points import Plugin, Starts, UnschedulableError
+from scheduler.framework.points import NodeSet, Plugin, Starts, UnschedulableError
 from scheduler.framework.scoring import best_node
 from scheduler.framework.unit import Unit, shape
 from scheduler.objects.pod import Pod
@@ -29,8 +29,8 @@ class Arrangement(NamedTuple):
     """One way of going about it."""
 
     pods: Sequence[Pod]
-    # The nodes that they may use, if not all.
-    nodes: Mask | None = None
+    # The nodes that some of them must keep to.
+    within: NodeSet | None = None
     # Fill the fullest node first, whatever the profile's scores say.
     tight: bool = False
     # Each may use only the node that is reserved for it, or to which it is nominated.
@@ -118,7 +118,8 @@ class Trial:
         return filtering
 
     def _place(self, pod: Pod, arrangement: Arrangement) -> bool:
-        cluster, nodes, allowed = self._cluster, View(self._cluster), arrangement.nodes
+        cluster, nodes, within = self._cluster, View(self._cluster), arrangement.within
+        allowed = within.nodes if within and pod.uid in within.members else None
         nominated, reservation = self._nominated.get(pod.uid, ""), cluster.reservations.get(pod.uid)
         reserved = reservation.pod.node_name if reservation else ""
         if arrangement.pinned:

@@ -73,8 +73,8 @@ class PretendServer:
         self.remove_pod(self._pods[uid])
 
     def stops_at_once(self, pod: Pod) -> bool:
-        left = pod.deleted_at - self.timers.now if pod.terminating else 0
-        return max(left, pod.spec.grace_seconds) <= self._instant_grace
+        left = pod.deleted_at - self.timers.now if pod.terminating else pod.spec.grace_seconds
+        return left <= 0 or max(left, pod.spec.grace_seconds) <= self._instant_grace
 
     def publish(self, kind: Kind[Any], key: str, value: Any) -> None:
         """As a watch."""

@@ -116,6 +116,8 @@ class SimulatedCluster(PretendServer):
             pod = self.controllers.provide(pod)
         super().put_pod(pod)
         self._note(pod)
+        if pod.finished and not pod.group:
+            super().remove_pod(pod)
 
     def remove_pod(self, pod: Pod) -> None:
         if found := self.by_uid(pod.uid):

@@ -79,7 +79,7 @@ def _replay_of_gangs(count):
     for n in range(count):
         objects += gang(f"g{n}", 8, gpu=8, annotations={"tenure/duration": str(600 + n % 7)})
     finished = []
-    took = _timed(lambda: finished.append(replay(objects).finished))
+    took = _timed(lambda: finished.append(replay(*objects).finished))
     assert finished == [8 * count]
     return (took / count,)
 

@@ -2,10 +2,26 @@
 
 import pytest
 
+from scheduler.framework.commands import Bind
 from scheduler.scheduling.trial import Trial
-from tests.builders import HOSTNAME, affinity, gang, node, pod, priority_class, taint, term
+from tests.builders import (
+    HOSTNAME,
+    affinity,
+    gang,
+    member,
+    mounts,
+    node,
+    pod,
+    pod_group,
+    priority_class,
+    taint,
+    term,
+    volume,
+    volume_claim,
+)
 from tests.world import World
 
+BOUND = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
 SAME_RACK = term("rack", {"scheduling.x-k8s.io/pod-group": "g"})
 
 
@@ -113,3 +129,62 @@ def test_room_for_one_gang_costs_the_others_that_wait_no_trial(world):
     for n in range(4):
         world.delete(f"old{n}")
     assert (world.node_of("g0-3"), world.rejections()) == ("n1", before)
+
+
+def small_and_large_racks(world, size):
+    world.add(*(x for n in range(40) for x in rack(f"small{n}", 1, cpu=640, gpu=8)))
+    world.add(*rack("large", size, cpu=2, gpu=8))
+
+
+@pytest.mark.parametrize("differ_by", ["claim", "request"])
+def test_members_that_all_differ_find_their_rack_too(world, differ_by):
+    world.add(
+        *rack("small", 1, cpu=640, gpu=8), *rack("large", 17, cpu=2, gpu=8), pod_group("g", 17)
+    )
+    for n in range(17):
+        world.add(volume(f"v{n}"), volume_claim(f"c{n}", volumeName=f"v{n}", metadata=BOUND))
+        own = {"volumes": mounts(f"c{n}")} if differ_by == "claim" else {"memory": f"{n + 1}Mi"}
+        world.add(member("g", n, cpu=1, gpu=8, affinity=affinity(near=[SAME_RACK]), **own))
+    assert nodes_of(world, 17) == sorted(f"large-{n}" for n in range(17))
+
+
+def test_workers_find_their_rack_while_the_launcher_runs_in_another_pool(world):
+    small_and_large_racks(world, 2)
+    worker = {
+        "labels": {"role": "worker"},
+        "affinity": affinity(near=[term("rack", {"role": "worker"})]),
+    }
+    world.add(node("cpus", labels={"pool": "cpu"}), pod_group("g", 3))
+    world.add(*(member("g", n, cpu=1, gpu=8, **worker) for n in range(2)))
+    world.add(member("g", 2, cpu=1, nodeSelector={"pool": "cpu"}))
+    assert nodes_of(world, 3) == ["cpus", "large-0", "large-1"]
+
+
+def test_a_leader_goes_to_the_rack_where_its_workers_fit(world):
+    small_and_large_racks(world, 2)
+    world.add(pod_group("g", 2), member("g", 0, cpu=1, gpu=8, labels={"role": "leader"}))
+    world.add(
+        member("g", 1, cpu=1, gpu=8, affinity=affinity(near=[term("rack", {"role": "leader"})]))
+    )
+    assert nodes_of(world, 2) == ["large-0", "large-1"]
+
+
+def test_members_of_two_sizes_are_not_tried_in_racks_that_hold_only_one(world, trials):
+    small_and_large_racks(world, 2)
+    world.add(pod_group("g", 2))
+    for n, gpus in enumerate((4, 8)):
+        world.add(member("g", n, cpu=1, gpu=gpus, affinity=affinity(near=[SAME_RACK])))
+    assert (nodes_of(world, 2), len(trials)) == (["large-0", "large-1"], 1)
+
+
+def test_a_spare_member_wakes_for_itself_once_its_gang_was_bound_elsewhere(world):
+    world.add(*(node(x, cpu=1) for x in "abc"), *(pod(x, cpu=1, node=x) for x in "abc"))
+    world.add(pod_group("g", 2), *(member("g", n, cpu=1) for n in range(3)))
+    world.lagging = True
+    for n, name in enumerate("ab"):
+        world.delete(name)
+        world.apply(Bind(world.pod(f"default/g-{n}"), name))
+    world.lagging = False
+    world.run()
+    world.delete("c")
+    assert world.node_of("g-2") == "c"

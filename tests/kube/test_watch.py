@@ -142,7 +142,7 @@ def test_it_follows_a_kind_from_one_version_to_the_next(mirror, api, proxy):
     kind = replace(POD_GROUPS, api_version=f"{POD_GROUPS.group}/v1", earlier=(POD_GROUPS,))
     api.create(crd, gang("g", 1)[0])
     groups = mirror(kind, timeout=1)
-    groups.shows("g")
+    eventually(lambda: list(groups.objects) == ["default/g"])
 
     # Neither an error nor the move may pass for the absence of the kind.
     groups.observe = lambda kind, key, value: value or dropped.append(key)

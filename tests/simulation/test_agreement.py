@@ -97,3 +97,17 @@ def test_a_pod_waits_for_a_victim_with_ten_minutes_of_grace(fields):
     assert outcome.pending["default/urgent"].endswith("for default/old to terminate on node n1.")
     assert simulation.advance(599).placed == {}
     assert simulation.advance(1).placed == {"default/urgent": "n1"}
+
+
+def test_a_victim_whose_grace_period_has_just_ended_goes_at_once():
+    ended = {"deletionTimestamp": rfc3339(START - 10), "deletionGracePeriodSeconds": 600}
+    simulation = Simulation(
+        [node("n1", cpu=1), pod("old", cpu=1, node="n1", metadata=ended)], now=START
+    )
+    assert simulation.schedule(pod("urgent", cpu=1, priority=10)).placed == {"default/urgent": "n1"}
+
+
+def test_a_finished_pod_is_not_there():
+    done = pod("done", node="n1") | {"status": {"phase": "Succeeded"}}
+    with pytest.raises(KeyError):
+        Simulation([node("n1"), done]).node_of("done")

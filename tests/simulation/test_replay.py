@@ -237,3 +237,8 @@ def test_room_is_held_in_a_replay_whichever_scheduler_the_pods_name():
         "high", cpu=4, priority=100, scheduler=None, annotations=times(arrival=1, duration=1)
     )
     assert replay(node("n1"), BATCH, low(duration=9999), urgent).promised == 1
+
+
+def test_what_tenure_stores_on_a_pod_draws_no_warning():
+    stored = {"tenure/hold": "{}", "tenure/preemptions-in-vain": "1"}
+    assert replay(node("n1"), pod("p", annotations=times(duration=1) | stored)).warnings == []

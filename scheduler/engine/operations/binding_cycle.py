@@ -273,7 +273,7 @@ class BindingCycles:
             self.recall(next(iter(self._cycles)))
 
     def _fail(self, cycle: _BindingCycle, error: Exception) -> None:
-        """It must not go on evicting, so it either keeps the room that it made or is turned back."""
+        """It must not go on evicting, so it keeps the room that it made or is turned back."""
         self._release(cycle)
         defect = not isinstance(error, _StoppedError | ClaimError)
         message = Message(messages.failure(error) if defect else str(error))

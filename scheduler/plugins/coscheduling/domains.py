@@ -5,8 +5,10 @@ The counts are upper bounds: they know resources, static filters and "one to a n
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from scheduler.cluster.view import View
 from scheduler.framework.decision import Decision, Hold, Unschedulable
 from scheduler.framework.plan import Plan
 from scheduler.framework.points import NodeSet, UnschedulableError
-from scheduler.framework.unit import Unit, shape
+from scheduler.framework.unit import Unit
 from scheduler.objects.placement import Affinity
 from scheduler.objects.pod import Pod
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
@@ -31,7 +33,7 @@ from scheduler.preemption.candidates import VictimCandidates
 # A unit with more shapes than this is not counted.
 _MOST_SHAPES = 16
 # So many domains are tried or, for a small unit, as many as cost so many placements.
-_MOST_DOMAINS, _MOST_PLACEMENTS = 16, 1024
+_MOST_DOMAINS, _MOST_PLACEMENTS = 16, 128
 
 
 class _Shape(NamedTuple):
@@ -54,7 +56,8 @@ def _selects_all(unit: Unit, term: Term, pods: Sequence[Pod]) -> bool:
 def _shapes(unit: Unit) -> list[_Shape] | None:
     alike: dict[object, list[Pod]] = {}
     for pod in unit.pods:
-        alike.setdefault(shape(pod), []).append(pod)
+        asked = pod.namespace, pod.spec, tuple(pod.requests.amounts.items())
+        alike.setdefault(asked, []).append(pod)
     if len(alike) > _MOST_SHAPES or any(pod.large for pod in unit.pods):
         return None
     found = []
@@ -107,17 +110,22 @@ class _Count:
 
     def sufficient(self, gone: Rows[Pod] | None = None) -> Mask:
         """The nodes of the domains that could take the unit, were those pods gone."""
-        nodes = self._nodes if gone is None else self._nodes.without(gone)
-        fits = (x for x in self._unit.profile.filters if isinstance(x, NodeResourcesFit))
-        fit, total = next(fits, None), np.zeros(self.domains.max(initial=0) + 1)
+        nodes, unit = self._nodes if gone is None else self._nodes.without(gone), self._unit
+        free = cache(lambda name: nodes.free(name).clip(0))
+        fit = next((x for x in unit.profile.filters if isinstance(x, NodeResourcesFit)), None)
+        total, asked = np.zeros(self.domains.max(initial=0) + 1), Counter[str]()
         for alike, copies in zip(self._shapes, self._limits, strict=True):
             for name, amount in fit.needs(alike.pod) if fit else ():
-                copies = (
-                    np.minimum(copies, nodes.free(name).clip(0) // amount) if amount else copies
-                )
+                copies = np.minimum(copies, free(name) // amount) if amount else copies
+                asked[name] += amount * alike.members
             total += np.bincount(self.domains, copies, len(total)).clip(max=alike.members)
-        total[VACANT] = 0
-        found: Mask = (total >= self._unit.minimum)[self.domains]
+        enough = total >= unit.minimum
+        if len(self._shapes) > 1 and unit.minimum == sum(each.members for each in self._shapes):
+            # Each shape was counted as if it had the nodes to itself. Floats may lose a little.
+            for name, amount in asked.items():
+                enough &= np.bincount(self.domains, free(name), len(total)) >= amount * (1 - 1e-9)
+        enough[VACANT] = False
+        found: Mask = enough[self.domains]
         return found
 
 
@@ -137,28 +145,52 @@ def may_fit(unit: Unit, *, evicting: bool) -> bool:
 def node_sets(unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[NodeSet]:
     """For members that want to be near each other: the domains that suffice, the soonest first.
 
-    The first member picks one of them by its scores or its victims, and the others follow it.
+    The first of them picks one by its scores or its victims, and the others follow it.
     """
-    shapes = _shapes(unit) or []
-    wishes = [term for each in shapes for term in _required(unit, each.pod, anti=False)]
-    if not wishes:
+    cluster, shapes = unit.profile.cluster, _shapes(unit)
+    wishes = (term for pod in unit.pods for term in _required(unit, pod, anti=False))
+    if (wish := next(wishes, None)) is None:
         return
-    cluster, forced = unit.profile.cluster, _forced_key(unit, shapes)
-    count, now = _Count(unit, shapes, forced or wishes[0].spec.topology_key), cluster.now()
-    victims, left = _candidates(unit) if evicting else None, np.ones(len(count.domains), np.bool_)
-    times = [now, *np.unique(victims.evictable_from.clip(now)).tolist()] if victims else [now]
+    domains = cluster.nodes.derived(Topology, wish.spec.topology_key).domains.copy()
 
-    def usable(time: float) -> Mask:
-        return left & count.sufficient(victims.until(time) if victims else None)
+    def picked(node_set: NodeSet) -> Mask:
+        """The domain that the last trial tried or, if it placed nobody there, all of the set."""
+        first = next((x for x in tried[-1].assignments if x.uid in node_set.members), None)
+        return domains == domains[cluster.row_of(first)] if first else node_set.nodes
 
-    for _ in range(max(_MOST_DOMAINS, _MOST_PLACEMENTS // unit.minimum)):
-        times = times[bisect_left(times, True, key=lambda time: bool(usable(time).any())) :]
-        if not times:
-            break
-        yield NodeSet(nodes := usable(times[0]), times[0] if forced else now)
-        if first := next(iter(tried[-1].assignments), None):
-            nodes = count.domains == count.domains[cluster.row_of(first)]
-        left &= ~nodes
+    forced, part = shapes and _forced_key(unit, shapes), _sharing_a_domain(unit, wish)
+    if part.minimum > 0 and (alike := _shapes(part)):
+        count, left = _Count(part, alike, wish.spec.topology_key), np.ones(len(domains), np.bool_)
+        victims, now = _candidates(unit) if evicting else None, cluster.now()
+        times = [now, *np.unique(victims.evictable_from.clip(now)).tolist()] if victims else [now]
+
+        def usable(time: float) -> Mask:
+            return left & count.sufficient(victims.until(time) if victims else None)
+
+        for _ in range(max(_MOST_DOMAINS, _MOST_PLACEMENTS // unit.minimum)):
+            times = times[bisect_left(times, True, key=lambda time: bool(usable(time).any())) :]
+            if not times:
+                break
+            members = {pod.uid for pod in part.pods}
+            yield (node_set := NodeSet(usable(times[0]), members, times[0] if forced else now))
+            left &= ~picked(node_set)
+    # Unless all must share one domain, the counts are only a guess.
+    node_set = NodeSet(np.ones(len(domains), np.bool_), {x.uid for x in unit.pods}, cluster.now())
+    for _ in range(0 if forced else _MOST_DOMAINS):
+        yield node_set
+        node_set = node_set._replace(nodes=node_set.nodes & ~picked(node_set))
+        if not node_set.nodes.any():
+            return
+
+
+def _sharing_a_domain(unit: Unit, wish: Term) -> Unit:
+    """The members that have this term, with those that they follow if that is not each other."""
+    pods = [x for x in unit.pods if wish.spec in x.spec.affinity.pod_affinity.required]
+    if not _selects_all(unit, wish, pods):
+        having = {pod.uid for pod in pods}
+        cluster = unit.profile.cluster
+        pods += [x for x in unit.pods if x.uid not in having and wish.matches(cluster, x)]
+    return replace(unit, pods=tuple(pods), minimum=unit.minimum - len(unit.pods) + len(pods))
 
 
 @dataclass(frozen=True)
@@ -184,7 +216,7 @@ def demand_of(decision: Decision) -> GangDemand | None:
     unit = decision.unit
     if not isinstance(decision, Unschedulable | Hold) or unit.placed or len(unit.pods) == 1:
         return None
-    if (shapes := _shapes(unit)) is None or any(each.pod.resource_claims for each in shapes):
+    if (shapes := _shapes(unit)) is None or any(pod.resource_claims for pod in unit.pods):
         return None
     asked = tuple(
         (_without_pod_terms(pod), tuple(pod.requests.amounts.items()), members, apart_by)

@@ -123,6 +123,7 @@ class GangTracker(Observer):
         self._mark(key, wake=False)
 
     def started_leading(self) -> None:
+        self.last_trials.clear()
         for key in self._groups.members:
             self.remind(key)
 
@@ -159,6 +160,9 @@ class GangTracker(Observer):
         """Look at one gang that has changed."""
         key, wake = self._stale.popitem()
         gang, cause = self._groups.gang(key), ""
+        if gang and gang.placed and (last := self.last_trials.get(key)):
+            # Members have been bound since, perhaps by another leader.
+            self.last_trials[key] = last._replace(demand=None)
         if gang and self._timeouts.concerns(gang):
             look_again_at, cause = self._timeouts.review(gang, self.queued(key))
             self.timers.at(look_again_at, self.remind, key)

@@ -10,7 +10,7 @@ import msgspec
 from scheduler.config.errors import ConfigError, quoted, unknown
 from scheduler.manifests.shapes import WORKLOADS
 from scheduler.manifests.sources import Item
-from scheduler.objects.pod import CHECKPOINT
+from scheduler.objects.pod import CHECKPOINT, SCHEDULER_ANNOTATIONS
 
 INTERVAL = "tenure/checkpoint-interval"
 KEYS = ("tenure/arrival", "tenure/duration", INTERVAL)
@@ -69,6 +69,6 @@ def doubts(item: Item) -> Iterator[tuple[str, str]]:
             yield f"metadata.annotations.{key}", "has no effect here; it belongs in spec.template"
         annotations, path = _annotations(manifest, "spec", "template"), "spec.template."
     for key in annotations:
-        if key.startswith("tenure/") and key not in (*KEYS, CHECKPOINT):
+        if key.startswith("tenure/") and key not in (*KEYS, CHECKPOINT, *SCHEDULER_ANNOTATIONS):
             yield f"{path}metadata.annotations", unknown("annotation", key, KEYS)
     timing({key: "" if text is None else text for key, text in annotations.items()}, path)
