@@ -75,7 +75,7 @@ def _beside_a_rack_gang(name):
 def _replay_of_gangs(count):
     from scheduler import replay
 
-    objects = [node(f"n{n}", gpu=8) for n in range(16)]
+    objects = [node(f"n{n}", gpu=8) for n in range(12)]
     for n in range(count):
         objects += gang(f"g{n}", 8, gpu=8, annotations={"tenure/duration": str(600 + n % 7)})
     finished = []
