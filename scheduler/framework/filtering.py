@@ -87,8 +87,12 @@ class Filtering:
 
     def _passes(self, nodes: View) -> Iterator[View]:
         """The pod must fit beside the nominees, yet not depend on them, as they may not come."""
-        if self._reserved or self._ahead:
-            yield reduce(View.adding, filter(None, (*self._reserved, self._ahead)), nodes)
+        coming = [*self._reserved, self._ahead] if self._ahead else self._reserved
+        if coming and nodes.size == 1:
+            # Most checks before a write are of one node, to which nobody else is nominated.
+            coming = [x.only(x.ints(self._cluster.row_of) == nodes.numbers[0]) for x in coming]
+        if any(each.size for each in coming):
+            yield reduce(View.adding, coming, nodes)
         yield nodes
 
     def failures(self, nodes: View) -> Iterator[FilterFailure]:
