@@ -98,8 +98,10 @@ class Cache:
             self._moved(ReservationEvent, old.pod if old else None, new.pod if new else None)
 
     def give_up_room(self, pod: Pod) -> None:
-        self.nominate(pod, "")
-        self.reserve(pod.uid, None)
+        if pod.uid in self.cluster.nominees:
+            self.nominate(pod, "")
+        if pod.uid in self.cluster.reservations:
+            self.reserve(pod.uid, None)
 
 
 def _footprint(pod: Pod | None) -> object:

@@ -24,6 +24,7 @@ from scheduler.engine.observers import Observers
 from scheduler.engine.queue import Queue
 from scheduler.framework.commands import Call, Command, PodCommand, Result
 from scheduler.framework.decision import Decision, Defer, Steps, finish
+from scheduler.framework.handle import Observer
 from scheduler.framework.points import BindingCyclePlugin
 from scheduler.framework.precedence import Precedence
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
@@ -92,7 +93,7 @@ class Engine:
         if kind is PODS or any(each is kind for each, _ in self._put_off):
             self.interrupt()
         if kind is PODS:
-            others = (uid for observer in self.observers for uid in observer.pod_uids())
+            others = (uid for x in self.observers.of[Observer.pod_uids] for uid in x.pod_uids())
             return {*self.cluster.pods.keys(), *self.queue.pods, *others}
         return list(self.cluster.node_names() if kind is NODES else self.cluster.objects(kind))
 
@@ -112,7 +113,7 @@ class Engine:
             self._observe_pod(key, value)
         elif event := self.cache.put(kind, key, value):
             self.executor.binding_cycles.claims.observed(kind, key, value)
-            for observer in self.observers:
+            for observer in self.observers.of[Observer.object_observed]:
                 observer.object_observed(event)
             if self.leading:
                 self._notify(event)
@@ -122,7 +123,7 @@ class Engine:
         self.reports.extend(dict.fromkeys(notices))
 
     def _observe_pod(self, uid: str, pod: Pod | None) -> None:
-        for observer in self.observers:
+        for observer in self.observers.of[Observer.pod_observed]:
             self.reports.checked(observer.pod_observed, uid, pod)
         pending = pod and not (pod.node_name or pod.terminating or pod.finished)
         if pod and pending and (profile := self.profile_of(pod)):
@@ -172,7 +173,7 @@ class Engine:
     def busy(self) -> bool:
         """Whether `step` has anything to do."""
         own = self._cycle or self.queue.busy or self.inbox.requests
-        return bool(own) or any(observer.busy for observer in self.observers)
+        return bool(own) or any(each.busy for each in self.observers.of[Observer.step])
 
     @property
     def in_cycle(self) -> bool:
@@ -192,7 +193,7 @@ class Engine:
         if self.inbox.requests:
             self.inbox.serve()
             return
-        for observer in self.observers:
+        for observer in self.observers.of[Observer.step]:
             if observer.busy:
                 observer.step()
                 return
@@ -216,7 +217,7 @@ class Engine:
                 admitted = yield from schedule(unit)
             self.executor.execute(admitted)
         except Exception as error:
-            for observer in self.observers:
+            for observer in self.observers.of[Observer.failed]:
                 self.reports.checked(observer.failed, unit)
             others = (pod.uid for pod in unit.pods if pod.uid != queued.pod.uid)
             self.executor.fail([queued.pod.uid, *others], error)
@@ -269,7 +270,7 @@ class Engine:
         self.interrupt()
         self.leading = False
         self.executor.stop()
-        for observer in self.observers:
+        for observer in self.observers.of[Observer.stopped_leading]:
             observer.stopped_leading()
         for uid in list(self.queue.pods):
             self.lifecycle.forget_decision(uid)
@@ -278,7 +279,7 @@ class Engine:
         # Writes that were in flight when it last stood down have ended since.
         self.stand_by()
         self.leading = True
-        for observer in self.observers:
+        for observer in self.observers.of[Observer.started_leading]:
             observer.started_leading()
         for name in self.cluster.node_names():
             self._notify(NodeEvent(None, self.cluster.node(name)))
@@ -306,5 +307,5 @@ class Engine:
         if not self._cycle:
             for part in (self.cluster, self.queue, self.executor):
                 part.validate()
-            others = {uid for observer in self.observers for uid in observer.pod_uids()}
+            others = {uid for x in self.observers.of[Observer.pod_uids] for uid in x.pod_uids()}
             assert all(x.uid in self.queue.pods or x.uid in others for x in self.cluster.nominees)

@@ -11,6 +11,7 @@ from scheduler.engine.operations.victim_marks import VictimMarks
 from scheduler.framework import commands
 from scheduler.framework.commands import Call, Command, Result, WriteOutcome
 from scheduler.framework.decision import Decision, Defer, Gate, Preempt, Rejection, Start
+from scheduler.framework.handle import Observer
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import Message, State
 from scheduler.framework.reports import Fault, Reports
@@ -41,7 +42,7 @@ class Executor:
     def execute(self, decision: Decision) -> None:
         if isinstance(decision, Rejection):
             self.nominate(decision)
-        for observer in self._observers:
+        for observer in self._observers.of[Observer.decided]:
             observer.decided(decision)
         match decision:
             case Start():
@@ -122,12 +123,10 @@ class Executor:
                 or self._evictions.next()
                 or self.lifecycle.statuses.next(urgent=True)
             )
-        of_plugins = filter(None, (each.next_command() for each in self._observers))
-        return (
-            self._marks.next()
-            or self.lifecycle.statuses.next(urgent=False)
-            or next(of_plugins, None)
-        )
+        command: Command | None = self._marks.next() or self.lifecycle.statuses.next(urgent=False)
+        for observer in self._observers.of[Observer.next_command]:
+            command = command or observer.next_command()
+        return command
 
     def settle(self, command: Command | Call, result: Result) -> None:
         match command:
@@ -149,7 +148,7 @@ class Executor:
             case Call():
                 self.binding_cycles.settle_call(command, result)
             case _:
-                for observer in self._observers:
+                for observer in self._observers.of[Observer.settle]:
                     observer.settle(command, result)
 
     def validate(self) -> None:

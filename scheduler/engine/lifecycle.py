@@ -10,6 +10,7 @@ from scheduler.engine.observers import Observers
 from scheduler.engine.operations.status import StatusWrites
 from scheduler.engine.queue import Queue
 from scheduler.framework.decision import Preempt, Reason, Rejection
+from scheduler.framework.handle import Observer
 from scheduler.framework.precedence import Precedence
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import Message, Refusals, State
@@ -56,7 +57,7 @@ class Lifecycle:
 
     def dequeue(self, uid: str) -> None:
         self.statuses.forget(uid)
-        for observer in self._observers:
+        for observer in self._observers.of[Observer.dequeued]:
             observer.dequeued(uid)
         self._cache.give_up_room(self.queued[uid].pod)
         self._queue.remove(uid)
@@ -68,7 +69,7 @@ class Lifecycle:
     def restore(self, uid: str) -> None:
         """Go by what is stored on the pod, which another leader may have written."""
         self.nominate(uid, self.queued[uid].pod.nominated_node_name)
-        for observer in self._observers:
+        for observer in self._observers.of[Observer.restore]:
             observer.restore(self.queued[uid])
 
     def forget_decision(self, uid: str) -> None:
@@ -172,7 +173,7 @@ class Lifecycle:
         self.statuses.set(pod.uid, reason, message.text, nominee.node_name if nominee else "")
 
     def keeps_room(self, pod: Pod) -> bool:
-        return any(observer.keeps_room(pod) for observer in self._observers)
+        return any(each.keeps_room(pod) for each in self._observers.of[Observer.keeps_room])
 
     def note_refusal(self, uid: str) -> None:
         earlier, now = self.queued[uid].refused, self._timers.now

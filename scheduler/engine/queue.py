@@ -171,7 +171,9 @@ class Queue:
                 self._taken[uid] = offer
             return None
         first = self._active.first()
-        return self.pods[first[0]] if first and not self.reorder(first[0]) else None
+        queued = self.pods[first[0]] if first else None
+        stale = queued and (queued.pod.group or queued.attempts) and self.reorder(queued.pod.uid)
+        return None if stale else queued
 
     def validate(self) -> None:
         cluster, states = self._cluster, Counter(each.state for each in self.pods.values())

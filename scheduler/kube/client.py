@@ -120,7 +120,6 @@ class Client:
             connector=self._connector,
             connector_owner=False,
             request_class=request_class,
-            middlewares=(_only_once,),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressing large lists costs both sides more than it saves within a cluster.
             headers={"User-Agent": "tenure", "Accept-Encoding": "identity"},
@@ -152,6 +151,7 @@ class Client:
                 self._url(f"{path}{'&' if '?' in path else '?'}timeout={timeout:.3f}s"),
                 data=body if body is None or isinstance(body, bytes) else _encode(body),
                 timeout=_deadline(timeout),
+                middlewares=(_only_once,) if method in ("PUT", "DELETE") else None,
                 **_options(access, ("Accept", accept), ("Content-Type", content_type)),
             ) as response:
                 reply = self._reply(response, await response.read(), access)

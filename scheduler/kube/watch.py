@@ -9,7 +9,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 import msgspec
@@ -55,14 +55,14 @@ class _Status(Fields, frozen=True):
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
-async def _paced(items: Iterable[S]) -> AsyncIterator[S]:
+def _paced(items: Iterable[S]) -> Iterator[tuple[S, bool]]:
+    """Each with whether the rest of the loop should have a turn after it."""
     count = size = 0
     for item in items:
-        yield item
         count, size = count + 1, size + len(item)
-        if count == _OBJECTS_PER_TURN or size >= _BYTES_PER_TURN:
+        if pause := count == _OBJECTS_PER_TURN or size >= _BYTES_PER_TURN:
             count = size = 0
-            await asyncio.sleep(0)
+        yield item, pause
 
 
 class Watch(Generic[T]):
@@ -147,10 +147,14 @@ class Watch(Generic[T]):
             size=self._page_size,
             patience=2 * self._timeout,
         ):
-            async for raw in _paced(page.items or ()):
+            for raw, pause in _paced(page.items or ()):
                 missing.discard(self._put(raw)[0])
-        async for key in _paced(missing):
+                if pause:
+                    await asyncio.sleep(0)
+        for key, pause in _paced(missing):
             self._observe(key, None)
+            if pause:
+                await asyncio.sleep(0)
         self._version = page.metadata.resource_version
 
     async def _watch(self) -> None:
@@ -171,8 +175,10 @@ class Watch(Generic[T]):
                         lines[0] = b"".join((*unfinished, lines[0]))
                         unfinished.clear()
                     unfinished.append(rest)
-                    async for line in _paced(lines):
+                    for line, pause in _paced(lines):
                         self._apply(_decode_event(legible(path, line)))
+                        if pause:
+                            await asyncio.sleep(0)
             finally:
                 settled.cancel()
         lasted = time.monotonic() - started

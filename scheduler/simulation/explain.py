@@ -25,6 +25,7 @@ from scheduler.framework.decision import (
     finish,
 )
 from scheduler.framework.filtering import Filtering
+from scheduler.framework.handle import Observer
 from scheduler.framework.plan import Plan
 from scheduler.framework.points import Remedy, UnschedulableError
 from scheduler.framework.profile import Profile
@@ -175,7 +176,7 @@ def _holds(world: SimulatedCluster, pod: Pod) -> list[HeldRoom]:
             if order < own and order not in seen and world.profile_of(each).passes_gates(each):
                 seen.add(order)
                 if isinstance(decision := world.engine.preview(each.uid), Hold):
-                    for observer in world.engine.observers:
+                    for observer in world.engine.observers.of[Observer.decided]:
                         observer.decided(decision)
     earlier = (
         hold for hold in cluster.reservations.values() if hold.rank < own and not hold.nominated

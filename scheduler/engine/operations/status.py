@@ -8,6 +8,7 @@ from scheduler.cluster.journal import Journal
 from scheduler.engine.observers import Observers
 from scheduler.framework.commands import Result, SetStatus, WriteOutcome
 from scheduler.framework.decision import Reason
+from scheduler.framework.handle import Observer
 from scheduler.framework.queued_pod import Message, QueuedPod
 from scheduler.framework.reports import Failed, Reports
 from scheduler.framework.timers import Timers
@@ -74,7 +75,11 @@ class StatusWrites:
             if not status.wanted or status.spent_version == pod.resource_version:
                 continue
             stored = pod.scheduler_annotations or {}
-            wanted = (item for each in self._observers for item in each.annotations(queued).items())
+            wanted = (
+                item
+                for each in self._observers.of[Observer.annotations]
+                for item in each.annotations(queued).items()
+            )
             annotations = {key: value for key, value in wanted if stored.get(key) != value}
             if _says(pod, status.wanted) and not annotations:
                 status.wanted = None

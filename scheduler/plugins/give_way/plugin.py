@@ -106,12 +106,18 @@ class GiveWay(Review):
 
     def review(self, start: Start) -> Steps[Start | Defer]:
         """The same plan, one with other nodes, or when to look again."""
-        unit, waiting, now = start.unit, self._waiting, self.cluster.now()
-        uids, seconds = [pod.uid for pod in unit.pods], self.args.wait_seconds
-        waiting.unchecked.difference_update(uids)
+        unit, waiting = start.unit, self._waiting
         # A dry run takes no room, so it has nothing to give way with.
-        if self.handle.dry_run or not (self._others.pods.table or waiting.since):
+        if self.handle.dry_run or not (
+            self._others.pods.table or waiting.since or waiting.unchecked
+        ):
             return start
+        uids, seconds, now = (
+            [pod.uid for pod in unit.pods],
+            self.args.wait_seconds,
+            self.cluster.now(),
+        )
+        waiting.unchecked.difference_update(uids)
         since = min(waiting.since.get(uid, now) for uid in uids)
         result = Contention.WAITED if since < now else None
         if any(map(self._made_or_promised, start.plan.assignments)):
