@@ -29,7 +29,7 @@ class Mirror:
     def observe(self, kind, key, value):
         if value is None:
             self.objects.pop(key, None)
-        elif value.name == "unwelcome":
+        elif key == "unwelcome":
             raise RuntimeError("a bug in the store")
         else:
             self.objects[key] = value

@@ -148,7 +148,8 @@ class HoldFilter:
                 rows = slice(None) if everywhere else self._row(forecast)
                 objector[rows] = earlier.table.row(forecast.hold.pod.uid)
         related = earlier.only(conflicting(self._holders(earlier), pod))
-        for count, forecast in enumerate(sorted(related, key=lambda each: each.hold.rank)):
+        in_order = sorted(related, key=lambda each: (each.hold.rank, each.hold.pod.uid))
+        for count, forecast in enumerate(in_order):
             backfill, trying = (
                 evictable_from(forecast) <= forecast.hold.start,
                 count < _MOST_TRIED,
