@@ -13,6 +13,14 @@ spec:
   completionMode: Indexed
   completions: 3
   parallelism: 3
+  # Without this, the Job waits for up to 10 minutes before it replaces an evicted gang.
+  backoffLimitPerIndex: 6
+  maxFailedIndexes: 0
+  # An eviction is not a failure.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       labels:

@@ -20,9 +20,9 @@ from scheduler.framework.points import PluginError
 from scheduler.framework.reports import Failed, Fault, Rejected
 from scheduler.framework.scoring import scores
 from scheduler.framework.timers import Backoff
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
 from scheduler.objects.meta import rfc3339
-from scheduler.objects.pod import PODS, SCHEDULER_ANNOTATIONS
+from scheduler.objects.pod import GANG_EVICTION, PODS, SCHEDULER_ANNOTATIONS
 from scheduler.plugins.external import External
 from scheduler.simulation.server import PretendServer
 
@@ -241,6 +241,9 @@ class World(PretendServer):
             counts = {name: getattr(status, name) for name in ("running", "succeeded", "failed")}
             started = rfc3339(status.started_at) if status.started_at < math.inf else None
             manifest["status"] = {"phase": status.phase, "scheduleStartTime": started, **counts}
+            if command.annotates:
+                stored = {BROKEN: encoded(status.broken)} if status.broken else {}
+                manifest["metadata"]["annotations"] = stored
         else:
             # By its body, so that a body which does not make the value shows.
             _patch(manifest, json.loads(json.dumps(command.body)))
@@ -260,8 +263,13 @@ class World(PretendServer):
             case commands.MarkVictim():
                 why = "PreemptionByScheduler", f"{pod.preempted_by}: preempting"
                 self._set(manifest, "DisruptionTarget", "True", *why)
+                if members := pod.preempted_members:
+                    record = json.dumps({"scheduler": pod.preempted_by, "members": members})
+                    self._set(manifest, GANG_EVICTION, "True", why[0], record)
             case commands.UnmarkVictim():
                 self._set(manifest, "DisruptionTarget", "False")
+                if command.pod.preempted_members:
+                    self._set(manifest, GANG_EVICTION, "False")
             case commands.DeleteVictim():
                 self.evicted.append(pod.name)
                 manifest["metadata"]["deletionTimestamp"] = rfc3339(pod.deleted_at)

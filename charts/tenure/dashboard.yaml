@@ -44,6 +44,7 @@ panels:
     queries:
       gangs pending: sum(tenure_pending_gangs{OURS})
       gangs half bound: sum(tenure_half_bound_gangs{OURS})
+      gangs broken: sum(tenure_broken_gangs{OURS})
       pods at Permit or pre-bind: sum(tenure_waiting_pods{OURS})
   - title: Oldest waiting gang
     unit: s

@@ -31,6 +31,10 @@ metadata: {name: sweep}
 spec:
   parallelism: 8
   completions: 24
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations: {tenure/duration: 50m, tenure/checkpoint-interval: 20m}
@@ -47,6 +51,10 @@ kind: Job
 metadata: {name: evaluate}
 spec:
   completions: 2
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations: {tenure/arrival: 15m, tenure/duration: 25m}

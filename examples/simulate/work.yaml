@@ -17,6 +17,10 @@ kind: Job
 metadata: {name: evaluate}
 spec:
   parallelism: 2
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     spec:
       schedulerName: tenure

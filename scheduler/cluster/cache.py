@@ -117,4 +117,12 @@ def _footprint(pod: Pod | None) -> object:
 
 
 def _terms(reservation: Reservation | None) -> object:
-    return reservation and (_footprint(reservation.pod), reservation.start, reservation.rank)
+    if reservation is None:
+        return None
+    return (
+        _footprint(reservation.pod),
+        reservation.start,
+        reservation.rank,
+        reservation.victims,
+        reservation.spares_others,
+    )

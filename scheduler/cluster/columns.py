@@ -74,6 +74,10 @@ def free(load: Load, resource: str) -> int:
     return load.allocatable[resource] - min(load.requested.get(resource, 0), _LARGEST_SUM)
 
 
+def reserved(load: Load) -> bool:
+    return bool(load.reservations)
+
+
 def asked(pod: Pod) -> tuple[str, ...]:
     return tuple(pod.requests.amounts)
 

@@ -12,6 +12,13 @@ from scheduler.objects.pod import Pod, Spec, Stage
 _SETTLING = 5.0
 
 
+class Progress(NamedTuple):
+    """What a run has reached, which its members no longer show once they are deleted."""
+
+    started_at: float = math.inf
+    succeeded: int = 0
+
+
 class Gang(NamedTuple):
     group: GroupSpec
     # The members that are past Permit and not terminating, and that of the highest priority.
@@ -19,6 +26,7 @@ class Gang(NamedTuple):
     highest: Pod | None
     # How many count towards the minimum: those placed, and those that succeeded.
     standing: int
+    succeeded: int
     # When it reached its minimum. Infinite until its Bindings have landed.
     started_at: float
     # A preemption has marked all of it, and deleted only some.
@@ -27,19 +35,32 @@ class Gang(NamedTuple):
     finished: dict[str, bool]
     # Until then, its pending members may turn out to be the first of a new run.
     settled_at: float
+    # The latest that any placed member reports, since often only one of them does.
+    checkpointed_at: float
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.started_at, self.succeeded)
 
     @property
     def lacking(self) -> int:
-        """How many more must start together. None once it has run, though members are lost."""
-        return 0 if self.started_at < math.inf else max(0, self.group.min_member - self.standing)
+        """How many more must start together."""
+        return max(0, self.group.min_member - self.standing)
 
     @property
-    def half_bound(self) -> bool:
+    def incomplete(self) -> bool:
+        """It holds room, and is below its minimum."""
         return self.lacking > 0 and bool(self.placed)
 
     @property
-    def surplus(self) -> int:
-        return max(0, len(self.placed) - self.group.min_member)
+    def half_bound(self) -> bool:
+        """It has never been whole."""
+        return self.incomplete and self.started_at == math.inf
+
+    @property
+    def broken(self) -> bool:
+        """It has been whole. It may be losing the rest too, or have been scaled down."""
+        return self.incomplete and self.started_at < math.inf
 
 
 class _Run(NamedTuple):
@@ -81,10 +102,9 @@ def _summarise(
     group: GroupSpec,
     members: Collection[Pod],
     holding_room: Callable[[str], Pod | None],
-    recorded_start: float,
+    recorded: Progress,
 ) -> Gang:
     placed, times, (finished, not_before, settled_at) = [], [], _latest_run(group, members)
-    recorded_start = recorded_start if recorded_start >= not_before else math.inf
     for member in members:
         if member.terminating or member.phase == "Failed" or finished.get(member.uid):
             continue
@@ -92,24 +112,29 @@ def _summarise(
             times.append(member.scheduled_at)
         elif (pod := holding_room(member.uid)) and pod.stage is not Stage.WAITING:
             placed.append(pod)
+    if not ((times or placed) and not_before <= recorded.started_at < math.inf):
+        recorded = Progress()
+    succeeded = max(len(times), recorded.succeeded)
     times += [pod.scheduled_at for pod in placed]
-    doomed = 0 < len(placed) <= len(times) < group.min_member and all(
-        pod.preempted for pod in placed
-    )
-    if doomed:
-        # A replacement must not join those that are about to go.
-        times = []
     reached = sorted(times)[group.min_member - 1] if len(times) >= group.min_member else math.inf
-    return Gang(
+    gang = Gang(
         group,
         tuple(placed),
         max(placed, key=lambda pod: pod.priority, default=None),
-        len(times),
-        min(reached, recorded_start) if times else math.inf,
-        doomed,
+        succeeded + len(placed),
+        succeeded,
+        min(reached, recorded.started_at),
+        False,
         finished,
         settled_at,
+        max((pod.checkpointed_at for pod in placed), default=-math.inf),
     )
+    # The marks of format 1 do not say how many there were.
+    left_over = (x.preempted and not 0 < x.preempted_members <= len(placed) for x in placed)
+    if gang.incomplete and all(left_over):
+        # A replacement must not join those that are about to go.
+        return gang._replace(standing=0, started_at=math.inf, doomed=True)
+    return gang
 
 
 class Roster(NamedTuple):
@@ -149,7 +174,7 @@ class Groups:
         # By group and by UID, the pods as the watch shows them, pending and finished ones too.
         self.members: dict[str, dict[str, Pod]] = {}
         self.by_uid: dict[str, Pod] = {}
-        self._starts: dict[str, float] = {}
+        self._progress: dict[str, Progress] = {}
         self._gangs: dict[str, Gang] = {}
         self._rosters: dict[str, Roster] = {}
 
@@ -159,9 +184,9 @@ class Groups:
         return self._gangs.get(key)
 
     def gang_under(self, group: GroupSpec) -> Gang:
-        start = self._starts.get(group.key, group.status.started_at)
+        stored = Progress(group.status.started_at, group.status.succeeded)
         members = self.members.get(group.key, {}).values()
-        return _summarise(group, members, self._holding_room, start)
+        return _summarise(group, members, self._holding_room, self._progress.get(group.key, stored))
 
     def roster(self, key: str) -> Roster | None:
         unknown = self.members.get(key, {}) if key not in self._rosters else {}
@@ -189,9 +214,9 @@ class Groups:
             if not self.members[old.group]:
                 del self.members[old.group]
 
-    def put_start(self, key: str, time: float | None) -> None:
-        """What is known of a gang's start, in place of what its status says."""
-        self._journal.record(self.put_start, key, self._starts.pop(key, None))
+    def put_progress(self, key: str, progress: Progress | None) -> None:
+        """What is known of a gang's run, in place of what its status says."""
+        self._journal.record(self.put_progress, key, self._progress.pop(key, None))
         self.outdate(key)
-        if time is not None:
-            self._starts[key] = time
+        if progress is not None:
+            self._progress[key] = progress

@@ -24,3 +24,6 @@ class Reservation(NamedTuple):
     profile_name: str
     # Its nomination has taken over the resources, so it guards only the node's zone.
     nominated: bool
+    # The UIDs of the pods that it means to evict, and whether it waits so as to evict no others.
+    victims: frozenset[str] = frozenset()
+    spares_others: bool = False

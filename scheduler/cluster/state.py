@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from scheduler.cluster.groups import Groups
-from scheduler.cluster.journal import Journal
+from scheduler.cluster.journal import Journal, Journaled
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
@@ -61,6 +61,8 @@ class Cluster:
         self.reserved: Table[Pod] = Table()
         # By UID, until when a pod whose deletion was refused is nobody's victim.
         self.passed_over: dict[str, float] = {}
+        # By UID, the victims of the evictions that are under way, each with how many want it.
+        self.chosen = Journaled[str, int](self.journal)
         self.store = Store()
         self.groups = Groups(self.journal, self.store.objects[POD_GROUPS], self.pods.get)
         # By a PersistentVolumeClaim's key, the pods that hold room and mount it.

@@ -9,13 +9,13 @@ import msgspec
 
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
-from scheduler.doctor import gangs, sharing
+from scheduler.doctor import gangs, jobs, sharing
 from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.lease import Lease, leases_path
-from scheduler.kube.listing import items, pages
+from scheduler.kube.listing import escaped, items, pages
 from scheduler.kube.permissions import missing, needed, to_watch
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
@@ -54,6 +54,8 @@ class Doctor:
             ("policies", self._policies()),
             ("other schedulers", sharing.reach(self._client, ours)),
             ("PodGroups", gangs.empty_groups(self._client)),
+            ("broken gangs", gangs.broken_groups(self._client)),
+            ("Jobs", jobs.fragile_jobs(self._client, ours)),
             ("pending pods", self._unserved_pods()),
         ]
         for what, check in checks:
@@ -162,8 +164,7 @@ class Doctor:
             yield Finding(Severity.OK, "Every pending pod seems to have a scheduler.")
 
     async def _has_bound(self, scheduler_name: str) -> bool:
-        escaped = scheduler_name.translate({ord(each): f"\\{each}" for each in "\\,="})
-        selector = f"spec.nodeName!=,spec.schedulerName={escaped}"
+        selector = f"spec.nodeName!=,spec.schedulerName={escaped(scheduler_name)}"
         async for page in pages(self._client, PODS.path(), size=1, fieldSelector=selector):
             if page.items:
                 return True

@@ -5,7 +5,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.listing import items
 from scheduler.objects.groups.pod_group import HOW_TO_JOIN, LABEL, POD_GROUPS
 from scheduler.objects.groups.spec import GroupSpec
-from scheduler.objects.meta import api_root
+from scheduler.objects.meta import api_root, rfc3339
 from scheduler.objects.pod import PODS
 
 
@@ -26,3 +26,10 @@ async def empty_groups(client: Client) -> Findings:
     )
     for key in sorted(new - {pod.group for pod in members if pod}):
         yield Finding(Severity.WARNING, f"No pod has joined the PodGroup {key}.", HOW_TO_JOIN)
+
+
+async def broken_groups(client: Client) -> Findings:
+    for group in await pod_groups(client):
+        if broken := group.broken:
+            text = f"PodGroup {group.key} has been broken since {rfc3339(broken.since)}"
+            yield Finding(Severity.WARNING, f"{text}: {broken.cause}")

@@ -56,7 +56,7 @@ class DryRunExecutor(Executor):
                 WouldDo(self.lifecycle.queued[uid].pod, node_name, victims, message)
             )
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, marked: bool) -> None:
+    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
         """That is left to their scheduler."""
 
     def forget(self, uid: str, bound_to: str) -> None:

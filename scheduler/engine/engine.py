@@ -112,7 +112,7 @@ class Engine:
         if kind is PODS:
             self._observe_pod(key, value)
         elif event := self.cache.put(kind, key, value):
-            self.executor.binding_cycles.claims.observed(kind, key, value)
+            self.executor.object_observed(kind, key, value)
             for observer in self.observers.of[Observer.object_observed]:
                 observer.object_observed(event)
             if self.leading:

@@ -1,6 +1,7 @@
 """Carries decisions out: starts the operations, and hands their writes and answers around."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from scheduler.cluster.cache import Cache
 from scheduler.engine.lifecycle import Lifecycle
@@ -10,12 +11,14 @@ from scheduler.engine.operations.evict import Evictions
 from scheduler.engine.operations.victim_marks import VictimMarks
 from scheduler.framework import commands
 from scheduler.framework.commands import Call, Command, Result, WriteOutcome
-from scheduler.framework.decision import Decision, Defer, Gate, Preempt, Rejection, Start
+from scheduler.framework.decision import Decision, Defer, Gate, Hold, Preempt, Rejection, Start
 from scheduler.framework.handle import Observer
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import Message, State
 from scheduler.framework.reports import Fault, Reports
 from scheduler.framework.timers import Timers
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.meta import Kind
 from scheduler.objects.pod import Pod
 from scheduler.scheduling import messages
 
@@ -58,7 +61,10 @@ class Executor:
         self.binding_cycles.start(start)
 
     def nominate(self, rejection: Rejection) -> None:
-        nodes = {pod.uid: pod.node_name for pod in rejection.diagnosis.nominees}
+        diagnosis = rejection.diagnosis
+        planned = isinstance(rejection, Preempt | Hold)
+        pods = diagnosis.nominees + (() if planned else diagnosis.saving_up)
+        nodes = {pod.uid: pod.node_name for pod in pods}
         for pod in rejection.unit.pods:
             self.lifecycle.nominate(pod.uid, nodes.get(pod.uid, ""))
 
@@ -71,11 +77,11 @@ class Executor:
         self.lifecycle.reject(rejection, messages.render(rejection))
         self.binding_cycles.claims.give_back(rejection.diagnosis.give_back)
         if isinstance(rejection, Preempt) and rejection.plan.running_victims:
-            self._evictions.start(rejection.unit.profile, rejection.plan)
+            self._evictions.start(rejection.unit, rejection.plan)
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, marked: bool) -> None:
+    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
         profile = self._profiles[pods[0].spec.scheduler_name]
-        self._evictions.evict(profile, pods, cause, marked=marked)
+        self._evictions.evict(profile, pods, cause, dry_run=dry_run)
 
     def recall(self, uid: str) -> bool:
         """Send a placed pod back to the queue, if no Binding of it can have reached the server."""
@@ -94,6 +100,11 @@ class Executor:
                 blamed = unreported.pop() if unreported else None
                 lifecycle.back_off(queued.pod, Message(messages.failure(error)), blamed)
         self.reports.extend(map(Fault, unreported))
+
+    def object_observed(self, kind: Kind[Any], key: str, value: Any) -> None:
+        self.binding_cycles.claims.observed(kind, key, value)
+        if kind is DISRUPTION_BUDGETS:
+            self._evictions.chosen.budget_observed(key)
 
     def pod_changed(self, uid: str) -> None:
         """The watch has shown a new version of a queued pod."""

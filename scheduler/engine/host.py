@@ -67,8 +67,8 @@ class Host:
     def reorder(self, uid: str) -> None:
         self._engine.queue.reorder(uid)
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, marked: bool) -> None:
-        self._engine.executor.evict(pods, cause, marked=marked)
+    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
+        self._engine.executor.evict(pods, cause, dry_run=dry_run)
 
     def now(self) -> float:
         return self.timers.now

@@ -1,5 +1,6 @@
 """The writes that the engine asks for, and the ways in which one can end."""
 
+import math
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -45,6 +46,8 @@ class MarkVictim(PodCommand, frozen=True):
     preemptor: Pod
     # Why it goes, if that is not for the preemptor's sake.
     cause: str = ""
+    # How many of its group go, if it is in one.
+    members: int = 0
 
 
 class UnmarkVictim(PodCommand, frozen=True):
@@ -57,6 +60,8 @@ class DeleteVictim(PodCommand, frozen=True):
     # Through the Eviction API, so that the server itself refuses to violate a budget.
     within_budget: bool = False
     cause: str = ""
+    # From when its work is lost.
+    unsaved_since: float = math.inf
 
 
 class Patch(Command, frozen=True, eq=False):

@@ -51,6 +51,8 @@ class Blocked(Enum):
     PROTECTED = auto()
     STUCK = auto()
     REFUSED = auto()
+    # It could go sooner, but another pod's end may well spare it.
+    COSTLY = auto()
 
 
 class Blocker(NamedTuple):
@@ -65,6 +67,9 @@ class Blocker(NamedTuple):
     rule: "VictimRule | None" = None
     # What an earlier eviction would do, if one is possible.
     avoids: LastResort = LastResort()
+    # Whether the unit waits by choice, and how often it then expects other room to free.
+    saves_work: bool = False
+    ends_per_hour: float = 0
 
     @property
     def uncertain(self) -> bool:
@@ -78,6 +83,7 @@ class Blocker(NamedTuple):
 class Promise(NamedTuple):
     start: float
     node_name: str
+    ends_per_hour: float = 0
 
 
 class Veto(NamedTuple):
@@ -112,6 +118,8 @@ class Diagnosis(Struct, frozen=True):
     give_back: "tuple[Patch, ...]" = ()
     # The members for which room is kept, each naming its node.
     nominees: tuple[Pod, ...] = ()
+    # Those for which it is saved up as it frees. Autoscalers would skip them if that showed.
+    saving_up: tuple[Pod, ...] = ()
 
     # Whether evictions might help. What follows is for the PostFilters to fill in.
     resolvable: bool = False

@@ -53,8 +53,8 @@ class Handle(PermitHandle, Protocol):
     def reorder(self, uid: str) -> None:
         """A queued pod's unit may have moved up."""
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, marked: bool) -> None:
-        """All of them, for no preemptor. They may be `marked` as victims already."""
+    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
+        """All of them, for no preemptor. With `dry_run`, only if that passes for each."""
 
 
 class Observer:

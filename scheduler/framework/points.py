@@ -87,6 +87,8 @@ class NodeSet(NamedTuple):
     members: Container[str]
     # No plan in this set or a later one can start sooner.
     earliest: float
+    # It is worth a trial even if an earlier set has worked, for its victims' sake.
+    may_be_cheaper: bool = False
 
 
 class NodeSets(Plugin):
@@ -95,8 +97,10 @@ class NodeSets(Plugin):
         """False only if no plan exists. It is much quicker than looking for one."""
 
     @abstractmethod
-    def node_sets(self, unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[NodeSet]:
-        """The sets to try before all nodes. `tried` gains the partial plan of each that fails."""
+    def node_sets(
+        self, unit: Unit, tried: Sequence[Plan], evicts_at: float | None
+    ) -> Iterator[NodeSet]:
+        """The sets to try before all nodes. `tried` gains each one's plan, even a partial one."""
 
 
 class Remedy(NamedTuple):
@@ -225,6 +229,19 @@ class VictimRule(Plugin):
     def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
         """From when each pod may go, given since when it has run: a time, or -inf or inf."""
 
+    @property
+    def in_use(self) -> bool:
+        """Whether the cluster asks for toleration. Victims are then chosen by the work lost."""
+        return False
+
+    def exempts(self, victims: Rows[Pod], preemptor: Pod) -> bool:
+        """Whether the protection of any of them says that such a preemptor never waits."""
+        return False
+
+    def tolerates_for(self, victims: Rows[Pod], preemptor: Pod) -> float:
+        """The longest that any of them may keep such a preemptor waiting, in seconds."""
+        return 0
+
     def protection(self, pod: Pod, span: str) -> str:
         """What ends the sentence "The pod is protected by". `span` says until when."""
         return f"plugin {self.name} {span}"
@@ -234,7 +251,8 @@ class PreemptionArgs(Args, frozen=True):
     min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
     holds: bool = True
-    victim_order: Literal["StartTime", "LeastWorkLost"] = "StartTime"
+    victim_order: Literal["StartTime", "LeastWorkLost"] | None = None
+    max_wait_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 600
     strict_budgets: bool = False
 
     def __post_init__(self) -> None:

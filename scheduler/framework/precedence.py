@@ -16,7 +16,7 @@ class QueueKey(NamedTuple):
     """The least has its turn first. A failed attempt does not cost a pod its place."""
 
     negated_priority: int
-    # A half-bound gang is of no use to anybody until it is whole.
+    # A gang that holds room below its minimum is of no use until it is whole.
     whole: bool
     created_at: float
     arrival: float
@@ -34,7 +34,7 @@ def _in_group(pod: Pod) -> bool:
 class Precedence:
     """By priority. Another policy overrides the first three methods, from which all else follows.
 
-    A gang that is yet to start counts as its lowest member, and a victim as its highest.
+    A gang that is below its minimum counts as its lowest member, and a victim as its highest.
     """
 
     def key(self, pod: Pod) -> Hashable:
@@ -66,18 +66,18 @@ class Precedence:
         own = self.key(pod)
         return others.values(self.key).where(lambda key: self.outranks(key, own))
 
-    def _unstarted(self, pod: Pod) -> Gang | None:
+    def _lacking(self, pod: Pod) -> Gang | None:
         gang = self._groups.gang(pod.group) if pod.group else None
         return gang if gang and gang.lacking else None
 
     def in_unit(self, pod: Pod) -> Pod:
         """With the priority of its unit."""
-        roster = self._groups.roster(pod.group) if self._unstarted(pod) else None
+        roster = self._groups.roster(pod.group) if self._lacking(pod) else None
         return pod.with_priority(roster.lowest.priority) if roster else pod
 
     def rank(self, pod: Pod) -> Rank:
         """That of its unit."""
-        return self.group_rank(pod) if self._unstarted(pod) else self.own_rank(pod)
+        return self.group_rank(pod) if self._lacking(pod) else self.own_rank(pod)
 
     def own_rank(self, pod: Pod) -> Rank:
         return Rank(-self.queue_priority(pod), pod.created_at, pod.uid)
@@ -90,9 +90,9 @@ class Precedence:
         return Rank(-self.queue_priority(roster.lowest), oldest.created_at, oldest.uid)
 
     def queue_key(self, pod: Pod, arrival: float, *, alone: bool = False) -> QueueKey:
-        gang = None if alone else self._unstarted(pod)
+        gang = None if alone else self._lacking(pod)
         priority, created_at, _ = self.group_rank(pod) if gang else self.own_rank(pod)
-        return QueueKey(priority, not (gang and gang.half_bound), created_at, arrival, pod.uid)
+        return QueueKey(priority, not (gang and gang.incomplete), created_at, arrival, pod.uid)
 
     def surely_behind(self, rank: Rank, pods: Rows[Pod]) -> Mask:
         """Those of a later rank, but for some whose gang's oldest member would have to say."""

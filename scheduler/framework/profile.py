@@ -74,6 +74,14 @@ class Profile:
     def strict_budgets(self) -> bool:
         return self.preemption is not None and self.preemption.strict_budgets
 
+    @property
+    def least_work_lost(self) -> bool:
+        """Unless the args say, victims are kube-scheduler's where there is no policy or gang."""
+        if order := self.preemption and self.preemption.victim_order:
+            return order == "LeastWorkLost"
+        gangs = any(map(self.cluster.groups.gang, self.cluster.groups.members))
+        return gangs or any(each.in_use for each in self.victim_rules)
+
     def passes_gates(self, pod: Pod) -> bool:
         return all(gate.pre_enqueue(pod) for gate in self.gates)
 

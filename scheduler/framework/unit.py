@@ -30,6 +30,10 @@ class Unit(Struct, frozen=True):
     timeout: float = math.inf
     # Whether the members that fit are nominated while the others do not.
     keeps_room: bool = False
+    # Whether that holds even if the nodes that there are could never take it.
+    awaits_nodes: bool = False
+    # Sentences for its members, if it does not fit.
+    notes: tuple[str, ...] = ()
     # Besides the profile's, as when a Review asks for other nodes.
     extra_filter: "Filter | None" = None
 

@@ -65,3 +65,8 @@ async def pages(
 async def items(client: Client, path: str, **selectors: str) -> list[Raw]:
     found = pages(client, path, size=500, patience=50, **selectors)
     return [raw async for page in found for raw in page.items or ()]
+
+
+def escaped(value: str) -> str:
+    """For a field selector."""
+    return value.translate({ord(each): f"\\{each}" for each in "\\,="})

@@ -12,7 +12,7 @@ from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 
 # Each a verb and a subresource.
 _WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
-    POD_GROUPS: (("patch", "/status"),),
+    POD_GROUPS: (("patch", ""), ("patch", "/status")),
     VOLUMES: (("patch", ""),),
     VOLUME_CLAIMS: (("patch", ""),),
     RESOURCE_CLAIMS: (

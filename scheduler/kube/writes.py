@@ -3,6 +3,9 @@
 import math
 import re
 import time
+from functools import partial
+
+import msgspec
 
 from scheduler.framework.commands import (
     Bind,
@@ -27,8 +30,9 @@ from scheduler.kube.client import (
     Reply,
     quote,
 )
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
 from scheduler.objects.meta import rfc3339
+from scheduler.objects.pod import GANG_EVICTION, PREEMPTION, GangEviction
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.plugins.coscheduling.status import SetGroupStatus
 
@@ -37,14 +41,7 @@ _STRATEGIC = "application/strategic-merge-patch+json"
 
 async def write(client: Client, command: Command, server_timeout: float) -> Result:
     if isinstance(command, SetGroupStatus):
-        reply = await client.request(
-            "PATCH",
-            f"{POD_GROUPS.path(command.group.reference.namespace)}/{command.group.reference.name}/status",
-            _group_status(command),
-            content_type=MERGE_PATCH,
-            accept=METADATA_ONLY,
-            timeout=server_timeout,
-        )
+        reply = await _set_group_status(client, command, server_timeout)
         return Result(_outcome(reply), reply.message, reply.retry_after)
     if isinstance(command, Patch):
         reply = await _patch(client, command, server_timeout)
@@ -134,34 +131,55 @@ def _status(command: SetStatus) -> dict[str, object]:
 
 
 def _mark(command: MarkVictim | UnmarkVictim) -> dict[str, object]:
-    condition = {"type": "DisruptionTarget", "lastTransitionTime": rfc3339(time.time())}
+    pod, conditions = command.pod, []
+
+    def condition(kind: str, status: str, reason: str = "", message: str = "") -> None:
+        fields = {"type": kind, "status": status, "reason": reason, "message": message}
+        conditions.append(fields | {"lastTransitionTime": rfc3339(time.time())})
+
     if isinstance(command, MarkVictim):
+        name = command.preemptor.spec.scheduler_name
         cause = command.cause or "preempting to accommodate a higher priority pod"
-        message = f"{command.preemptor.spec.scheduler_name}: {cause}"
-        condition |= {"status": "True", "reason": "PreemptionByScheduler", "message": message}
+        condition("DisruptionTarget", "True", PREEMPTION, f"{name}: {cause}")
+        if command.members:
+            record = msgspec.json.encode(GangEviction(name, command.members)).decode()
+            condition(GANG_EVICTION, "True", PREEMPTION, record)
         # A running pod's version keeps moving, so the UID guards against a namesake.
-        metadata = {"uid": command.pod.uid}
+        metadata = {"uid": pod.uid}
     else:
-        condition |= {"status": "False", "reason": "", "message": ""}
+        if pod.disruption == PREEMPTION:
+            condition("DisruptionTarget", "False")
+        if pod.preempted_members:
+            condition(GANG_EVICTION, "False")
         # The pod may have been deleted since, or marked by somebody else.
-        metadata = {"resourceVersion": command.pod.resource_version}
-    return {"metadata": metadata, "status": {"conditions": [condition]}}
+        metadata = {"resourceVersion": pod.resource_version}
+    return {"metadata": metadata, "status": {"conditions": conditions}}
 
 
-def _group_status(command: SetGroupStatus) -> dict[str, object]:
-    status = command.status
-    return {
-        "metadata": {"uid": command.group.reference.uid},
-        "status": {
-            "phase": status.phase,
-            "running": status.running,
-            "succeeded": status.succeeded,
-            "failed": status.failed,
-            "scheduleStartTime": rfc3339(status.started_at)
-            if status.started_at < math.inf
-            else None,
-        },
+async def _set_group_status(
+    client: Client, command: SetGroupStatus, server_timeout: float
+) -> Reply:
+    group, status = command.group.reference, command.status
+    path = f"{POD_GROUPS.path(group.namespace)}/{group.name}"
+    patch = partial(
+        client.request,
+        "PATCH",
+        content_type=MERGE_PATCH,
+        accept=METADATA_ONLY,
+        timeout=server_timeout,
+    )
+    fields = {
+        "phase": status.phase,
+        "running": status.running,
+        "succeeded": status.succeeded,
+        "failed": status.failed,
+        "scheduleStartTime": rfc3339(status.started_at) if status.started_at < math.inf else None,
     }
+    reply = await patch(f"{path}/status", {"metadata": {"uid": group.uid}, "status": fields})
+    if reply.ok and command.annotates:
+        annotations = {BROKEN: encoded(status.broken) if status.broken else None}
+        return await patch(path, {"metadata": {"uid": group.uid, "annotations": annotations}})
+    return reply
 
 
 def _outcome(reply: Reply) -> WriteOutcome:

@@ -24,8 +24,9 @@ from scheduler.manifests.sources import NOTHING, Item
 from scheduler.manifests.tidy import Tidier, Warn
 from scheduler.manifests.workloads import Identity, spec_path
 from scheduler.objects.devices import API_VERSION as DEVICES
+from scheduler.objects.job import JOBS
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, rfc3339
-from scheduler.objects.node import NODES, Node
+from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.selectors import LabelSelector, selects
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
@@ -110,7 +111,7 @@ class Reader:
         self._warnings, self._skipped, self._serials = warnings, skipped, serials
         self._seen: dict[tuple[str, str], tuple[str, int]] = {}
 
-    def read(self, item: Item) -> Pod | tuple[Kind[Node], str, Node] | Manifest | None:
+    def read(self, item: Item) -> Pod | tuple[Kind[Any], str, Any] | Manifest | None:
         """Raises ConfigError."""
         if item.stored and (item.bound or item.kind == "Node") and not item.fault:
             # Nearly all of a dump goes this way. One that was edited may need the long way.
@@ -151,7 +152,7 @@ class Reader:
         namespace, name = _texts(item, *_NAMES)
         return item.kind, namespace[:300] or self._namespace, name[:300]
 
-    def _manifest(self, item: Item, kind: Kind[Any]) -> Manifest:
+    def _manifest(self, item: Item, kind: Kind[Any]) -> tuple[Kind[Any], str, Any] | Manifest:
         def warn(path: str, cause: str) -> None:
             self._warnings.append(line(item.origin, title(item), path, cause))
 
@@ -173,6 +174,9 @@ class Reader:
         meta["namespace"] = (meta.get("namespace") or self._namespace) if kind.namespaced else ""
         key = f"{meta['namespace']}/{meta['name']}"
         meta["uid"] = meta.get("uid") or made_up_uid(kind.name, key)
+        if kind is JOBS and item.stored and "template" not in manifest.get("spec", ()):
+            # A snapshot's Job is no workload, so it and one in a file do not replace each other.
+            return JOBS, key, decoded(JOBS, manifest)
         meta.setdefault("creationTimestamp", self._created)
         origin, digest = self._seen.get((kind.name, key), ("", 0))
         self._seen[kind.name, key] = item.origin, hash(bytes(item.raw))

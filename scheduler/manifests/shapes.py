@@ -16,6 +16,7 @@ from scheduler.objects.devices import (
 )
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.job import JOBS, JobSpec, JobStatus
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
 from scheduler.objects.node import NODES
 from scheduler.objects.owners import CONTROLLERS, NAMESPACES, SERVICES
@@ -73,7 +74,7 @@ class _Ordinals(Fields, frozen=True):
     start: int
 
 
-class WorkloadSpec(Fields, frozen=True):
+class WorkloadSpec(JobSpec, frozen=True, kw_only=True):
     template: Template
     selector: LabelSelector
     replicas: int
@@ -86,7 +87,7 @@ class WorkloadSpec(Fields, frozen=True):
     manual_selector: bool
 
 
-class _WorkloadStatus(Fields, frozen=True):
+class _WorkloadStatus(JobStatus, frozen=True, kw_only=True):
     succeeded: int
     conditions: tuple[Condition, ...]
 
@@ -189,7 +190,6 @@ TEMPLATES = (
 AUTOSCALERS = _unwatched("HorizontalPodAutoscaler", "autoscaling/v2", _Autoscaler)
 _MAKERS = (
     _unwatched("Deployment", "apps/v1", _Workload),
-    _unwatched("Job", "batch/v1", _Workload),
     _unwatched("CronJob", "batch/v1", _CronJob),
     AUTOSCALERS,
 )
@@ -200,6 +200,7 @@ WATCHED: tuple[Kind[Any], ...] = (
     PRIORITY_CLASSES,
     DISRUPTION_BUDGETS,
     POD_GROUPS,
+    JOBS,
     SERVICES,
     *CONTROLLERS,
     *(VOLUMES, VOLUME_CLAIMS, STORAGE_CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES, ATTACHMENTS),

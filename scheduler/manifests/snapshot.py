@@ -16,6 +16,7 @@ from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
 from scheduler.objects import avoid_pods, storage, volumes
 from scheduler.objects.groups.marks import MARKS
+from scheduler.objects.groups.pod_group import BROKEN
 from scheduler.objects.meta import Fields, Kind, identity
 from scheduler.objects.pod import CHECKPOINT, HOLD, SCHEDULER_ANNOTATIONS
 from scheduler.plugins.holds.stored import migrated
@@ -26,6 +27,7 @@ _ANNOTATIONS = (
     CHECKPOINT,
     *SCHEDULER_ANNOTATIONS,
     *MARKS,
+    BROKEN,
     storage.IS_DEFAULT,
     volumes.CLASS,
     volumes.BIND_COMPLETED,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
@@ -56,6 +56,10 @@ class ObjectMeta(Fields, frozen=True):
 
 class AnyObject(Fields, frozen=True):
     metadata: ObjectMeta
+
+
+# For a time that anybody may have written. Only these are sure to survive `rfc3339` again.
+Rfc3339 = Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
 
 
 class Condition(Fields, frozen=True):

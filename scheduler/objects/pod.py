@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
+from typing import Annotated
 
 import msgspec
 from msgspec import Raw, Struct
@@ -35,7 +36,9 @@ from scheduler.objects.volumes import Demand
 # One object for all pods.
 _NEVER = -math.inf
 _FINISHED = "Succeeded", "Failed"
-_PREEMPTED = "True", "PreemptionByScheduler"
+PREEMPTION = "PreemptionByScheduler"
+# A condition that marks a gang's victims beside `DisruptionTarget`, which Kubernetes clears.
+GANG_EVICTION = "tenure/GangEviction"
 # In bytes. The lists of a shorter bound pod are not worth counting.
 _LONG = 32 * 1024
 CHECKPOINT = "tenure/checkpoint-time"
@@ -65,6 +68,16 @@ class PodClaim(Struct, frozen=True, gc=False):
     # Of the ResourceClaim. Empty until that has been made from the template.
     name: str
     template: str = ""
+
+
+class GangEviction(Fields, frozen=True):
+    """The message of that condition, in JSON."""
+
+    scheduler: Annotated[str, msgspec.Meta(max_length=253)] = ""
+    members: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+_NOT_A_VICTIM = GangEviction()
 
 
 class Spec(Struct, frozen=True, gc=False, cache_hash=True):
@@ -117,9 +130,11 @@ class Pod(Struct, frozen=True, gc=False):
     checkpointed_at: float = _NEVER
     # When its grace period ends, once it is terminating.
     deleted_at: float = math.inf
-    # It has the condition that a scheduler gives its victims, which names that scheduler.
-    preempted: bool = False
+    # The reason of its condition `DisruptionTarget`, while that is true.
+    disruption: str = ""
+    # The scheduler that has marked it as a victim and, in a gang, how many members that was for.
     preempted_by: str = ""
+    preempted_members: int = 0
     # Of a pending pod, and of a victim.
     resource_version: str = ""
     # The rest is kept only until the pod is bound.
@@ -146,6 +161,10 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def terminating(self) -> bool:
         return self.deleted_at < math.inf
+
+    @property
+    def preempted(self) -> bool:
+        return self.disruption == PREEMPTION or self.preempted_members > 0
 
     @property
     def finished(self) -> bool:
@@ -222,6 +241,13 @@ def _checkpoint(text: str | None) -> float:
     return _NEVER
 
 
+def _gang_eviction(status: PodStatus) -> GangEviction:
+    if (mark := status.condition(GANG_EVICTION)) and mark.status == "True":
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(mark.message, type=GangEviction)
+    return _NOT_A_VICTIM
+
+
 def _finished_at(status: PodStatus) -> float:
     """The kubelet's last change to its conditions is that it is no longer ready."""
     times = (seconds(each.last_transition_time) for each in status.conditions)
@@ -252,8 +278,11 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     group = meta.labels.get(pod_group.LABEL)
     pending = not spec.node_name
     scheduled = status.condition("PodScheduled")
-    disruption = status.condition("DisruptionTarget")
-    preempted = disruption is not None and (disruption.status, disruption.reason) == _PREEMPTED
+    target = status.condition("DisruptionTarget")
+    disruption = shared(target.reason[:253]) if target and target.status == "True" else ""
+    eviction = _gang_eviction(status) if group else _NOT_A_VICTIM
+    if target and disruption == PREEMPTION:
+        eviction = replace(eviction, scheduler=target.message.partition(":")[0][:253])
     created_at = seconds(meta.creation_timestamp) or 0.0
     started_at = seconds(status.start_time)
     bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
@@ -280,9 +309,10 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         finished_at=_finished_at(status) if status.phase in _FINISHED else _NEVER,
         checkpointed_at=_checkpoint(meta.annotations.get(CHECKPOINT)),
         deleted_at=seconds(meta.deletion_timestamp) or math.inf,
-        preempted=preempted,
-        preempted_by=disruption.message.partition(":")[0][:253] if disruption and preempted else "",
-        resource_version=meta.resource_version if pending or preempted else "",
+        disruption=disruption,
+        preempted_by=eviction.scheduler,
+        preempted_members=eviction.members,
+        resource_version=meta.resource_version if pending or eviction.scheduler else "",
         generation=meta.generation if pending else 0,
         nominated_node_name=status.nominated_node_name if pending else "",
         scheduled_condition=scheduled if pending else None,

@@ -1,12 +1,15 @@
 """Which evictions would break a PodDisruptionBudget."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from msgspec.structs import replace
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Ints, Mask, Rows
-from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS, DisruptionBudget
+from scheduler.objects.meta import AssumedObject
 from scheduler.objects.pod import Pod, Stage
 from scheduler.objects.selectors import selects
 
@@ -54,14 +57,27 @@ def over_budget(cluster: Cluster, pods: Rows[Pod], rows: Ints, *, strict: bool) 
     return over
 
 
+def covers(budget: DisruptionBudget, pod: Pod) -> bool:
+    selected = budget.covers_all or (bool(budget.selector) and selects(budget.selector, pod.labels))
+    return pod.namespace == budget.namespace and selected
+
+
+def spent(budget: DisruptionBudget, victims: Iterable[Pod]) -> DisruptionBudget:
+    """With these evictions taken off, as the Eviction API would."""
+    names = {pod.name for pod in victims if covers(budget, pod)} - budget.disrupted_pods
+    left = budget.disruptions_allowed - len(names)
+    return replace(budget, disruptions_allowed=left, disrupted_pods=budget.disrupted_pods | names)
+
+
 def spend(cluster: Cluster, victims: tuple[Pod, ...]) -> None:
-    """Inside a trial: take these evictions off the budgets, as their controller would later."""
+    """Inside a trial."""
+    running = [pod for pod in victims if not pod.terminating]
     for key, budget in list(cluster.objects(DISRUPTION_BUDGETS).items()):
-        count = sum(
-            pod.namespace == budget.namespace and selects(budget.selector, pod.labels)
-            for pod in victims
-            if not pod.terminating
-        )
-        if count:
-            left = replace(budget, disruptions_allowed=budget.disruptions_allowed - count)
-            cluster.put(DISRUPTION_BUDGETS, key, left)
+        if any(covers(budget, pod) for pod in running):
+            left = AssumedObject(DISRUPTION_BUDGETS, key, spent(budget, running))
+            cluster.assume(assumer(key), (left,))
+
+
+def assumer(key: str) -> str:
+    """The owner of what is assumed of a budget."""
+    return f"budget {key}"

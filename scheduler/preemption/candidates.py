@@ -1,14 +1,16 @@
 """Who may be a victim of one preemptor, from when, and who goes with them."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from scheduler.cluster import columns
 from scheduler.cluster.groups import evicted_with
 from scheduler.cluster.state import Cluster, Load
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
+from scheduler.framework.decision import Blocked, Blocker, LastResort
+from scheduler.framework.plan import Plan
 from scheduler.framework.points import VictimRule
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod, Stage
@@ -65,10 +67,34 @@ def partly_evicted(cluster: Cluster, pod: Pod) -> bool:
 def with_their_gangs(cluster: Cluster, victims: Iterable[Pod]) -> list[Pod]:
     """A gang that would be left below its minimum goes whole."""
     found = {pod.uid: pod for pod in victims}
-    for key, count in Counter(map(evicted_with, found.values())).items():
-        if (gang := cluster.groups.gang(key)) and count > gang.surplus:
-            found |= {pod.uid: pod for pod in gang.placed}
+    for key in dict.fromkeys(map(evicted_with, found.values())):
+        if gang := cluster.groups.gang(key):
+            staying = sum(x.uid not in found and x.uid not in cluster.chosen for x in gang.placed)
+            if staying < gang.group.min_member:
+                found |= {pod.uid: pod for pod in gang.placed}
     return list(found.values())
+
+
+def surplus(cluster: Cluster, key: str) -> int:
+    """How many more members a gang can lose singly."""
+    if (gang := cluster.groups.gang(key)) is None or len(gang.placed) <= gang.group.min_member:
+        return 0
+    return max(0, sum(x.uid not in cluster.chosen for x in gang.placed) - gang.group.min_member)
+
+
+def going(cluster: Cluster, pods: Rows[Pod]) -> Mask:
+    """Those that are terminating, or that another preemptor is about to evict."""
+    found = pods.floats(columns.deleted_at) < math.inf
+    if chosen := [cluster.pods.row(uid) for uid in cluster.chosen if uid in cluster.pods]:
+        found |= np.isin(pods.numbers, chosen)
+    return found
+
+
+def unchoose(cluster: Cluster, victims: Iterable[Pod]) -> None:
+    """One eviction fewer wants them."""
+    for pod in victims:
+        if (others := cluster.chosen.pop(pod.uid, 1) - 1) > 0:
+            cluster.chosen[pod.uid] = others
 
 
 class VictimCandidates:
@@ -88,7 +114,7 @@ class VictimCandidates:
         cluster, now = profile.cluster, profile.cluster.now()
         pods = among or cluster.pods.all()
         pods = pods.only(profile.precedence.may_evict(preemptor, pods))
-        self.pods, self.evictable_from = pods, np.zeros(0)
+        self._cluster, self.pods, self.evictable_from = cluster, pods, np.zeros(0)
         self._verdicts: dict[VictimRule, Floats] = {}
         if not pods.size:
             return
@@ -134,13 +160,39 @@ class VictimCandidates:
         times = np.append(self.evictable_from, math.inf)[places]
         return np.where(numbers[places] == pods.numbers, times, math.inf)
 
-    def protector(self, together: list[Pod], first: Pod) -> tuple[Pod, VictimRule]:
+    def blocker(self, plan: Plan, until: float, avoids: LastResort) -> Blocker:
+        """The victim for which a plan waits until then."""
+        cluster = self._cluster
+        victims = cluster.pods.rows(each.uid for each in plan.victims)
+        pod = victims.table[victims.numbers[self.times_of(victims).argmax()]]
+        if pod.terminating:
+            return Blocker(pod, until, Blocked.STUCK, plan)
+        together = with_their_gangs(cluster, [pod])
+        for other in together:
+            if cluster.passed_over.get(other.uid) == until:
+                return Blocker(other, until, Blocked.REFUSED, plan)
+        pod, rule = self._protector(together, pod)
+        return Blocker(pod, until, Blocked.PROTECTED, plan, rule, avoids)
+
+    def _protector(self, together: list[Pod], first: Pod) -> tuple[Pod, VictimRule]:
         """Of pods that go together: the one protected longest, `first` if it is, and by what."""
         pods = [first, *together]
         rows = self.pods.table.rows(pod.uid for pod in pods)
         places = np.searchsorted(self.pods.numbers, rows.numbers)
         rule = max(self._verdicts, key=lambda rule: self._verdicts[rule][places].max())
         return pods[self._verdicts[rule][places].argmax()], rule
+
+
+def blocker_of(profile: Profile, plan: Plan) -> Blocker | None:
+    """What a plan has to wait for, if anything."""
+    cluster, waiting = profile.cluster, Plan(plan.assignments, plan.running_victims)
+    victims = cluster.pods.rows(each.uid for each in waiting.victims)
+    candidates = VictimCandidates(
+        profile, plan.assignments[0], victims.ints(cluster.row_of), cluster.passed_over
+    )
+    if (until := float(candidates.times_of(victims).max(initial=-math.inf))) <= cluster.now():
+        return None
+    return candidates.blocker(waiting, until, LastResort())._replace(plan=plan)
 
 
 def protection(
@@ -165,7 +217,7 @@ def protected_since(cluster: Cluster, pods: Rows[Pod], now: float) -> tuple[Mask
     guarded, since = pods.flags(_has_begun), pods.floats(_scheduled_at)
     if cluster.groups.members:
         groups, gang_of = pods.values(evicted_with), cluster.groups.gang
-        guarded = guarded & ~groups.where(lambda key: bool((x := gang_of(key)) and x.lacking))
+        guarded = guarded & ~groups.where(lambda key: bool((x := gang_of(key)) and x.half_bound))
         starts = groups.map(lambda key: x.started_at if (x := gang_of(key)) else 0, np.float64)
         since = np.where(in_gangs(cluster, pods), starts, since)
     # A Binding in flight has no time yet. The server's will be in whole seconds.

@@ -1,34 +1,112 @@
-"""How much work an eviction throws away."""
+"""What an eviction costs: how much work it throws away, and how plans compare."""
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.groups import evicted_with
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Rows
+from scheduler.framework.plan import Plan
+from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod, Stage
 from scheduler.objects.requests import is_extended
+from scheduler.preemption.budgets import over_budget
+from scheduler.preemption.candidates import going, slow
+
+# The importance of a victim that is going anyway.
+NOBODY = -(2**40)
 
 
-def unsaved_since(pod: Pod) -> float:
-    """Infinite for a pod that has nothing to lose."""
+def _unsaved_since(pod: Pod) -> float:
     if pod.terminating or pod.stage is Stage.WAITING:
         return math.inf
-    return max(
-        pod.checkpointed_at, pod.started_at if pod.started_at < math.inf else pod.scheduled_at
+    return pod.started_at if pod.started_at < math.inf else pod.scheduled_at
+
+
+def _checkpointed_at(pod: Pod) -> float:
+    return pod.checkpointed_at
+
+
+def unsaved_since(cluster: Cluster, pods: Rows[Pod]) -> Floats:
+    """Infinite for a pod that has nothing to lose. A gang's members work and save as one."""
+    began, saved = pods.floats(_unsaved_since), pods.floats(_checkpointed_at)
+    if cluster.groups.members:
+        groups, gang_of = pods.values(evicted_with), cluster.groups.gang
+
+        def start(key: str) -> float:
+            """A replacement carries on the work of the member that it replaces."""
+            gang = gang_of(key)
+            rigid = gang and len(gang.placed) <= gang.group.min_member
+            return gang.started_at if gang and rigid else math.inf
+
+        def checkpoint(key: str) -> float:
+            return gang.checkpointed_at if (gang := gang_of(key)) else -math.inf
+
+        began = np.minimum(began, groups.map(start, np.float64))
+        saved = np.maximum(saved, groups.map(checkpoint, np.float64))
+    return np.maximum(began, saved)
+
+
+def _totals(cluster: Cluster, names: Iterable[str]) -> dict[str, float]:
+    nodes = cluster.nodes.all()
+    counted = (
+        x for x in nodes.keys(columns.offered) & names if x in ("cpu", "memory") or is_extended(x)
     )
+    sums = {x: float(nodes.ints(columns.allocatable, x).sum(dtype=np.float64)) for x in counted}
+    return {name: total for name, total in sums.items() if total}
+
+
+def shares(cluster: Cluster, pods: Rows[Pod]) -> Floats:
+    """Each pod's largest share of any of the cluster's resources."""
+    found = np.zeros(pods.size)
+    for name, total in _totals(cluster, pods.keys(columns.asked)).items():
+        found = np.maximum(found, pods.ints(columns.request, name) / total)
+    return found
+
+
+def share_of(cluster: Cluster, pod: Pod) -> float:
+    """The same for a pod that need not be placed."""
+    amounts = pod.requests.amounts
+    return max((amounts[x] / total for x, total in _totals(cluster, amounts).items()), default=0)
 
 
 def work_lost(cluster: Cluster, pods: Rows[Pod], at: float) -> Floats:
-    """Seconds times the pod's largest share of any of the cluster's resources."""
-    shares, nodes = np.zeros(pods.size), cluster.nodes.all()
-    for name in pods.keys(columns.asked) & nodes.keys(columns.offered):
-        counts = name in ("cpu", "memory") or is_extended(name)
-        if counts and (total := nodes.ints(columns.allocatable, name).sum(dtype=np.float64)):
-            shares = np.maximum(shares, pods.ints(columns.request, name) / total)
-    lost: Floats = shares * (at - pods.floats(unsaved_since)).clip(0)
+    """Seconds times the share. A pod that is going anyway loses nothing more."""
+    at = at if at < math.inf else cluster.now()
+    seconds = (at - unsaved_since(cluster, pods)).clip(0)
+    lost: Floats = shares(cluster, pods) * seconds * ~going(cluster, pods)
     return lost
+
+
+class Cost(NamedTuple):
+    """The cheaper of two plans is the lesser."""
+
+    over_budget: int
+    slow: bool
+    # The highest of any victim: with its gang, and on its own.
+    importance: int
+    priority: int
+    work: float
+    victims: int
+
+
+def cost_of(profile: Profile, plan: Plan, at: float) -> Cost:
+    cluster, precedence = profile.cluster, profile.precedence
+    every = cluster.pods.rows(pod.uid for pod in plan.victims)
+    pods = every.only(~going(cluster, every))
+    together, strict = np.zeros(pods.size, np.int64), profile.strict_budgets
+    return Cost(
+        int(over_budget(cluster, pods, together, strict=strict).sum()) if pods.size else 0,
+        bool(slow(every, at).any()),
+        int(precedence.importance(pods).max(initial=NOBODY)),
+        int(pods.ints(precedence.queue_priority).max(initial=NOBODY)),
+        float(work_lost(cluster, pods, at).sum()) if profile.least_work_lost else 0,
+        pods.size,
+    )
 
 
 def gpus(pod: Pod) -> int:

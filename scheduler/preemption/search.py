@@ -10,16 +10,15 @@ for a toleration that is about to end.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.table import Floats, Ints, Mask, Rows
+from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.decision import Blocked, Blocker, LastResort
+from scheduler.framework.decision import Blocker, LastResort
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plan import Plan
 from scheduler.framework.profile import Profile
@@ -29,61 +28,65 @@ from scheduler.preemption.candidates import (
     VictimCandidates,
     in_gangs,
     is_slow,
-    slow,
     with_their_gangs,
 )
-from scheduler.preemption.cost import unsaved_since, work_lost
+from scheduler.preemption.cost import cost_of
+from scheduler.preemption.order import LeastWorkLost, StartTime, Victims
 from scheduler.preemption.verify import fits, trimmed
-
-# Among equally important pods, those with the least of this are spared first.
-_Order = Callable[[Rows[Pod]], Floats]
 
 # How long a preemptor waits to avoid a last resort, in seconds.
 _SOON = 300
-
-
-class _Victims(NamedTuple):
-    """Those of many nodes, sorted by node and then by importance."""
-
-    pods: Rows[Pod]
-    # The node for whose sake each goes. A gang's members can be elsewhere.
-    rows: Ints
-    over_budget: Mask
-
-
-def _started_at(pod: Pod) -> float:
-    return pod.started_at
-
-
-def _oldest(pods: Rows[Pod]) -> Floats:
-    return pods.floats(_started_at)
+# Kubernetes' default grace period.
+_USUAL_GRACE = 30
 
 
 def _leaving(pod: Pod) -> bool:
     return pod.terminating or pod.preempted
 
 
+def _grace(pod: Pod) -> int:
+    return pod.spec.grace_seconds
+
+
 class VictimSearch:
     """One pod's search for victims on `nodes`, where it does not fit as things stand."""
 
-    def __init__(self, profile: Profile, pod: Pod, filtering: Filtering, nodes: View) -> None:
+    def __init__(
+        self, profile: Profile, pod: Pod, filtering: Filtering, nodes: View, copies: int = 1
+    ) -> None:
+        """If so many `copies` of it need room, victims that make room for more count as cheaper."""
         args = profile.preemption
         assert args is not None
-        self._profile, self._cluster, self._pod = profile, profile.cluster, pod
-        self._filtering, self._nodes = filtering, nodes
-        self._importance = profile.precedence.importance
+        self._profile, self._cluster, self._pod, self._args = profile, profile.cluster, pod, args
+        self._filtering, self._nodes, self._copies = filtering, nodes, copies
         share = nodes.size * args.min_candidate_nodes_percentage // 100
         self._wanted = max(1, share, args.min_candidate_nodes_absolute)
-        self._strict = args.strict_budgets
-        self._least_work_lost = args.victim_order == "LeastWorkLost"
-        if self._least_work_lost:
-            self._wanted = max(1, nodes.size)
+        self._strict, self._least_work_lost = args.strict_budgets, profile.least_work_lost
         # Whether a strict budget has ruled a choice out.
         self.over_budget = False
         self._candidates = VictimCandidates(profile, pod, nodes.index, self._cluster.passed_over)
         # Without a hold, or where a plugin names the times, "soon" could be renewed for ever.
         reliable = args.holds and len(profile.victim_rules) == 1
         self._waits_until = math.inf if reliable else pod.created_at + _SOON
+        self._orders: dict[float, StartTime] = {}
+
+    def _order(self, at: float) -> StartTime:
+        if at not in self._orders:
+            self._orders[at] = (
+                LeastWorkLost(self._profile, at, self._pod, self._gone_by(at), self._copies)
+                if self._least_work_lost
+                else StartTime(self._profile, at)
+            )
+        return self._orders[at]
+
+    def _gone_by(self, at: float) -> float:
+        """Until when it waits for terminating pods. New victims would take some time too."""
+        pods = self._candidates.pods
+        exempt = any(rule.exempts(pods, self._pod) for rule in self._profile.victim_rules)
+        graces = pods.ints(_grace)[pods.floats(columns.deleted_at) == math.inf]
+        patience = 0 if exempt else self._args.max_wait_seconds
+        grace = max(_USUAL_GRACE, int(graces.min()) if graces.size else 0)
+        return max(at, self._cluster.now() + patience) + grace
 
     def _on(self, nodes: View, pods: Rows[Pod]) -> Mask:
         chosen = np.zeros(len(self._cluster.nodes.items), np.bool_)
@@ -118,7 +121,11 @@ class VictimSearch:
         """On the node that is `held` for it, if that will do: others may be held for other pods."""
         found = self._best(*self._at_home(evictable, held), at) if held else None
         if found and not any(self._last_resort(found, at)):
-            return found
+            if not self._least_work_lost:
+                return found
+            unheld = self._nodes.only(~self._nodes.loads.flags(columns.reserved))
+            plans = filter(None, (found, self._best(unheld, evictable, at)))
+            return min(plans, key=lambda each: cost_of(self._profile, each, at))
         other = self._best(self._nodes, evictable, at)
         return self._milder(found, other, at) if found else other
 
@@ -158,27 +165,21 @@ class VictimSearch:
         until = soon[bisect_left(soon, True, key=lambda time: outcome(time)[0] <= mildest)]
         return until, outcome(until)[1]
 
-    def roomy(self, at: float) -> View:
-        """The nodes on which evictions would make room."""
-        return self._with_room(self._nodes, self._candidates.until(at))
-
-    def _orders(self, at: float) -> Iterator[_Order]:
-        if not self._least_work_lost:
-            yield _oldest
-            return
-        # The cheapest set is a knapsack. Sparing the dearest pods first, and sparing those that
-        # are dearest for their size, each find it where the other fails.
-        yield lambda pods: -work_lost(self._cluster, pods, at)
-        yield lambda pods: pods.floats(unsaved_since)
-
     def _best(self, nodes: View, evictable: Rows[Pod], at: float) -> Plan | None:
-        if not evictable.size:
+        if not (evictable.size and (roomy := self._with_room(nodes, evictable)).size):
             return None
         best: tuple[tuple[float, ...], Plan] | None = None
-        for batch in self._batches(self._with_room(nodes, evictable), evictable):
-            for order in self._orders(at):
-                victims = self._with_gangs(self._reprieve(batch, evictable, order, at))
-                for cost, plan in self._cheapest_first(victims, at):
+        order = self._order(at)
+        # kube-scheduler weighs a random sample. These start with the likeliest nodes.
+        places = (
+            order.likeliest(roomy, evictable)
+            if roomy.size > self._wanted
+            else np.arange(roomy.size)
+        )
+        for start in range(0, roomy.size, self._wanted):
+            batch = roomy.only(places[start : start + self._wanted])
+            for victims in self._reprieve(batch, evictable, order):
+                for cost, plan in self._cheapest_first(self._with_gangs(victims, order), order):
                     if best and best[0] <= cost:
                         break
                     if self._strict and cost[0]:
@@ -194,37 +195,22 @@ class VictimSearch:
             return trimmed(self._profile, best[1])
         return best[1] if best else None
 
-    def _batches(self, candidates: View, evictable: Rows[Pod]) -> Iterator[View]:
-        """kube-scheduler weighs a random sample. These start with the likeliest nodes."""
-        cluster = self._cluster
-        lowest = np.full(len(cluster.nodes.items), 2**62)
-        price = 2 * self._importance(evictable) + in_gangs(cluster, evictable)
-        np.minimum.at(lowest, evictable.ints(cluster.row_of), price)
-        order = np.argsort(lowest[candidates.index], kind="stable")
-        for start in range(0, len(order), self._wanted):
-            yield candidates.only(order[start : start + self._wanted])
-
-    def _sorted(self, pods: Rows[Pod], rows: Ints, among_equals: _Order = _oldest) -> _Victims:
-        cluster = self._cluster
-        # Among equals a gang's member is spared first, since it may take the others with it.
-        keys = among_equals(pods), ~in_gangs(cluster, pods), -self._importance(pods), rows
-        order = np.lexsort(keys)
-        pods, rows = pods.only(order), rows[order]
-        return _Victims(pods, rows, over_budget(cluster, pods, rows, strict=self._strict))
-
-    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: _Order, at: float) -> _Victims:
+    def _reprieve(self, nodes: View, evictable: Rows[Pod], order: StartTime) -> Iterator[Victims]:
         pods = evictable.only(self._on(nodes, evictable))
-        pods, rows, violating = self._sorted(pods, pods.ints(self._cluster.row_of), order)
-        turn: Ints = np.empty(pods.size, np.int64)
-        turn[np.lexsort((~slow(pods, at), ~violating, rows))] = positions(rows)
-        gone = np.ones(pods.size, np.bool_)
-        for current in range(turn.max() + 1):
-            back = turn == current
-            roomy = self._with_room(nodes, pods.only(gone & ~back))
-            gone &= ~(back & self._on(roomy, pods))
-        return _Victims(pods.only(gone), rows[gone], violating[gone])
+        candidates = pods, rows, violating = order.sorted(pods, pods.ints(self._cluster.row_of))
+        tried: list[Ints] = []
+        for turn in order.turns(candidates):
+            if any(np.array_equal(turn, each) for each in tried):
+                continue
+            tried.append(turn)
+            gone = np.ones(pods.size, np.bool_)
+            for current in range(turn.max(initial=-1) + 1):
+                back = turn == current
+                roomy = self._with_room(nodes, pods.only(gone & ~back))
+                gone &= ~(back & self._on(roomy, pods))
+            yield Victims(pods.only(gone), rows[gone], violating[gone])
 
-    def _with_gangs(self, victims: _Victims) -> _Victims:
+    def _with_gangs(self, victims: Victims, order: StartTime) -> Victims:
         cluster = self._cluster
         ganged = np.unique(victims.rows[in_gangs(cluster, victims.pods)])
         if not ganged.size:
@@ -232,41 +218,23 @@ class VictimSearch:
         parts = []
         for row in np.unique(victims.rows):
             here = victims.rows == row
-            part = _Victims(victims.pods.only(here), victims.rows[here], victims.over_budget[here])
-            if row in ganged and len(whole := with_their_gangs(cluster, part.pods)) > len(
-                part.rows
-            ):
+            part = Victims(victims.pods.only(here), victims.rows[here], victims.over_budget[here])
+            whole = with_their_gangs(cluster, part.pods) if row in ganged else []
+            if len(whole) > len(part.rows):
                 pods = cluster.pods.rows(pod.uid for pod in whole)
-                part = self._sorted(pods, np.full(pods.size, row))
+                part = order.sorted(pods, np.full(pods.size, row))
             parts.append((part.pods.numbers, part.rows, part.over_budget))
         numbers, rows, violating = map(np.concatenate, zip(*parts, strict=True))
-        return _Victims(Rows(cluster.pods, numbers), rows, violating)
+        return Victims(Rows(cluster.pods, numbers), rows, violating)
 
     def _cheapest_first(
-        self, victims: _Victims, at: float
+        self, victims: Victims, order: StartTime
     ) -> Iterator[tuple[tuple[float, ...], Plan]]:
-        pods, rows, violating = victims
+        pods, rows, _ = victims
         if not pods.size:
             return
-        if self._strict:
-            # The pods that are spared spend nothing.
-            violating = over_budget(self._cluster, pods, rows, strict=True)
-        priority = self._importance(pods)
         first = np.flatnonzero(positions(rows) == 0)
-        count = np.diff(first, append=pods.size)
-        costs = (
-            np.add.reduceat(violating.astype(np.int64), first),
-            np.maximum.reduceat(slow(pods, at).astype(np.int64), first),
-            priority[first],
-            *(
-                [np.add.reduceat(work_lost(self._cluster, pods, at), first)]
-                if self._least_work_lost
-                else []
-            ),
-            np.add.reduceat(priority + 2**31, first),
-            count,
-            -pods.floats(_started_at)[first],
-        )
+        costs, count = order.costs(victims, first), np.diff(first, append=pods.size)
         for node in np.lexsort(costs[::-1]):
             chosen = tuple(pods.only(first[node] + np.arange(count[node])))
             place = self._pod.assumed_on(self._cluster.nodes[rows[first[node]]].name)
@@ -304,12 +272,4 @@ class VictimSearch:
             until, plan = milder
         elif until == at:
             return None
-        victims = self._cluster.pods.rows(each.uid for each in plan.victims)
-        pod = victims.table[victims.numbers[self._candidates.times_of(victims).argmax()]]
-        if pod.terminating:
-            return Blocker(pod, until, Blocked.STUCK, plan)
-        for other in with_their_gangs(self._cluster, [pod]):
-            if self._cluster.passed_over.get(other.uid) == until:
-                return Blocker(other, until, Blocked.REFUSED, plan)
-        pod, rule = self._candidates.protector(with_their_gangs(self._cluster, [pod]), pod)
-        return Blocker(pod, until, Blocked.PROTECTED, plan, rule, avoids)
+        return self._candidates.blocker(plan, until, avoids)

@@ -6,34 +6,36 @@ from scheduler.cluster.view import View
 from scheduler.framework.decision import Steps
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plan import Plan
-from scheduler.framework.points import Starts, UnschedulableError
+from scheduler.framework.points import UnschedulableError
 from scheduler.framework.unit import Unit, shape
 from scheduler.objects.pod import Pod
-from scheduler.scheduling.trial import Arrangement, Trial
+from scheduler.scheduling.trial import Arrangement, Terms, Trial
 
 
-def assign(unit: Unit, starts: Starts = Starts.NOW) -> Steps[Trial]:
-    """The first trial that works at once, or else the one that comes nearest.
+def assign(unit: Unit) -> Steps[Trial]:
+    """Where it fits now, without evicting. If it does not, the trial has a diagnosis."""
+    return arrange(unit, Terms(), explaining=True)
 
-    A unit that `starts` now evicts nobody, and is given a diagnosis if it does not fit.
-    """
-    evicting = starts is not Starts.NOW
+
+def arrange(unit: Unit, terms: Terms, *, explaining: bool = False) -> Steps[Trial]:
+    """The first trial that works at once, unless another may be cheaper, or else the nearest."""
     if len(unit.pods) == 1:
-        return (yield from Trial(unit, starts).run(Arrangement(unit.pods), explaining=not evicting))
-    hopeful = all(each.may_fit(unit, evicting=evicting) for each in unit.profile.node_sets)
-    if evicting and not hopeful:
-        return Trial(unit, starts)
+        return (yield from Trial(unit, terms).run(Arrangement(unit.pods), explaining=explaining))
+    hopeful = all(each.may_fit(unit, evicting=terms.evicts) for each in unit.profile.node_sets)
+    if not (hopeful or explaining):
+        return Trial(unit, terms)
     pods = yield from _hardest_first(unit)
     tried: list[Trial] = []
-    for arrangement, earliest in _arrangements(unit, pods, tried, evicting, hopeful):
-        if done := _good_enough(tried, earliest):
+    for arrangement, earliest in _arrangements(unit, pods, tried, terms, hopeful):
+        within, done = arrangement.within, _good_enough(tried, earliest)
+        if done and not (within and within.may_be_cheaper and done.start >= earliest):
             return done
         # Only on all nodes does a pod that is left over fit nowhere.
-        explaining = not evicting and arrangement.within is None
-        tried.append((yield from Trial(unit, starts).run(arrangement, explaining=explaining)))
-        if done := _good_enough(tried, earliest):
-            return done
-    nearest = max((each for each in tried if evicting or each.diagnosis), key=_nearness)
+        trial = yield from Trial(unit, terms).run(arrangement, explaining=explaining and not within)
+        tried.append(trial)
+        if trial.free or (arrangement.pinned and trial.complete and not trial.blocker):
+            return trial
+    nearest = min((x for x in tried if x.complete or x.diagnosis or not explaining), key=Trial.rank)
     for each in tried:
         nearest.consulted |= each.consulted
         nearest.over_budget |= each.over_budget
@@ -41,27 +43,23 @@ def assign(unit: Unit, starts: Starts = Starts.NOW) -> Steps[Trial]:
 
 
 def _good_enough(tried: list[Trial], earliest: float) -> Trial | None:
-    complete = (each for each in tried if each.complete)
-    return next((x for x in complete if not x.blocker or x.blocker.until <= earliest), None)
-
-
-def _nearness(trial: Trial) -> tuple[bool, int, float]:
-    return trial.complete, len(trial.assignments), -trial.blocker.until if trial.blocker else 0
+    good = [x for x in tried if x.complete and x.start <= earliest]
+    return min(good, key=Trial.rank) if len(good) > 1 else next(iter(good), None)
 
 
 def _arrangements(
-    unit: Unit, pods: list[Pod], tried: list[Trial], evicting: bool, hopeful: bool
+    unit: Unit, pods: list[Pod], tried: list[Trial], terms: Terms, hopeful: bool
 ) -> Iterator[tuple[Arrangement, float]]:
     """Each with the earliest start that is left to hope for. `tried` grows as this goes on."""
     cluster, now = unit.profile.cluster, unit.profile.cluster.now()
-    if evicting and any(pod.uid in cluster.reservations for pod in pods):
+    if terms.evicts and any(pod.uid in cluster.reservations for pod in pods):
         # Greedy choices need not come out the same again, and the promise rests on these.
         promised = [x for x in pods if x.uid in cluster.reservations or x.uid in cluster.nominees]
         yield Arrangement(promised, pinned=True), now
     widest = []
     for plugin in unit.profile.node_sets if hopeful else ():
         plans: list[Plan] = []
-        for node_set in plugin.node_sets(unit, plans, evicting=evicting):
+        for node_set in plugin.node_sets(unit, plans, max(terms.at, now) if terms.evicts else None):
             widest += [] if plans else [node_set]
             yield Arrangement(pods, node_set), node_set.earliest
             plans.append(tried[-1].plan)

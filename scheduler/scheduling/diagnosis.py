@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler.cluster import columns
 from scheduler.cluster.table import Mask
 from scheduler.cluster.view import View
 from scheduler.framework.decision import Diagnosis, Reason, Veto
@@ -67,9 +69,20 @@ def diagnose(
         )
         several = unit.standing + unit.minimum > 1 and diagnosis.summary is not None
         shortfall = (fitting, nearest) if several else None
-        diagnosis = replace(diagnosis, also_woken_by=listeners, shortfall=shortfall)
-    if unit.keeps_room and all(_could_ever_fit(unit, leftover, each) for each in found):
-        diagnosis = replace(diagnosis, nominees=tuple(leftover.assignments))
+        diagnosis = replace(
+            diagnosis,
+            also_woken_by=listeners,
+            shortfall=shortfall,
+            notes=diagnosis.notes + unit.notes,
+        )
+    hopes = (unit.awaits_nodes or _could_ever_fit(unit, leftover, each) for each in found)
+    if unit.keeps_room and all(hopes) and all(each.resolvable is not None for each in found):
+        saving_up = islice(
+            _nearest_room(unit, leftover, found), unit.minimum - len(leftover.assignments)
+        )
+        diagnosis = replace(
+            diagnosis, nominees=tuple(leftover.assignments), saving_up=tuple(saving_up)
+        )
     return diagnosis, {reason for each in found for reason in each.reasons}
 
 
@@ -155,6 +168,24 @@ def _could_ever_fit(unit: Unit, leftover: Leftover, found: _PodDiagnosis) -> boo
     lacking = unit.minimum - len(leftover.assignments)
     lacking = min(lacking, sum(shape(each) == own for each in leftover.left))
     return bool(np.min(copies, axis=0).sum() >= there + lacking)
+
+
+def _nearest_room(unit: Unit, leftover: Leftover, found: list[_PodDiagnosis]) -> Iterator[Pod]:
+    """Each member that is left over, on a node that is nearest to having room for it."""
+    cluster, pods = unit.profile.cluster, unit.profile.cluster.pods.all()
+    others = pods.only(pods.occupied() & ~pods.values(columns.group).among([unit.group]))
+    unused = ~cluster.loads.all().flags(columns.reserved)
+    for each in found:
+        assert each.resolvable is not None
+        nodes = View(cluster).only(unused & each.resolvable)
+        nodes = nodes.only(Filtering(unit.profile, each.pod).feasible(nodes.without(others)))
+        shares = [nodes.free(name) / amount for name, amount in each.pod.requests.amounts.items()]
+        alike = (pod for pod in leftover.left if shape(pod) == shape(each.pod))
+        for pod, node in zip(
+            alike, nodes.only(np.argsort(-np.min(shares, axis=0), kind="stable")), strict=False
+        ):
+            unused[cluster.nodes.row(node.name)] = False
+            yield pod.assumed_on(node.name)
 
 
 def giving_back(unit: Unit, diagnosis: Diagnosis, reasons: Collection[str] = ()) -> Diagnosis:

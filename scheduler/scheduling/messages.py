@@ -117,9 +117,13 @@ def in_the_way(blocker: Blocker, reader: str | None) -> str:
     if blocker.cause is Blocked.REFUSED:
         subject = _subject(pod, reader)
         return f"{subject} is passed over until {rfc3339(until)}: its deletion was refused."
+    if blocker.cause is Blocked.COSTLY:
+        return f"{_subject(pod, reader)} would lose much work, so this waits for other pods to end."
     words = protected(pod, until, blocker.rule, reader)
     if blocker.avoids.breaks_budget:
         return f"{words} Evicting sooner would violate a PodDisruptionBudget."
+    if blocker.saves_work:
+        return f"{words} The pods that could be evicted sooner would lose more work."
     if blocker.avoids.slow:
         return f"{words} The pods that could be evicted sooner have long grace periods."
     return words
@@ -145,4 +149,6 @@ def held(reservation: Reservation, reader: str | None) -> str:
 
 def _nominated(pod: Pod, reader: str | None) -> str:
     whom = pod_name(pod, reader)
+    if pod.finished:
+        return f"The free room on node {pod.node_name} is kept for the replacement of {whom}."
     return f"The free room on node {pod.node_name} is kept for {whom}, which is nominated there."

@@ -1,5 +1,6 @@
 """Builds one plan: places a unit's pods one after the other, each seeing those before it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from scheduler.framework.unit import Unit, shape
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import format_amount
 from scheduler.preemption.budgets import spend
+from scheduler.preemption.cost import cost_of
 from scheduler.preemption.search import VictimSearch
 from scheduler.scheduling.diagnosis import Leftover, diagnose, giving_back
 
@@ -37,12 +39,23 @@ class Arrangement(NamedTuple):
     pinned: bool = False
 
 
+class Terms(NamedTuple):
+    """When the unit would start, and whether it may evict for that."""
+
+    starts: Starts = Starts.NOW
+    evicts: bool = False
+    # Victims that may be evicted by then count as evictable.
+    at: float = -math.inf
+    # Victims count as cheaper if they make room for later members too.
+    shared: bool = False
+
+
 class Trial:
     """It changes the cluster as it goes, and undoes that at the end of `run`."""
 
-    def __init__(self, unit: Unit, starts: Starts) -> None:
-        """Only a unit that does not start now may evict."""
-        self._unit, self._starts, self._cluster = unit, starts, unit.profile.cluster
+    def __init__(self, unit: Unit, terms: Terms) -> None:
+        self._unit, self._terms, self._starts = unit, terms, terms.starts
+        self._cluster = unit.profile.cluster
         self.assignments: list[Pod] = []
         self.victims: list[Pod] = []
         self.left: list[Pod] = []
@@ -61,6 +74,24 @@ class Trial:
     @property
     def plan(self) -> Plan:
         return Plan(tuple(self.assignments), tuple(self.victims))
+
+    @property
+    def free(self) -> bool:
+        """Whether it works at once, and evicts nobody who is not going anyway."""
+        chosen = self._cluster.chosen
+        going = all(pod.terminating or pod.uid in chosen for pod in self.victims)
+        return self.complete and going and not self.blocker
+
+    @property
+    def start(self) -> float:
+        later = self.blocker.until if self.blocker else -math.inf
+        return max(later, self._terms.at, self._cluster.now())
+
+    def rank(self) -> tuple[object, ...]:
+        """The least is the best: it is complete or nearest to that, then soonest, then cheapest."""
+        priced = self.complete and self.victims
+        cost = cost_of(self._unit.profile, self.plan, self.start) if priced else ()
+        return not self.complete, -len(self.assignments), self.start, cost
 
     def run(self, arrangement: Arrangement, *, explaining: bool = False) -> Steps["Trial"]:
         unit, cluster = self._unit, self._cluster
@@ -152,16 +183,17 @@ class Trial:
         return False
 
     def _search(self, pod: Pod, filtering: Filtering, allowed: Mask | None) -> VictimSearch | None:
-        if self._starts is Starts.NOW:
+        if not self._terms.evicts:
             return None
         nodes = View(self._cluster)
         resolvable = filtering.diagnose(nodes).resolvable
         nodes = nodes.only(resolvable if allowed is None else resolvable & allowed)
-        return VictimSearch(self._unit.profile, pod, filtering, nodes)
+        copies = self._unit.minimum - len(self.assignments) if self._terms.shared else 1
+        return VictimSearch(self._unit.profile, pod, filtering, nodes, copies)
 
     def _earliest(self, search: VictimSearch, reserved: str) -> Plan | None:
         """Going on as if it were later finds the time at which the whole unit can start."""
-        at = self.blocker.until if self.blocker else self._cluster.now()
+        at = self.start
         plan = search.plan(at, reserved)
         if plan is None and (blocker := search.blocker(at, reserved)):
             self.blocker, plan = blocker, blocker.plan

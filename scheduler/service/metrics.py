@@ -15,11 +15,13 @@ from scheduler.engine.engine import Engine
 from scheduler.framework.decision import Blocked
 from scheduler.framework.queued_pod import State
 from scheduler.objects.priority_class import PRIORITY_CLASSES
+from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.tracker import GangTracker
 from scheduler.plugins.give_way.harm import Harm
 from scheduler.plugins.give_way.plugin import Contention
 from scheduler.plugins.holds.promises import Slip
 
+_MOST_BROKEN = 100
 _QUEUES = {
     State.ACTIVE: "active",
     State.BACKOFF: "backoff",
@@ -136,6 +138,7 @@ class _EngineGauges(Collector):
         if self._leading():
             yield from self._queue()
             yield from self._gangs()
+            yield from self._broken_gangs()
             held = sum(not hold.nominated for hold in cluster.reservations.values())
             yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(
@@ -167,6 +170,21 @@ class _EngineGauges(Collector):
             age.add_metric([profile], max([0, *(now - gang.since for gang in own)]))
             permits.add_metric([profile], held[profile])
         yield from families
+
+    def _broken_gangs(self) -> Iterator[GaugeMetricFamily]:
+        gangs = self._engine.observers.get(BrokenGangs)
+        broken = sorted(gangs.reported.items(), key=lambda each: each[1].since) if gangs else []
+        yield GaugeMetricFamily(
+            "tenure_broken_gangs", "Gangs that have run and are below their minimum.", len(broken)
+        )
+        since = GaugeMetricFamily(
+            "tenure_broken_gang_since_timestamp_seconds",
+            f"When each broke, for the {_MOST_BROKEN} that broke first.",
+            labels=["pod_group", "reason"],
+        )
+        for key, breakage in broken[:_MOST_BROKEN]:
+            since.add_metric([key, breakage.reason], breakage.since)
+        yield since
 
     def _queue(self) -> Iterator[GaugeMetricFamily]:
         now = time.time()

@@ -37,6 +37,7 @@ from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.preemption.candidates import VictimCandidates
 from scheduler.scheduling import messages
 from scheduler.scheduling.assign import assign
+from scheduler.simulation import notes
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.load.gaps import Assumption, NotSimulated
 from scheduler.simulation.load.loader import ManifestLoader
@@ -118,9 +119,11 @@ def explain(
 ) -> Explanation:
     found, references = _answer(world, pod, copies=copies), loader.references
     missing = references.of_placement([pod])
-    for each in found.victims if found.answer != "never" else ():
-        if victim := world.pod(f"{each.namespace}/{each.name}"):
-            missing += references.of_disruption(victim, pod)
+    planned = found.victims if found.answer != "never" else ()
+    victims = [victim for x in planned if (victim := world.pod(f"{x.namespace}/{x.name}"))]
+    for victim in victims:
+        missing += references.of_disruption(victim, pod)
+    found.notes += [*notes.on_victims(world.cluster, victims), *notes.on_pod(world.cluster, pod)]
     found.not_simulated, found.assumptions = loader.not_simulated, assumptions(missing)
     return found
 

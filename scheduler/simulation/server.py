@@ -18,7 +18,7 @@ from scheduler.framework.commands import Call, Command, PodCommand, Result, Writ
 from scheduler.framework.reports import Report
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import Condition, Kind
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.pod import PODS, PREEMPTION, Pod
 from scheduler.plugins.coscheduling.status import SetGroupStatus
 
 DONE, _STALE = Result(WriteOutcome.DONE), Result(WriteOutcome.STALE)
@@ -125,10 +125,13 @@ class PretendServer:
                     nominated_node_name=node_name,
                     scheduler_annotations={k: v for k, v in merged.items() if v is not None},
                 )
-            case commands.MarkVictim(_, preemptor):
-                return replace(pod, preempted=True, preempted_by=preemptor.spec.scheduler_name)
+            case commands.MarkVictim(_, preemptor, _, members):
+                by = preemptor.spec.scheduler_name
+                return replace(
+                    pod, disruption=PREEMPTION, preempted_by=by, preempted_members=members
+                )
             case commands.UnmarkVictim():
-                return replace(pod, preempted=False, preempted_by="")
+                return replace(pod, disruption="", preempted_by="", preempted_members=0)
             case commands.DeleteVictim(dry_run=False) if not pod.terminating:
                 return replace(pod, deleted_at=now + pod.spec.grace_seconds)
         return pod

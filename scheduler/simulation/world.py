@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from scheduler.cluster.journal import Journaled
 from scheduler.config.load import Config
 from scheduler.engine.engine import Engine
@@ -13,6 +15,7 @@ from scheduler.framework.profile import Profile, ProfileConfig
 from scheduler.framework.queued_pod import State
 from scheduler.framework.reports import Fault, Preempted, Rejected, Report
 from scheduler.framework.timers import Backoff
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import Pod
@@ -20,7 +23,7 @@ from scheduler.objects.resource_claims import CLAIM_TEMPLATES
 from scheduler.objects.storage import STORAGE_CLASSES
 from scheduler.objects.volumes import VOLUME_CLAIMS
 from scheduler.plugins.give_way.plugin import GiveWay
-from scheduler.preemption.budgets import spend
+from scheduler.preemption.budgets import spent
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.server import DEFAULT_GRACE, DONE, PretendServer
 
@@ -140,7 +143,12 @@ class SimulatedCluster(PretendServer):
 
     def run_controllers(self) -> bool:
         if self._evicted:
-            spend(self.cluster, tuple(self._evicted))
+            for key in list(self.cluster.objects(DISRUPTION_BUDGETS)):
+                if budget := self.cluster.store.seen(DISRUPTION_BUDGETS, key):
+                    left = replace(
+                        spent(budget, self._evicted), disrupted_pods=budget.disrupted_pods
+                    )
+                    self.put(DISRUPTION_BUDGETS, key, left)
             self._evicted.clear()
         return self.controllers.bind(self.engine.executor.binding_cycles.claims.pods)
 

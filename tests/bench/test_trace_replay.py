@@ -63,7 +63,7 @@ def test_it_fills_in_the_page_and_draws_the_plot(folder):
     assert main([str(folder), *flags]) == 0
     page = (folder / "performance.md").read_text()
     assert "1 of 1 hit a pod inside its protected time under DefaultPreemption, and 0 of 4" in page
-    assert "Of 3 pods that were promised a start, 0 started later" in page
+    assert "Of 4 pods that were promised a start, 0 started later" in page
     assert "| 60 | 1 | 0.0 (0.0 to 0.0) | 38.8% | 38.5% | 30s / 30s | 0s / 0s | 15m / 15m |" in page
     assert page.count("## Throughput") == page.count("This is one trace") == 1
     assert "Alibaba" in "".join(ElementTree.parse(folder / "evidence.svg").getroot().itertext())

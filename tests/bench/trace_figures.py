@@ -9,8 +9,9 @@ from scheduler.simulation.replay.record import percentile
 from scheduler.simulation.replay.timing import span
 from tests.bench.svg import label, picture
 
-DEFAULT, PLAIN, HOLDS, LEAST = "DefaultPreemption", "toleration", "holds", "holds, least work lost"
-COLOURS = {DEFAULT: "#a3aebd", PLAIN: "#e69f00", HOLDS: "#56b4e9", LEAST: "#14467f"}
+DEFAULT, TENURE = "DefaultPreemption", "tenure"
+YOUNGEST, AT_ONCE = "victimOrder: StartTime", "maxWaitSeconds: 0"
+COLOURS = {DEFAULT: "#a3aebd", YOUNGEST: "#e69f00", AT_ONCE: "#56b4e9", TENURE: "#14467f"}
 CREDIT = "Alibaba Cluster Trace Program, cluster-trace-gpu-v2023 (Weng et al., USENIX ATC 2023)"
 
 
@@ -79,41 +80,48 @@ def _total(runs, field):
     return sum(getattr(run, field) for run in runs)
 
 
-def _findings(results, grid):
+def _findings(results):
     default = [run for run in results if run.case.variant == DEFAULT]
     others = [run for run in results if run.case.variant != DEFAULT]
     early = [f"{_total(x, 'early'):,} of {_total(x, 'evictions'):,}" for x in (default, others)]
     late = [cause for run in results for cause in run.late]
-    runs = {variant: each for (variant,), each in _by(grid, "variant").items()}
-    sooner = [
-        fmean(_waits([held], "large")) < fmean(_waits([plain], "large"))
-        for plain, held in zip(runs[PLAIN], runs[HOLDS], strict=True)
-    ]
-    change = _change(_total(runs[LEAST], "lost"), _total(runs[HOLDS], "lost"))
     return (
         f"Of the evictions, {early[0]} hit a pod inside its protected time under {DEFAULT}, "
         f"and {early[1]} otherwise.\n"
         f"Of {_total(results, 'promised'):,} pods that were promised a start, {len(late)} started "
         f"later, {late.count('other') + late.count(None)} of them without a known cause.\n"
-        f"Holds shortened the large pods' mean wait in {sum(sooner)} of {len(sooner)} runs.\n"
-        f"With holds, `LeastWorkLost` changed the GPU-hours lost by {change}.\n"
     )
+
+
+def _overall(grid):
+    runs = {variant: each for (variant,), each in _by(grid, "variant").items()}
+    for variant, each in runs.items():
+        evictions, _, *others = _cells(each)
+        change = _change(_total(each, "lost"), _total(runs[DEFAULT], "lost"))
+        yield variant, evictions, f"{_mean(each, 'lost'):.1f} ({change})", *others
 
 
 def tables(results, seconds):
     grid = [each for each in results if each.case.seconds == seconds]
     loads = {each.case.load for each in results if each.case.seconds != seconds}
-    swept = _by([x for x in results if x.case.load in loads and x.case.variant == HOLDS], "seconds")
+    swept = _by(
+        [x for x in results if x.case.load in loads and x.case.variant == TENURE], "seconds"
+    )
     pods, seeds = sum(map(len, results[0].waits.values())), len(_by(results, "seed"))
     parts = [
         f"Pods in a run: {pods:,}. Seeds: {seeds}. Waits are the mean / the 95th percentile.\n"
         f"Data: {CREDIT}.\n\n![Work lost, waits and useful work, by load](evidence.svg)\n",
+        _table(f"With a toleration of {seconds} seconds", ("variant", *_COLUMNS), _overall(grid)),
+        _findings(results),
         _table(
-            f"With a toleration of {seconds} seconds",
+            "By load",
             ("load", "variant", *_COLUMNS),
-            [(*key, *_cells(runs)) for key, runs in _by(grid, "load", "variant").items()],
+            [
+                (load, variant, *_cells(runs))
+                for (load, variant), runs in _by(grid, "load", "variant").items()
+                if variant in (DEFAULT, TENURE)
+            ],
         ),
-        _findings(results, grid),
     ]
     for load in loads:
         rows = [(*key, *_cells(runs)) for key, runs in sorted(swept.items())]
@@ -148,7 +156,7 @@ def _panel(title, groups, left, top):
 
 def plot(grid):
     parts = []
-    for x, (variant, colour) in zip((20, 190, 310, 410), COLOURS.items(), strict=True):
+    for x, (variant, colour) in zip((20, 190, 400, 590), COLOURS.items(), strict=True):
         parts += [f'<path d="M{x} 14h14v14h-14z" fill="{colour}"/>', label(x + 20, 26, variant)]
     groups = _by(grid, "load", "variant")
     for i, title in enumerate(_PANELS):

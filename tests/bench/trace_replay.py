@@ -12,11 +12,20 @@ from scheduler import replay
 from scheduler.simulation.replay.record import utilization, waited
 from tests.bench.trace import GPU, LOW, STRETCH, workload
 from tests.bench.trace_checks import early_evictions, late_starts
-from tests.bench.trace_figures import DEFAULT, HOLDS, LEAST, PLAIN, Case, Figures, plot, tables
+from tests.bench.trace_figures import (
+    AT_ONCE,
+    DEFAULT,
+    TENURE,
+    YOUNGEST,
+    Case,
+    Figures,
+    plot,
+    tables,
+)
 
 LOADS, SEEDS = (0.7, 0.9, 1.1), (1, 2, 3)
 SECONDS, SWEEP = 600, (120, 1800, 3600)
-# As many as let the whole grid run in six minutes on two cores.
+# As many as let the whole grid run in five minutes on two cores.
 PODS = 1200
 LARGE = 4
 BEGIN, END = "<!-- trace: begin -->\n", "<!-- trace: end -->\n"
@@ -28,9 +37,9 @@ def _tolerating(**args):
 
 PROFILES = {
     DEFAULT: {"plugins": {"postFilter": {"enabled": [{"name": "DefaultPreemption"}]}}},
-    PLAIN: _tolerating(holds=False),
-    HOLDS: _tolerating(holds=True),
-    LEAST: _tolerating(holds=True, victimOrder="LeastWorkLost"),
+    YOUNGEST: _tolerating(victimOrder="StartTime"),
+    AT_ONCE: _tolerating(maxWaitSeconds=0),
+    TENURE: {},
 }
 
 
@@ -75,7 +84,7 @@ def main(argv=None):
     loads = sorted(args.loads)
     cases = [Case(*each, SECONDS) for each in product(loads, PROFILES, args.seeds)]
     swept = product(sorted({*args.sweep} - {SECONDS}), args.seeds)
-    cases += [Case(loads[len(loads) // 2], HOLDS, seed, seconds) for seconds, seed in swept]
+    cases += [Case(loads[len(loads) // 2], TENURE, seed, seconds) for seconds, seed in swept]
     results, started = [], time.monotonic()
     with ProcessPoolExecutor(2) as pool:
         for each in pool.map(partial(measure, args.folder, args.pods), cases):

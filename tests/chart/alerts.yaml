@@ -70,6 +70,13 @@ TenureGangHalfBound:
     - [tenure_half_bound_gangs, {profile: gpu, instance: a}, 1x55 stale]
     - [tenure_half_bound_gangs, {profile: gpu, instance: b}, _x56 1x4]
   labels: [{severity: warning, profile: gpu}]
+TenureGangBroken:
+  quiet: # One that is evicted after ten minutes is dealt with.
+    - [tenure_broken_gangs, {}, 0x49 1x11]
+  firing:
+    - [tenure_broken_gangs, {instance: a}, 1x55 stale]
+    - [tenure_broken_gangs, {instance: b}, _x56 1x4]
+  labels: [{severity: warning}]
 TenurePluginErrors:
   quiet:
     - [tenure_plugin_errors_total, {plugin: Approval, method: permit}, 1x55 9x4]

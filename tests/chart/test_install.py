@@ -131,7 +131,9 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         api.create(pod("urgent", cpu=1, priority_class="tenure-urgent"))
         assert eventually(lambda: api.node_of("urgent")) == "n1"
         api.create(*gang("g", 2))
-        eventually(lambda: api.get("PodGroup", "g").get("status"))
+        eventually(lambda: api.get("PodGroup", "g").get("status", {}).get("phase") == "Running")
+        api.patch("Pod", "g-0", {"status": {"phase": "Failed"}}, subresource="status")
+        eventually(lambda: api.get("PodGroup", "g")["metadata"].get("annotations"))
         api.create(storage_class("local"), volume("v", "local"), volume_claim("found", "local"))
         api.create(storage_class("made", "disk"), volume_claim("made", "made"))
         api.create(

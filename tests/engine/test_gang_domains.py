@@ -19,7 +19,7 @@ from tests.builders import (
     volume,
     volume_claim,
 )
-from tests.world import World
+from tests.world import World, with_args
 
 BOUND = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
 SAME_RACK = term("rack", {"scheduling.x-k8s.io/pod-group": "g"})
@@ -79,7 +79,8 @@ def test_it_evicts_in_the_one_rack_that_is_large_enough(world):
     assert sorted(world.evicted) == nodes_of(world, 2) == ["large-0", "large-1"]
 
 
-def test_it_is_promised_the_rack_that_frees_first_after_one_trial_of_it(world, trials):
+def test_it_is_promised_the_rack_that_frees_first_after_one_trial_of_it(trials):
+    world = World(with_args("PreemptionToleration", maxWaitSeconds=0), checked=False)
     world.add(priority_class("batch", 1, minimum=100, seconds=600))
     for n in (7, *range(7), *range(8, 30)):
         world.add(*rack(f"r{n}", 2, cpu=1))

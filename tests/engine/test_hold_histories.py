@@ -278,7 +278,11 @@ class Promising:
             decision, name = engine.preview(uid), entry.pod.name
             assert isinstance(decision, Rejection), f"{name} could start"
             preempting = isinstance(entry.rejection, Preempt)
-            assert preempting or not isinstance(decision, Preempt), f"{name} could preempt"
+            # One that has chosen to wait looks for victims again only at its time.
+            patient = isinstance(entry.rejection, Hold) and entry.rejection.blocker.saves_work
+            assert preempting or patient or not isinstance(decision, Preempt), (
+                f"{name} could preempt"
+            )
             if isinstance(decision, Hold) and uid in decision.blocker.plan.nodes and not preempting:
                 assert uid in engine.cluster.reservations, f"{name} could hold"
                 start = engine.cluster.reservations[uid].start

@@ -77,6 +77,13 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A gang holds nodes with too few members to run.
+        - alert: TenureGangBroken
+          expr: |
+            max by (namespace, service) (tenure_broken_gangs{ {{- $ours -}} }) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A gang has lost members, and was neither mended nor evicted.
         - alert: TenurePluginErrors
           expr: |
             sum by (namespace, service, plugin) (rate(tenure_plugin_errors_total{ {{- $ours -}} }[5m])) > 0

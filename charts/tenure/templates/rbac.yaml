@@ -18,6 +18,8 @@ rules:
   # Their selectors say which pods to spread by default.
   - {verbs: [list, watch], apiGroups: [""], resources: [services, replicationcontrollers]}
   - {verbs: [list, watch], apiGroups: [apps], resources: [replicasets, statefulsets]}
+  # Their failure policies say whether evicted pods are made again.
+  - {verbs: [list, watch], apiGroups: [batch], resources: [jobs]}
   - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRD is there, so that it can be installed at any time.
@@ -47,7 +49,7 @@ subjects:
     name: {{ include "tenure.fullname" . }}
     namespace: {{ .Release.Namespace | quote }}
 {{- else }}
-  - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status]}
+  - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
   # To write a claim whose opaque parameters a patch would reformat.

@@ -18,6 +18,7 @@ from scheduler.framework.timers import Timers
 from scheduler.objects.meta import AssumedObject, Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import Pod
+from scheduler.preemption.budgets import assumer
 
 
 class Prepared(NamedTuple):
@@ -228,7 +229,8 @@ class ClaimWrites:
         watching = {(name, uid) for name, uids in self._watchers.items() for uid in uids}
         assert watching == {(name, uid) for uid, job in self._jobs.items() for name in job.watched}
         # Only a pod that is being prepared, or a patch that may land, keeps anything from others.
-        owned = {k: v for k, v in self._cluster.store.by_owner.items() if k not in self._sent}
+        every = self._cluster.store.by_owner.items()
+        owned = {k: v for k, v in every if k not in self._sent and k != assumer(v[0].key)}
         assert owned == {x.uid: x.assumed_objects for x in self._cluster.pods if x.assumed_objects}
 
 

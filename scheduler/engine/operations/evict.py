@@ -1,7 +1,7 @@
 """Carries out the evictions that a cycle chose, in an order that is safe to stop at any point."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from scheduler.cluster.cache import Cache
 from scheduler.cluster.events import ClusterEvent, PodEvent
+from scheduler.cluster.journal import Journaled
 from scheduler.engine.lifecycle import Lifecycle
+from scheduler.engine.operations.chosen_victims import ChosenVictims
 from scheduler.framework.commands import DeleteVictim, DryRunBind, MarkVictim, Result, WriteOutcome
 from scheduler.framework.decision import Reason
 from scheduler.framework.plan import Plan
@@ -19,11 +21,12 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import Message, State
 from scheduler.framework.reports import Preempted, Reports
 from scheduler.framework.timers import Timers
+from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 from scheduler.preemption.candidates import goes_with_others
 from scheduler.preemption.cost import unsaved_since
-from scheduler.preemption.verify import verify
 from scheduler.scheduling import messages
+from scheduler.scheduling.victims import still_right
 
 # How long a victim whose deletion was refused is left alone.
 PASSED_OVER_FOR = 60
@@ -42,7 +45,7 @@ class Step(IntEnum):
 
 @dataclass(eq=False)
 class _Preemption:
-    profile: Profile
+    unit: Unit
     plan: Plan
     version: int
     # The nodes of the preemptors that are still pending, and those of the victims, by UID.
@@ -56,11 +59,21 @@ class _Preemption:
     committed: bool = False
     # A large unit is dear to check, so within one step a check stands until this time.
     checked: tuple[Step, float] = (Step.START, 0.0)
+    # By UID. A gang no longer shows that once its members begin to go.
+    unsaved_since: dict[str, float] = field(default_factory=dict)
 
     @property
     def preemptor(self) -> Pod:
         """This very object is in its commands, which tells their answers from another's."""
         return self.plan.assignments[0]
+
+    @cached_property
+    def gang_sizes(self) -> Counter[str]:
+        """How many of each group go, with those that an earlier attempt has deleted."""
+        sizes = Counter(pod.group for pod in self.plan.running_victims if pod.group)
+        for pod in self.plan.running_victims:
+            sizes[pod.group] = max(sizes[pod.group], pod.preempted_members * self.committed)
+        return sizes
 
     @cached_property
     def dry_runs(self) -> dict[str, DryRunBind]:
@@ -79,32 +92,41 @@ class Evictions:
         self._due: deque[tuple[_Preemption, str]] = deque()
         # Deletions that got no answer, by victim. The watch may yet show that they worked.
         self._in_doubt: dict[str, DeleteVictim] = {}
+        self.chosen = ChosenVictims(cache, timers)
+        # Two preemptors may delete the same victim, which is reported once.
+        self._reported = Journaled[str, None](cache.cluster.journal)
         cache.subscribe(self._changed)
 
-    def start(self, profile: Profile, plan: Plan) -> None:
+    def start(self, unit: Unit, plan: Plan) -> None:
         members, victims = ({pod.uid: pod.node_name for pod in pods} for pods in plan)
-        preemption = _Preemption(profile, plan, self._cache.version, members, victims)
-        self._running[preemption.preemptor.uid] = preemption
-        self._by_member |= dict.fromkeys(members, preemption)
-        self._proceed(preemption)
+        self._begin(_Preemption(unit, plan, self._cache.version, members, victims))
 
-    def evict(self, profile: Profile, pods: Sequence[Pod], cause: str, *, marked: bool) -> None:
+    def evict(self, profile: Profile, pods: Sequence[Pod], cause: str, *, dry_run: bool) -> None:
         """For no preemptor, as when a unit has timed out or its eviction was cut short."""
         victims = {x.uid: x.node_name for x in pods if x.uid not in self._cluster.passed_over}
-        if victims and all(x.victims.keys().isdisjoint(victims) for x in self._running.values()):
+        if victims and self._cluster.chosen.keys().isdisjoint(victims):
             # The first victim stands in for the preemptor.
-            plan, done = (
-                Plan((replace(pods[0]),), tuple(pods)),
-                Step.MARK if marked else Step.NOMINATE,
+            plan = Plan((replace(pods[0]),), tuple(pods))
+            unit, done = Unit(profile, plan.assignments), Step.START if dry_run else Step.NOMINATE
+            self._begin(
+                _Preemption(
+                    unit, plan, self._cache.version, {}, victims, done, cause=cause, committed=True
+                )
             )
-            preemption = _Preemption(
-                profile, plan, self._cache.version, {}, victims, done, cause=cause, committed=True
-            )
-            self._running[preemption.preemptor.uid] = preemption
-            self._proceed(preemption)
+
+    def _begin(self, preemption: _Preemption) -> None:
+        self._running[preemption.preemptor.uid] = preemption
+        self._by_member |= dict.fromkeys(preemption.members, preemption)
+        victims = preemption.plan.running_victims
+        since = unsaved_since(self._cluster, self._cluster.pods.rows(x.uid for x in victims))
+        preemption.unsaved_since = dict(zip((x.uid for x in victims), since.tolist(), strict=True))
+        self.chosen.add(victims)
+        # That is no reason to think again.
+        preemption.version = self._cache.version
+        self._proceed(preemption)
 
     def may_delete(self, uid: str) -> bool:
-        return uid in self._in_doubt or any(uid in each.victims for each in self._running.values())
+        return uid in self._in_doubt or uid in self._cluster.chosen
 
     def stop(self) -> None:
         for preemption in list(self._running.values()):
@@ -122,6 +144,7 @@ class Evictions:
         self._timers.cancel(self._give_up, preemption.preemptor.uid)
         for uid in preemption.members:
             del self._by_member[uid]
+        self.chosen.remove(preemption.plan.running_victims)
 
     def _end(self, preemption: _Preemption) -> None:
         self._close(preemption)
@@ -160,6 +183,8 @@ class Evictions:
             return
         if event.new and not event.new.terminating:
             return
+        if not event.new:
+            self._reported.pop(old.uid, None)
         if deletion := self._in_doubt.pop(old.uid, None):
             self._deleted(deletion)
         for preemption in [each for each in self._running.values() if old.uid in each.victims]:
@@ -212,12 +237,15 @@ class Evictions:
                 preemption.unanswered.discard(subject)
                 self._proceed(preemption)
             elif step is Step.MARK:
-                return MarkVictim(victim, preemptor, preemption.cause)
+                members = preemption.gang_sizes[victim.group]
+                return MarkVictim(victim, preemptor, preemption.cause, members)
             else:
-                if step is Step.DELETE and goes_with_others(self._cluster, victim):
-                    preemption.committed = True
-                dry_run, strict = step is Step.DRY_RUN, preemption.profile.strict_budgets
-                return DeleteVictim(victim, preemptor, dry_run, strict, preemption.cause)
+                if step is Step.DELETE:
+                    preemption.committed |= goes_with_others(self._cluster, victim)
+                    self.chosen.deletion_sent(victim.uid)
+                dry_run, strict = step is Step.DRY_RUN, preemption.unit.profile.strict_budgets
+                since = preemption.unsaved_since.get(subject, math.inf)
+                return DeleteVictim(victim, preemptor, dry_run, strict, preemption.cause, since)
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:
@@ -234,7 +262,7 @@ class Evictions:
                 self._lifecycle.queued[pod.uid].pod.requests == pod.requests
                 for pod in plan.assignments
             )
-            and verify(preemption.profile, plan)
+            and still_right(preemption.unit, plan)
         )
 
     def settle_dry_run(self, command: DryRunBind, result: Result) -> None:
@@ -263,6 +291,8 @@ class Evictions:
                 self._timers.at(now + PATIENCE, self._doubt_ends, victim.uid)
             elif result.outcome in (WriteOutcome.DONE, WriteOutcome.UNKNOWN):
                 self._deleted(command)
+            elif result.outcome is not WriteOutcome.STALE:
+                self.chosen.deletion_void(victim.uid)
         if result.outcome is WriteOutcome.REFUSED:
             until = self._cluster.passed_over[victim.uid] = math.ceil(now) + PASSED_OVER_FOR
             self._timers.at(until, self._reconsider, victim.uid)
@@ -291,7 +321,11 @@ class Evictions:
     def _deleted(self, deletion: DeleteVictim) -> None:
         self._doubt_ends(deletion.pod.uid)
         victim, now = deletion.pod, self._timers.now
-        ran_for, lost = (max(0.0, now - x) for x in (victim.scheduled_at, unsaved_since(victim)))
+        if victim.uid in self._reported:
+            return
+        if victim.uid in self._cluster.pods:
+            self._reported[victim.uid] = None
+        ran_for, lost = (max(0.0, now - x) for x in (victim.scheduled_at, deletion.unsaved_since))
         self._reports.append(Preempted(victim, deletion.preemptor, ran_for, lost, deletion.cause))
 
     def _doubt_ends(self, uid: str) -> None:

@@ -11,6 +11,7 @@ class CoschedulingArgs(Args, frozen=True):
     permit_waiting_time_seconds: Annotated[int, Meta(ge=0)] = 60
     pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
+    broken_gang_timeout_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 600
 
     def timeout(self, group: GroupSpec) -> float:
         return group.timeout or self.permit_waiting_time_seconds or 60

@@ -6,7 +6,7 @@ The counts are upper bounds: they know resources, static filters and "one to a n
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -28,12 +28,15 @@ from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler.plugins.inter_pod_affinity.terms import Term, owner, terms
 from scheduler.plugins.node_resources.fit import NodeResourcesFit
 from scheduler.plugins.preemption.plugin import Preemption
-from scheduler.preemption.candidates import VictimCandidates
+from scheduler.preemption.candidates import VictimCandidates, going
+from scheduler.preemption.cost import NOBODY, work_lost
 
 # A unit with more shapes than this is not counted.
 _MOST_SHAPES = 16
 # So many domains are tried or, for a small unit, as many as cost so many placements.
 _MOST_DOMAINS, _MOST_PLACEMENTS = 16, 128
+# The victims in at least so many are found, and compared.
+_COMPARED = 3
 
 
 class _Shape(NamedTuple):
@@ -91,6 +94,8 @@ class _Count:
         self.domains: Ints = np.ones(self._nodes.size, np.int64)
         if key is not None:
             self.domains = nodes.derived(Topology, key).domains.copy()
+        fit = next((x for x in unit.profile.filters if isinstance(x, NodeResourcesFit)), None)
+        self._needs = [list(fit.needs(each.pod)) if fit else [] for each in shapes]
         self._limits = [self._limit(each) for each in shapes]
 
     def _limit(self, alike: _Shape) -> Ints:
@@ -108,16 +113,56 @@ class _Count:
             limit[labelled] = limit[labelled].clip(max=1)
         return limit
 
+    def _copies(self, free: Callable[[str], Ints]) -> Iterator[Ints]:
+        """For each shape, how many each node could take."""
+        for needs, copies in zip(self._needs, self._limits, strict=True):
+            for name, amount in needs:
+                copies = np.minimum(copies, free(name) // amount) if amount else copies
+            yield copies
+
+    def _free(self, gone: Rows[Pod] | None) -> Callable[[str], Ints]:
+        nodes = self._nodes if gone is None else self._nodes.without(gone)
+        return cache(lambda name: nodes.free(name).clip(0))
+
+    def cheapest(self, usable: Mask, victims: Rows[Pod], at: float) -> Mask:
+        """The domain in which it has begun to evict, or else the one that looks cheapest."""
+        cluster, profile = self._nodes.cluster, self._unit.profile
+        nominees = filter(None, (cluster.nominees.get(pod.uid) for pod in self._unit.pods))
+        if begun := [row for row in map(cluster.row_of, nominees) if usable[row]]:
+            return self._domain_of(begun[0])
+        importance = np.where(
+            going(cluster, victims), NOBODY, profile.precedence.importance(victims)
+        )
+        levels = np.unique(np.append(importance, NOBODY)).tolist()
+
+        def enough(level: int) -> Mask:
+            return usable & self.sufficient(victims.only(importance <= level))
+
+        level = levels[bisect_left(levels, True, key=lambda level: bool(enough(level).any()))]
+        free, gone = victims.only(importance == NOBODY), victims.only(importance <= level)
+        before, after = (np.sum(list(self._copies(self._free(x))), axis=0) for x in (free, gone))
+        work = np.bincount(gone.ints(cluster.row_of), work_lost(cluster, gone, at), len(usable))
+        # Each domain buys the places that it lacks, on its cheapest nodes.
+        price = work / (after - before).clip(1)
+        order = np.lexsort((price, self.domains))
+        domains, places = self.domains[order], (after - before)[order]
+        earlier = places.cumsum() - places
+        earlier -= earlier[np.searchsorted(domains, domains)]
+        lacking = self._unit.minimum - np.bincount(self.domains, before)
+        bought = (lacking[domains] - earlier).clip(0, places)
+        costs = np.bincount(domains, bought * (price[order] + 1e-9))[self.domains]
+        return self._domain_of(int(np.where(enough(level), costs, math.inf).argmin()))
+
+    def _domain_of(self, row: int) -> Mask:
+        found: Mask = self.domains == self.domains[row]
+        return found
+
     def sufficient(self, gone: Rows[Pod] | None = None) -> Mask:
         """The nodes of the domains that could take the unit, were those pods gone."""
-        nodes, unit = self._nodes if gone is None else self._nodes.without(gone), self._unit
-        free = cache(lambda name: nodes.free(name).clip(0))
-        fit = next((x for x in unit.profile.filters if isinstance(x, NodeResourcesFit)), None)
-        total, asked = np.zeros(self.domains.max(initial=0) + 1), Counter[str]()
-        for alike, copies in zip(self._shapes, self._limits, strict=True):
-            for name, amount in fit.needs(alike.pod) if fit else ():
-                copies = np.minimum(copies, free(name) // amount) if amount else copies
-                asked[name] += amount * alike.members
+        unit, free, total = self._unit, self._free(gone), np.zeros(self.domains.max(initial=0) + 1)
+        asked = Counter[str]()
+        for alike, needs, copies in zip(self._shapes, self._needs, self._copies(free), strict=True):
+            asked.update({name: amount * alike.members for name, amount in needs})
             total += np.bincount(self.domains, copies, len(total)).clip(max=alike.members)
         enough = total >= unit.minimum
         if len(self._shapes) > 1 and unit.minimum == sum(each.members for each in self._shapes):
@@ -142,10 +187,11 @@ def may_fit(unit: Unit, *, evicting: bool) -> bool:
     return bool(count.sufficient(_candidates(unit).pods if evicting else None).any())
 
 
-def node_sets(unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[NodeSet]:
+def node_sets(unit: Unit, tried: Sequence[Plan], evicts_at: float | None) -> Iterator[NodeSet]:
     """For members that want to be near each other: the domains that suffice, the soonest first.
 
-    The first of them picks one by its scores or its victims, and the others follow it.
+    The first member picks one by its scores, and the others follow it. A unit that evicts is given
+    them one by one, by a guess at what their victims cost.
     """
     cluster, shapes = unit.profile.cluster, _shapes(unit)
     wishes = (term for pod in unit.pods for term in _required(unit, pod, anti=False))
@@ -161,18 +207,21 @@ def node_sets(unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[
     forced, part = shapes and _forced_key(unit, shapes), _sharing_a_domain(unit, wish)
     if part.minimum > 0 and (alike := _shapes(part)):
         count, left = _Count(part, alike, wish.spec.topology_key), np.ones(len(domains), np.bool_)
-        victims, now = _candidates(unit) if evicting else None, cluster.now()
+        victims, now = None if evicts_at is None else _candidates(unit), evicts_at or cluster.now()
         times = [now, *np.unique(victims.evictable_from.clip(now)).tolist()] if victims else [now]
 
         def usable(time: float) -> Mask:
             return left & count.sufficient(victims.until(time) if victims else None)
 
-        for _ in range(max(_MOST_DOMAINS, _MOST_PLACEMENTS // unit.minimum)):
+        for turn in range(max(_MOST_DOMAINS, _MOST_PLACEMENTS // unit.minimum)):
             times = times[bisect_left(times, True, key=lambda time: bool(usable(time).any())) :]
             if not times:
                 break
-            members = {pod.uid for pod in part.pods}
-            yield (node_set := NodeSet(usable(times[0]), members, times[0] if forced else now))
+            nodes, members = usable(times[0]), {pod.uid for pod in part.pods}
+            if victims:
+                nodes = count.cheapest(nodes, victims.until(times[0]), times[0])
+            compared = bool(victims) and turn < max(_COMPARED, _MOST_DOMAINS // unit.minimum)
+            yield (node_set := NodeSet(nodes, members, times[0] if forced else now, compared))
             left &= ~picked(node_set)
     # Unless all must share one domain, the counts are only a guess.
     node_set = NodeSet(np.ones(len(domains), np.bool_), {x.uid for x in unit.pods}, cluster.now())

@@ -10,7 +10,7 @@ from scheduler.cluster.events import (
     PodEvent,
     ReservationEvent,
 )
-from scheduler.cluster.groups import Gang
+from scheduler.cluster.groups import Gang, Progress
 from scheduler.cluster.table import Mask, Rows
 from scheduler.framework.decision import Defer, Diagnosis, Reason, Unschedulable
 from scheduler.framework.handle import Handle
@@ -20,10 +20,13 @@ from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.timers import SMALL_UNIT
 from scheduler.framework.unit import Unit
 from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.job import JOBS
 from scheduler.objects.pod import Pod
 from scheduler.plugins.coscheduling import domains
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
+from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.empty_groups import EmptyGroups
+from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.tracker import GangTracker
 
@@ -35,13 +38,14 @@ class Coscheduling(Admit, NodeSets):
     args_type = CoschedulingArgs
     args: CoschedulingArgs
     idle_args = {"podGroupRejectPercentage": "a gang is never reserved in part"}
-    reads = (POD_GROUPS,)
+    reads = (POD_GROUPS, JOBS)
     node_local = False
 
     def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._groups = handle.cluster.groups
         self._tracker, self._timeouts = handle.observer(GangTracker), handle.observer(GangTimeouts)
+        self._broken, self._restarts = handle.observer(BrokenGangs), handle.observer(GangRestarts)
         handle.observer(EmptyGroups)
 
     def admit(self, unit: Unit) -> Unit | Unschedulable | Defer:
@@ -52,10 +56,13 @@ class Coscheduling(Admit, NodeSets):
             return self._waiting(alone, "does not exist", Reason.WAITING_FOR_GROUP)
         if self.cluster.now() < gang.settled_at:
             return Defer(unit, gang.settled_at)
+        if gang.placed and all(pod.uid in self.cluster.chosen for pod in gang.placed):
+            # It must not join those that are about to go.
+            return Defer(unit, self.cluster.now() + 1)
         if not gang.lacking:
             return unit
         wanted = gang.group.min_member
-        if wanted > max(SMALL_UNIT, len(self._groups.members[key])):
+        if wanted > max(SMALL_UNIT, len(self._groups.members[key]) + gang.succeeded):
             return self._waiting(alone, f"has fewer than {wanted} members")
         siblings = [each for each in self._tracker.queued(key) if each.profile is unit.profile]
         if any(each.state in (State.WAITING, State.PREEMPTING) for each in siblings):
@@ -76,7 +83,7 @@ class Coscheduling(Admit, NodeSets):
         key = gang.group.key
         if not gang.standing:
             # Whatever its status says, this is a new run.
-            self._groups.put_start(key, math.inf)
+            self._groups.put_progress(key, Progress())
         self._tracker.remind(key)
         return Unit(
             members[0].profile,
@@ -86,16 +93,18 @@ class Coscheduling(Admit, NodeSets):
             group=key,
             placed=gang.placed,
             standing=gang.standing,
-            min_resources=gang.group.min_resources,
+            min_resources={} if gang.broken else gang.group.min_resources,
             timeout=self.args.timeout(gang.group),
-            keeps_room=self._timeouts.keeps_room(members[0].pod),
+            keeps_room=any(x.keeps_room(members[0].pod) for x in (self._timeouts, self._restarts)),
+            awaits_nodes=gang.broken,
+            notes=self._broken.notes(key),
         )
 
     def _waiting(
         self, members: list[QueuedPod], why: str, reason: Reason = Reason.WAITING_FOR_MEMBERS
     ) -> Unschedulable:
         key = members[0].pod.group
-        notes = tuple(filter(None, [self._timeouts.causes.get(key)]))
+        notes = tuple(filter(None, [self._timeouts.causes.get(key), *self._broken.notes(key)]))
         diagnosis = Diagnosis(f"PodGroup {key} {why}", self.cluster.node_count, reason, notes)
 
         def knows(each: QueuedPod) -> bool:
@@ -108,8 +117,10 @@ class Coscheduling(Admit, NodeSets):
     def may_fit(self, unit: Unit, *, evicting: bool) -> bool:
         return domains.may_fit(unit, evicting=evicting)
 
-    def node_sets(self, unit: Unit, tried: Sequence[Plan], *, evicting: bool) -> Iterator[NodeSet]:
-        return domains.node_sets(unit, tried, evicting=evicting)
+    def node_sets(
+        self, unit: Unit, tried: Sequence[Plan], evicts_at: float | None
+    ) -> Iterator[NodeSet]:
+        return domains.node_sets(unit, tried, evicts_at)
 
     def _demand(self, pod: Pod) -> domains.GangDemand | None:
         """This can be a column, since a trial is a turn for all members."""

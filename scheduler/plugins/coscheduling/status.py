@@ -7,7 +7,7 @@ from scheduler.cluster.groups import Gang
 from scheduler.cluster.journal import Journaled
 from scheduler.framework.commands import Command, Result, WriteOutcome
 from scheduler.framework.handle import Handle, Observer
-from scheduler.objects.groups.spec import GroupSpec, GroupStatus
+from scheduler.objects.groups.spec import Breakage, GroupSpec, GroupStatus
 from scheduler.objects.pod import Pod
 from scheduler.plugins.coscheduling.args import args_in
 
@@ -19,25 +19,27 @@ _PROMPT_UP_TO = 64
 class SetGroupStatus(Command, frozen=True):
     group: GroupSpec
     status: GroupStatus
+    # Whether `broken` has changed, which takes a second request.
+    annotates: bool
 
 
-def _status(gang: Gang, members: Collection[Pod]) -> GroupStatus:
+def _status(gang: Gang, members: Collection[Pod], broken: Breakage | None) -> GroupStatus:
     phases = Counter(
         pod.phase for pod in members if not (pod.terminating or gang.finished.get(pod.uid))
     )
-    running, succeeded, failed = phases["Running"], phases["Succeeded"], phases["Failed"]
-    if gang.half_bound:
+    running, succeeded, failed = phases["Running"], gang.succeeded, phases["Failed"]
+    if gang.incomplete:
         # Upstream's word for a group that runs in part.
         phase = "Unknown"
     elif succeeded >= gang.group.min_member:
         phase = "Finished"
-    elif failed and succeeded + failed == phases.total():
+    elif failed and phases["Succeeded"] + failed == phases.total():
         phase = "Failed"
     elif gang.lacking:
         phase = "Pending"
     else:
         phase = "Running" if running + succeeded >= gang.group.min_member else "Scheduling"
-    return GroupStatus(phase, running, succeeded, failed, gang.started_at)
+    return GroupStatus(phase, running, succeeded, failed, gang.started_at, broken)
 
 
 class GroupStatuses(Observer):
@@ -48,6 +50,8 @@ class GroupStatuses(Observer):
         self._written = Journaled[str, GroupStatus](self.cluster.journal)
         # Those with a write in flight or a timer set. They are looked at again afterwards.
         self._pending = Journaled[str, None](self.cluster.journal)
+        # The gangs that are said to be broken.
+        self.broken = Journaled[str, Breakage](self.cluster.journal)
 
     def review(self, key: str) -> None:
         if key in self._pending or not (key in self.cluster.groups.members or key in self._written):
@@ -90,10 +94,10 @@ class GroupStatuses(Observer):
                 or not (key in self._written or self._ours(members))
             ):
                 continue
-            status = _status(gang, members)
-            if status != self._written.setdefault(key, gang.group.status):
+            status = _status(gang, members, self.broken.get(key))
+            if status != (written := self._written.setdefault(key, gang.group.status)):
                 self._pending[key] = None
-                return SetGroupStatus(gang.group, status)
+                return SetGroupStatus(gang.group, status, status.broken != written.broken)
         return None
 
     def settle(self, command: Command, result: Result) -> None:

@@ -22,11 +22,18 @@ class TimeoutReview(NamedTuple):
     cause: str = ""
 
 
-def _under_way(queued: QueuedPod) -> bool:
+def under_way(queued: QueuedPod) -> bool:
     """Its next turn, its Binding or the end of its victims may complete the gang."""
     if queued.state in (State.UNSCHEDULABLE, State.BACKOFF):
         return isinstance(queued.rejection, Preempt)
     return queued.state is not State.GATED
+
+
+def give_up_saved_room(handle: Handle, members: Sequence[QueuedPod]) -> None:
+    for each in members:
+        if each.pod.uid in handle.cluster.nominees:
+            handle.cache.nominate(each.pod, "")
+            handle.wake(each.pod.uid)
 
 
 class GangTimeouts(Observer):
@@ -66,12 +73,9 @@ class GangTimeouts(Observer):
             self.deadlines.setdefault(key, now + args.timeout(gang.group))
         if (deadline := self.deadlines.get(key)) is None:
             return TimeoutReview()
-        if now < deadline or not gang.half_bound or any(map(_under_way, members)):
+        if now < deadline or not gang.half_bound or any(map(under_way, members)):
             return TimeoutReview(deadline if now < deadline else now + _LOOK_AGAIN)
-        for each in members:
-            if each.pod.uid in self.cluster.nominees:
-                self.handle.cache.nominate(each.pod, "")
-                self.handle.wake(each.pod.uid)
+        give_up_saved_room(self.handle, members)
         # Pods that ran before the group was made were not bound for it, and may be at work.
         if any(
             pod.scheduled_at < gang.group.created_at

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler.cluster.events import ClusterEvent, ObjectEvent, PodEvent
-from scheduler.cluster.groups import Gang
+from scheduler.cluster.groups import Gang, Progress
 from scheduler.cluster.journal import Journaled
 from scheduler.framework.decision import (
     Decision,
@@ -24,9 +24,12 @@ from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.groups.spec import GroupSpec, GroupStatus
 from scheduler.objects.pod import Pod, Stage
 from scheduler.plugins.coscheduling.args import args_in
+from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.domains import GangDemand, demand_of
+from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.status import GroupStatuses
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
+from scheduler.plugins.coscheduling.vacancies import Vacancies
 
 # With these reasons there was no trial.
 NOT_ADMITTED = Reason.WAITING_FOR_GROUP, Reason.WAITING_FOR_MEMBERS
@@ -58,6 +61,8 @@ class GangTracker(Observer):
             handle.observer(GroupStatuses),
             handle.observer(GangTimeouts),
         )
+        self._broken, self._vacancies = handle.observer(BrokenGangs), handle.observer(Vacancies)
+        self._restarts = handle.observer(GangRestarts)
         # The gangs that have pods in the queue and lack members.
         self.unstarted = Journaled[str, Unstarted](journal)
         self.last_trials = Journaled[str, LastTrial](journal)
@@ -81,10 +86,13 @@ class GangTracker(Observer):
         ends = old and new and new.finished > old.finished
         if old and (leaves or ends) and (gang := groups.gang(old.group)):
             # Its replacement must not move the time from which the gang has run.
-            groups.put_start(old.group, gang.started_at)
+            succeeds = not leaves and new is not None and new.phase == "Succeeded"
+            groups.put_progress(old.group, Progress(gang.started_at, gang.succeeded + succeeds))
+            if leaves and not gang.lacking:
+                self._broken.member_lost(new or old)
         groups.put_member(uid, new)
         if old and leaves and (gang := groups.gang(old.group)) and not gang.standing:
-            groups.put_start(old.group, math.inf)
+            groups.put_progress(old.group, Progress())
         for member in filter(None, (old, new)):
             self._statuses.review(member.group)
             if leaves or not old:
@@ -101,12 +109,13 @@ class GangTracker(Observer):
     def _group_changed(self, change: ObjectEvent[GroupSpec]) -> None:
         old, new, key, blank = change.old, change.new, change.latest.key, GroupStatus()
         if not (old and new and old.reference == new.reference):
-            self._groups.put_start(key, None)
+            self._groups.put_progress(key, None)
             self._statuses.forget(key)
-            self._timeouts.forget(key)
+            self._forget(key)
         elif old.min_member < new.min_member:
             # A gang that runs does not become half bound by that.
-            self._groups.put_start(key, self._groups.gang_under(old).started_at)
+            self._groups.put_progress(key, self._groups.gang_under(old).progress)
+            self._broken.minimum_raised(old, new)
         if not (old and new and replace(old, status=blank) == replace(new, status=blank)):
             self._statuses.review(key)
             self._mark(key, wake=True)
@@ -117,7 +126,11 @@ class GangTracker(Observer):
         else:
             for known in (self._stale, self.unstarted, self.last_trials):
                 known.pop(key, None)
-            self._timeouts.forget(key)
+            self._forget(key)
+
+    def _forget(self, key: str) -> None:
+        for each in (self._timeouts, self._broken, self._restarts, self._vacancies):
+            each.forget(key)
 
     def remind(self, key: str) -> None:
         self._mark(key, wake=False)
@@ -142,6 +155,8 @@ class GangTracker(Observer):
                 self.last_trials.pop(unit.group, None)
             return
         if isinstance(decision, Unschedulable) and decision.diagnosis.reason in NOT_ADMITTED:
+            if (gang := self._groups.gang(unit.group)) and gang.broken:
+                self.remind(unit.group)
             return
         rest, args = self.timers.backoff.between_trials(len(unit.pods)), args_in(unit.profile)
         if args and not isinstance(decision, Preempt):
@@ -166,18 +181,35 @@ class GangTracker(Observer):
         if gang and self._timeouts.concerns(gang):
             look_again_at, cause = self._timeouts.review(gang, self.queued(key))
             self.timers.at(look_again_at, self.remind, key)
+        if gang and (gang.broken or key in self._broken.breakages):
+            self._review_broken(gang)
         if wake or key not in self.unstarted or (gang and gang.standing):
             self._update(key, gang, wake)
         # An eviction that was cut short is finished.
         doomed = gang and gang.doomed and gang.placed[0].spec.scheduler_name in self.handle.profiles
         if gang and (doomed or cause):
             self.timers.after(self.timers.backoff.longest, self.remind, key)
-            self.handle.evict(gang.placed, cause, marked=gang.doomed)
+            self.handle.evict(gang.placed, cause)
+
+    def _review_broken(self, gang: Gang) -> None:
+        key, profiles = gang.group.key, self.handle.profiles
+        profile = profiles.get(gang.placed[0].spec.scheduler_name) if gang.placed else None
+        if not (args := profile and args_in(profile)):
+            for each in (self._broken, self._restarts, self._vacancies):
+                each.forget(key)
+            return
+        waiting = [each for each in self.queued(key) if each.state is not State.GATED]
+        self._vacancies.review(gang, waiting)
+        times = self._broken.review(gang, waiting), self._restarts.review(gang, waiting, args)
+        if min(times) < math.inf:
+            self.timers.at(min(times), self.remind, key)
 
     def _update(self, key: str, gang: Gang | None, wake: bool) -> None:
         members, half_bound = self.queued(key), gang is not None and gang.half_bound
         pending = [each for each in members if each.state is not State.GATED]
-        if (pending or (members and half_bound)) and (gang is None or gang.lacking):
+        if (pending or (members and half_bound)) and (
+            gang is None or (gang.lacking and not gang.broken)
+        ):
             since = min(each.pod.created_at for each in members)
             self.unstarted[key] = Unstarted(members[0].profile.name, since, half_bound)
         elif half_bound and gang and gang.placed[0].spec.scheduler_name in self.handle.profiles:

@@ -18,6 +18,7 @@ from scheduler.cluster.view import View
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.points import UnschedulableError, UnsupportedError
 from scheduler.framework.profile import Profile
+from scheduler.objects.job import JOBS
 from scheduler.objects.pod import Pod
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.objects.selectors import selects
@@ -110,7 +111,7 @@ class ForeignPods:
                 self._room_at = self._changes = self._changes + 1
             case NodeEvent(was, now) if not (was and now and was.for_filters == now.for_filters):
                 self._nodes_at = self._changes = self._changes + 1
-            case ObjectEvent():
+            case ObjectEvent(kind=kind) if kind is not JOBS:
                 self._claims_at = self._changes = self._changes + 1
 
     def awake(self) -> Rows[ForeignPod]:

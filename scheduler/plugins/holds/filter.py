@@ -47,6 +47,10 @@ def _spare(forecast: Forecast, resource: str) -> int:
     return forecast.spare.get(resource, 2**62)
 
 
+def _cheaply_spare(forecast: Forecast, resource: str) -> int:
+    return forecast.cheaply_spare.get(resource, 2**62)
+
+
 def _preemptor(forecast: Forecast) -> object:
     """Holders that share this may evict the same pods at the same times."""
     profile, holder = forecast.profile, forecast.hold.pod
@@ -175,8 +179,12 @@ class HoldFilter:
     ) -> Rows[Forecast]:
         short = np.zeros(earlier.size, np.bool_)
         offered = {name for names in earlier.values(_resources).ids for name in names}
+        # A holder's wish for cheap victims must not cost an equal its start, or anybody a promise.
+        yields = self._precedence.above(pod, self._holders(earlier))
+        yields &= pod.uid not in self.cluster.reservations
         for resource in offered.intersection(pod.requests.amounts):
-            short |= earlier.ints(_spare, resource) < pod.requests.amounts[resource]
+            spare, cheaply = (earlier.ints(each, resource) for each in (_spare, _cheaply_spare))
+            short |= np.where(yields, cheaply, spare) < pod.requests.amounts[resource]
         if nominee := self.cluster.nominees.get(pod.uid):
             # These holders have counted it already.
             counted = ~self._precedence.above(nominee, self._holders(earlier))

@@ -20,6 +20,8 @@ class Forecast(NamedTuple):
     evictable: frozenset[str]
     # Of each resource that it asks for, what is left beside it and the earlier holders.
     spare: dict[str, int]
+    # The same, if it is to evict only the victims that it has chosen to wait for.
+    cheaply_spare: dict[str, int]
     # Among the holders of its node, from 1.
     position: int
 
@@ -64,13 +66,13 @@ class Forecasts(Observer):
         return [
             (
                 overdue_at(pod) <= now,
-                (gang := gang_of(pod.group)) and (gang.lacking > 0, gang.started_at, gang.highest),
+                (gang := gang_of(pod.group)) and (gang.half_bound, gang.started_at, gang.highest),
             )
             for pod in pods
         ]
 
     def _look_at(self, row: int, load: Load) -> None:
-        node, precedence = self.cluster.nodes[row], self.handle.precedence
+        precedence = self.handle.precedence
         self._holders[row] = list(load.reservations)
         if watched := [pod for pod in load.pods.values() if pod.group or pod.terminating]:
             self._watched[row] = watched, self._standing(watched)
@@ -83,13 +85,22 @@ class Forecasts(Observer):
             if like not in known:
                 known[like] = VictimCandidates.on(profile, holder, load)
             gone = frozenset(x.uid for x in known[like].until(hold.start))
-            taken = Counter[str]()
-            for pod in (
+            ahead = [
                 *promised,
-                *(pod for pod in load.pods.values() if pod.uid not in gone),
-                *(pod for pod in load.nominees.values() if not precedence.over(holder, pod)),
-            ):
-                taken.update(pod.requests.amounts)
-            offered = (name for name in holder.requests.amounts if name in node.allocatable)
-            spare = {name: max(0, node.allocatable[name] - taken[name]) for name in offered}
-            self._table.put(holder.uid, Forecast(hold, profile, gone, spare, len(promised)))
+                *(x for x in load.nominees.values() if not precedence.over(holder, x)),
+            ]
+            spare = _spare(load, holder, ahead, gone)
+            cheaply = (
+                _spare(load, holder, ahead, gone & hold.victims) if hold.spares_others else spare
+            )
+            self._table.put(
+                holder.uid, Forecast(hold, profile, gone, spare, cheaply, len(promised))
+            )
+
+
+def _spare(load: Load, holder: Pod, coming: list[Pod], gone: frozenset[str]) -> dict[str, int]:
+    taken = Counter[str]()
+    for pod in (*coming, *(pod for pod in load.pods.values() if pod.uid not in gone)):
+        taken.update(pod.requests.amounts)
+    offered = (name for name in holder.requests.amounts if name in load.allocatable)
+    return {name: max(0, load.allocatable[name] - taken[name]) for name in offered}

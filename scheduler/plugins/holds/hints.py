@@ -35,7 +35,10 @@ class HoldHints:
     def _promised(self, pod: Pod) -> float:
         """This can be a column, since a pod has a turn whenever its hold changes."""
         hold = self._cluster.reservations.get(pod.uid)
-        return hold.start if hold and pod.uid not in self._cluster.nominees else math.inf
+        if not hold or pod.uid in self._cluster.nominees:
+            return math.inf
+        # One that has chosen to wait could have evicted sooner all along. Only free room is news.
+        return -math.inf if hold.spares_others else hold.start
 
     def _as_preemptor(self, pod: Pod) -> object:
         return self._precedence.key(pod), pod.priority

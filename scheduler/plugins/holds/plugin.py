@@ -7,7 +7,17 @@ from scheduler.cluster.events import ClusterEvent, PodEvent, ReservationEvent
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.table import Mask, Rows
 from scheduler.cluster.view import View
-from scheduler.framework.decision import Blocked, Decision, Hold, Rejection, Steps, Unschedulable
+from scheduler.framework.decision import (
+    Blocked,
+    Blocker,
+    Decision,
+    Diagnosis,
+    Hold,
+    Preempt,
+    Rejection,
+    Steps,
+    Unschedulable,
+)
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import (
@@ -18,15 +28,17 @@ from scheduler.framework.points import (
     Starts,
     UnschedulableError,
 )
+from scheduler.framework.unit import Unit
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.plugins.holds.conflicts import has_topology_terms, selected_by
 from scheduler.plugins.holds.filter import HoldFilter
 from scheduler.plugins.holds.hints import HoldHints
 from scheduler.plugins.holds.promises import HeldTopologyEvent, Promises, grants_holds
+from scheduler.plugins.holds.waiting import Waits
 from scheduler.plugins.preemption.toleration import policy_changed
 from scheduler.preemption.candidates import VictimCandidates
-from scheduler.scheduling.assign import assign
+from scheduler.scheduling.victims import assign_evicting
 
 
 class Holds(ReservationFilter, PostFilter):
@@ -37,7 +49,7 @@ class Holds(ReservationFilter, PostFilter):
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)
         self._filter, self._hints = HoldFilter(handle), HoldHints(handle)
-        self._promises = handle.observer(Promises)
+        self._promises, self._waits = handle.observer(Promises), handle.observer(Waits)
 
     def filter(self, pod: Pod, starts: Starts) -> NodeFilter | None:
         return self._filter.filter(pod, starts)
@@ -46,30 +58,49 @@ class Holds(ReservationFilter, PostFilter):
         return self._filter.ahead_of(pod)
 
     def post_filter(self, rejection: Rejection) -> Steps[Decision]:
-        if not (isinstance(rejection, Unschedulable) and rejection.diagnosis.searched_for_victims):
-            return rejection
         unit, diagnosis, first = rejection.unit, rejection.diagnosis, rejection.unit.pods[0]
+        if isinstance(rejection, Preempt) and self._may_wait(rejection):
+            later = yield from self._waits.cheaper_later(unit, rejection.plan, self.cluster.now())
+            diagnosis = replace(diagnosis, nominees=(), retry_at=math.inf)
+            return self._told(self._hold(unit, diagnosis, later)) if later else rejection
+        if not (isinstance(rejection, Unschedulable) and diagnosis.searched_for_victims):
+            return rejection
         behind_others = self.cluster.reservations and self._filter.earlier(first).size
         blocker = diagnosis.blocker if grants_holds(unit.profile, first) else None
         if behind_others and grants_holds(unit.profile, first):
             # It may get there sooner, but is promised only room beside the earlier holders.
-            trial = yield from assign(unit, Starts.LATER)
+            trial = yield from assign_evicting(unit, Starts.LATER)
             blocker = trial.blocker if trial.complete else None
             blocker = blocker and blocker._replace(plan=trial.plan)
         if blocker and blocker.cause is Blocked.PROTECTED and blocker.until < math.inf:
-            retry_at = min(diagnosis.retry_at, blocker.retry_at(self.cluster.now()))
-            by = diagnosis.kept_out_by if isinstance(diagnosis.kept_out_by, Reservation) else None
-            diagnosis = replace(
-                diagnosis, blocker=blocker, retry_at=retry_at, no_preemption="", kept_out_by=by
-            )
-            rejection = Hold(unit, diagnosis, blocker)
+            later = yield from self._waits.cheaper_later(unit, blocker.plan, blocker.until)
+            rejection = self._hold(unit, diagnosis, later or blocker)
         elif behind_others and self not in diagnosis.rejected_by:
             timed = diagnosis.blocker and diagnosis.blocker.until < math.inf
             if not timed and (hold := self._hold_in_the_way(first)):
                 diagnosis = replace(diagnosis, kept_out_by=hold, blocker=None, no_preemption="")
                 rejection = Unschedulable(unit, diagnosis)
+        return self._told(rejection)
+
+    def _may_wait(self, preempt: Preempt) -> bool:
+        """Not once evictions have begun for it."""
+        unit, plan = preempt.unit, preempt.plan
+        begun = any(x.preempted or x.uid in self.cluster.chosen for x in plan.victims) and any(
+            pod.uid in self.cluster.nominees for pod in unit.pods
+        )
+        return bool(plan.running_victims) and grants_holds(unit.profile, unit.pods[0]) and not begun
+
+    def _hold(self, unit: Unit, diagnosis: Diagnosis, blocker: Blocker) -> Hold:
+        retry_at = min(diagnosis.retry_at, blocker.retry_at(self.cluster.now()))
+        by = diagnosis.kept_out_by if isinstance(diagnosis.kept_out_by, Reservation) else None
+        diagnosis = replace(
+            diagnosis, blocker=blocker, retry_at=retry_at, no_preemption="", kept_out_by=by
+        )
+        return Hold(unit, diagnosis, blocker)
+
+    def _told(self, rejection: Rejection) -> Rejection:
         promises = self._promises.to_tell(rejection)
-        return replace(rejection, diagnosis=replace(diagnosis, promises=promises))
+        return replace(rejection, diagnosis=replace(rejection.diagnosis, promises=promises))
 
     def _hold_in_the_way(self, pod: Pod) -> Reservation | None:
         """On a node where evictions would make room for it, were nothing held."""

@@ -116,10 +116,18 @@ class Promises(Observer):
         promise = promises.get(queued.pod.uid)
         return {HOLD: encoded(promise) if promise else None}
 
-    def _reserve(self, profile: Profile, pod: Pod, start: float) -> None:
+    def _reserve(
+        self,
+        profile: Profile,
+        pod: Pod,
+        start: float,
+        victims: frozenset[str] = frozenset(),
+        spares_others: bool = False,
+    ) -> None:
         nominated, rank = pod.uid in self.cluster.nominees, self._precedence.rank(pod)
         pod = conflicts.without_requests(pod) if nominated else replace(pod, assumed_objects=())
-        self._cache.reserve(pod.uid, Reservation(pod, start, rank, profile.name, nominated))
+        hold = Reservation(pod, start, rank, profile.name, nominated, victims, spares_others)
+        self._cache.reserve(pod.uid, hold)
 
     def dequeued(self, uid: str) -> None:
         if made := self._made.pop(uid, None):
@@ -153,7 +161,7 @@ class Promises(Observer):
             return None
         nodes = blocker.plan.nodes if isinstance(rejection, Hold) else {}
         if not blocker.uncertain:
-            return {uid: Promise(blocker.until, node_name) for uid, node_name in nodes.items()}
+            return {x: Promise(blocker.until, nodes[x], blocker.ends_per_hour) for x in nodes}
         if (slipping := self._slip(rejection)) and self._in_doubt(rejection, slipping):
             return {each.pod.uid: Promise(each.start, each.pod.node_name) for each in slipping}
         kept = () if slipping else (uid for uid in nodes if uid in self._made)
@@ -186,15 +194,16 @@ class Promises(Observer):
             for each in slipping:
                 del self._made[each.pod.uid]
         places = {pod.uid: pod for pod in plan.assignments} if plan else {}
+        blocker = rejection.blocker if isinstance(rejection, Hold) else None
+        victims = frozenset(pod.uid for pod in blocker.plan.victims) if blocker else frozenset()
         for pod in unit.pods:
             old, place = self._made.pop(pod.uid, None), places.get(pod.uid)
             if not place:
                 self._cache.reserve(pod.uid, None)
                 continue
-            start = old.start if old else self.timers.now
-            start = rejection.blocker.until if isinstance(rejection, Hold) else start
-            self._reserve(unit.profile, place, start)
-            if not (isinstance(rejection, Hold) and rejection.blocker.uncertain):
+            start = blocker.until if blocker else old.start if old else self.timers.now
+            self._reserve(unit.profile, place, start, victims, bool(blocker and blocker.saves_work))
+            if not (blocker and blocker.uncertain):
                 self._made[pod.uid] = _Made(start, place, self._cache.version)
             elif old:
                 self._made[pod.uid] = old._replace(pod=place)

@@ -8,21 +8,22 @@ from typing import Annotated
 import msgspec
 
 from scheduler.framework.decision import Promise
-from scheduler.objects.meta import Fields, rfc3339
+from scheduler.objects.meta import Fields, Rfc3339, rfc3339
 from scheduler.objects.pod import HOLD, Pod
 
 # Format 1 had no annotation, only this end of the pod's message.
 _FORMAT_1 = re.compile(r"It starts by (\S+) on (\S+), plus its victims' grace period\.$")
 
 
-class _StoredHold(Fields, frozen=True):
+class _StoredHold(Fields, frozen=True, omit_defaults=True):
     node: Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
-    # Anybody may have written it. Only such times are sure to survive `rfc3339` again.
-    starts_by: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
+    starts_by: Rfc3339
+    ends_per_hour: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
 
 
 def encoded(promise: Promise) -> str:
-    return msgspec.json.encode(_StoredHold(promise.node_name, rfc3339(promise.start))).decode()
+    hold = _StoredHold(promise.node_name, rfc3339(promise.start), promise.ends_per_hour or None)
+    return msgspec.json.encode(hold).decode()
 
 
 def migrated(message: str) -> str | None:
@@ -37,5 +38,6 @@ def stored_promise(pod: Pod) -> Promise | None:
         text = (pod.scheduler_annotations or {}).get(HOLD) or migrated(condition.message)
         with suppress(ValueError, RecursionError):
             hold = msgspec.json.decode(text or "", type=_StoredHold)
-            return Promise(datetime.fromisoformat(hold.starts_by).timestamp(), hold.node)
+            start = datetime.fromisoformat(hold.starts_by).timestamp()
+            return Promise(start, hold.node, hold.ends_per_hour or 0)
     return None

@@ -1,7 +1,6 @@
 """What both preemption plugins share. They differ only in whom they spare."""
 
 import math
-from collections import Counter
 
 from msgspec.structs import replace
 
@@ -24,9 +23,7 @@ from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.preemption.candidates import is_slow, overdue_at
-from scheduler.preemption.verify import trimmed
-from scheduler.scheduling.assign import assign
-from scheduler.scheduling.trial import evict
+from scheduler.scheduling.victims import assign_evicting
 
 _NEVER = "It evicts nobody, since its preemptionPolicy is Never."
 _TURNED_BACK = "It evicts nobody until it changes, since a plugin turned it back after placing it."
@@ -62,7 +59,7 @@ class Preemption(PostFilter, VictimRule):
         if not anybody:
             return unschedulable(_NO_VICTIMS)
 
-        trial = yield from assign(unit, Starts.AFTER_VICTIMS)
+        trial = yield from assign_evicting(unit, Starts.AFTER_VICTIMS)
         diagnosis = replace(
             diagnosis,
             searched_for_victims=True,
@@ -77,10 +74,7 @@ class Preemption(PostFilter, VictimRule):
             return Unschedulable(unit, replace(diagnosis, blocker=blocker))
         if not trial.victims:
             return Start(unit, trial.plan)
-        plan = trial.plan
-        if len(plan.assignments) > 1:
-            plan = trimmed(profile, (yield from self._with_fewer_victims(unit, plan)))
-        return self._preempt(unit, diagnosis, plan)
+        return self._preempt(unit, diagnosis, trial.plan)
 
     def _preempt(self, unit: Unit, diagnosis: Diagnosis, plan: Plan) -> Preempt:
         now, retry_at = self.cluster.now(), min(map(overdue_at, plan.victims))
@@ -90,25 +84,6 @@ class Preemption(PostFilter, VictimRule):
             diagnosis, retry_at=retry_at, nominees=plan.assignments, kept_out_by=None
         )
         return Preempt(unit, diagnosis, plan)
-
-    def _with_fewer_victims(self, unit: Unit, best: Plan) -> Steps[Plan]:
-        """A gang that goes whole for a later member may leave room for the earlier ones too."""
-
-        def cost(plan: Plan) -> tuple[int, int]:
-            return max(map(unit.profile.precedence.queue_priority, plan.victims)), len(plan.victims)
-
-        groups = Counter(pod.group for pod in best.victims if pod.group)
-        for key, count in groups.most_common(0 if self.args.strict_budgets else 3):
-            gang = self.cluster.groups.gang(key)
-            if not gang or not 1 < len(gang.placed) <= count < len(best.victims):
-                continue
-            with self.cluster.journal.trial():
-                evict(unit, gang.placed)
-                other = yield from assign(unit, Starts.AFTER_VICTIMS)
-            if other.complete and not other.blocker:
-                plan = Plan(other.plan.assignments, (*other.victims, *gang.placed))
-                best = min(best, plan, key=cost)
-        return best
 
     def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
         if not event.of(DISRUPTION_BUDGETS):

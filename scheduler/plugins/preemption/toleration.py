@@ -8,7 +8,7 @@ from scheduler.cluster.events import ClusterEvent, PodEvent
 from scheduler.cluster.table import Floats, Mask, Rows
 from scheduler.framework.reports import Notice
 from scheduler.objects.pod import Pod
-from scheduler.objects.priority_class import PRIORITY_CLASSES, Policy
+from scheduler.objects.priority_class import PRIORITY_CLASSES, Policy, PriorityClass
 from scheduler.plugins.preemption.plugin import Preemption
 
 
@@ -23,6 +23,10 @@ def _class_name(pod: Pod) -> str:
     return pod.spec.priority_class_name
 
 
+def _any_policy(classes: dict[str, PriorityClass]) -> bool:
+    return any(each.policy for each in classes.values())
+
+
 class PreemptionToleration(Preemption):
     """A pod is safe for a while from lesser preemptors, if its PriorityClass says so."""
 
@@ -30,11 +34,28 @@ class PreemptionToleration(Preemption):
         found = self.cluster.objects(PRIORITY_CLASSES).get(class_name)
         return found.policy if found else None
 
-    def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
-        seconds = victims.values(_class_name).map(
+    def _seconds(self, victims: Rows[Pod], preemptor: Pod) -> Floats:
+        return victims.values(_class_name).map(
             lambda name: _tolerates_for(self._policy(name), preemptor.priority), np.float64
         )
+
+    def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
+        seconds = self._seconds(victims, preemptor)
         return np.where(seconds > 0, since + seconds, -np.inf)
+
+    @property
+    def in_use(self) -> bool:
+        return self.cluster.store.derived(PRIORITY_CLASSES, _any_policy)
+
+    def exempts(self, victims: Rows[Pod], preemptor: Pod) -> bool:
+        def exempt(name: str) -> bool:
+            policy = self._policy(name)
+            return policy is not None and preemptor.priority >= policy.minimum_preemptable_priority
+
+        return bool(victims.values(_class_name).where(exempt).any())
+
+    def tolerates_for(self, victims: Rows[Pod], preemptor: Pod) -> float:
+        return float(self._seconds(victims, preemptor).max(initial=0))
 
     def protection(self, pod: Pod, span: str) -> str:
         if (policy := self._policy(_class_name(pod))) and policy.unreadable:

@@ -13,6 +13,7 @@ from scheduler.kube.permissions import Permission
 from scheduler.manifests.shapes import TEMPLATES, WATCHED
 from scheduler.manifests.snapshot import cut_down, forbidden
 from scheduler.manifests.sources import Item, from_json
+from scheduler.objects.job import JOBS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.owners import CONTROLLERS
@@ -43,8 +44,8 @@ async def list_all(client: Client) -> Reading:
         if isinstance(found, list):
             for item in found:
                 item = item._replace(stored=True)
-                # Only their selectors: the pods that they should have, they make themselves.
-                reading.items.append(cut_down(item) if kind in CONTROLLERS else item)
+                # Without their templates: the pods that they should have, they make themselves.
+                reading.items.append(cut_down(item) if kind in (*CONTROLLERS, JOBS) else item)
         elif not isinstance(found, ApiError):
             raise found
         elif found.reply.status == 403:

@@ -30,6 +30,7 @@ from scheduler.manifests.workloads import (
     spec_path,
 )
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.job import JOBS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.owners import NAMESPACES
@@ -122,7 +123,7 @@ class ManifestLoader:
         # Pods come last, since their classes may stand anywhere.
         known = {kind: ChainMap(batch.kept[kind], self.kept[kind]) for kind in _KEPT}
         admission, origins = Admission(known), {}
-        for item, manifest in late.values():
+        for (_, key), (item, manifest) in late.items():
             try:
                 if item.kind == "Pod":
                     if not item.stored:
@@ -133,6 +134,11 @@ class ManifestLoader:
                     workload = Workload(manifest, at_least, stored=item.stored)
                     if floor := floors.get(identity_of(manifest)):
                         workload.scale_to(floor)
+                    if item.kind == "Job" or (item.kind == "CronJob" and workload.lacking):
+                        job = decoded(JOBS, manifest)
+                        batch.objects.append(
+                            (JOBS, key, job if item.stored else replace(job, uid=""))
+                        )
                     origins[workload] = item
                     batch.arriving.append(workload)
             except ConfigError as error:
@@ -165,7 +171,7 @@ class ManifestLoader:
     def _take(self, item: Item, manifest: Manifest, batch: Batch) -> str:
         kind, meta = KINDS[item.kind], manifest["metadata"]
         key: str = f"{meta['namespace']}/{meta['name']}" if kind.namespaced else meta["name"]
-        if kind is not PODS and kind in WATCHED:
+        if kind not in (PODS, JOBS) and kind in WATCHED:
             batch.objects.append((kind, key, decoded(kind, manifest)))
         if item.kind in _KEPT and (item.kind != "DaemonSet" or "template" in manifest["spec"]):
             batch.kept[item.kind][key] = manifest
