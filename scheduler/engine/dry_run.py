@@ -5,6 +5,7 @@ from functools import cached_property
 
 from scheduler.engine.executor import Executor
 from scheduler.framework.decision import Diagnosis, Preempt, Rejection, Start, Unschedulable
+from scheduler.framework.handle import Discretionary
 from scheduler.framework.reports import Report
 from scheduler.objects.pod import Pod
 from scheduler.scheduling import messages
@@ -56,7 +57,7 @@ class DryRunExecutor(Executor):
                 WouldDo(self.lifecycle.queued[uid].pod, node_name, victims, message)
             )
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
+    def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         """That is left to their scheduler."""
 
     def forget(self, uid: str, bound_to: str) -> None:

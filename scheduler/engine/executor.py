@@ -12,7 +12,7 @@ from scheduler.engine.operations.victim_marks import VictimMarks
 from scheduler.framework import commands
 from scheduler.framework.commands import Call, Command, Result, WriteOutcome
 from scheduler.framework.decision import Decision, Defer, Gate, Hold, Preempt, Rejection, Start
-from scheduler.framework.handle import Observer
+from scheduler.framework.handle import Discretionary, Observer
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import Message, State
 from scheduler.framework.reports import Fault, Reports
@@ -79,9 +79,9 @@ class Executor:
         if isinstance(rejection, Preempt) and rejection.plan.running_victims:
             self._evictions.start(rejection.unit, rejection.plan)
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
+    def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         profile = self._profiles[pods[0].spec.scheduler_name]
-        self._evictions.evict(profile, pods, cause, dry_run=dry_run)
+        self._evictions.evict(profile, pods, cause, terms)
 
     def recall(self, uid: str) -> bool:
         """Send a placed pod back to the queue, if no Binding of it can have reached the server."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from scheduler.cluster.events import ClusterEvent
-from scheduler.framework.handle import ObserverT
+from scheduler.framework.handle import Discretionary, ObserverT
 from scheduler.framework.profile import Profile
 from scheduler.framework.public import Reject, WaitingPod
 from scheduler.framework.queued_pod import QueuedPod
@@ -67,8 +67,8 @@ class Host:
     def reorder(self, uid: str) -> None:
         self._engine.queue.reorder(uid)
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
-        self._engine.executor.evict(pods, cause, dry_run=dry_run)
+    def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
+        self._engine.executor.evict(pods, cause, terms)
 
     def now(self) -> float:
         return self.timers.now

@@ -71,6 +71,7 @@ class Filtering:
     ) -> None:
         """Without `starts`, reservations are ignored."""
         self._profile, self._pod, self._cluster = profile, pod, profile.cluster
+        self.starts = starts
         self._reserved: list[Rows[Pod]] = []
         last: dict[Plugin, NodeFilter] = {}
         # First, since these may open trials, which would outdate the other filters.

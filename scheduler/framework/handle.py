@@ -1,7 +1,7 @@
 """How plugins and the engine reach each other outside a cycle."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from scheduler.cluster.cache import Cache
 from scheduler.cluster.events import ClusterEvent
@@ -12,12 +12,20 @@ from scheduler.framework.precedence import Precedence
 from scheduler.framework.profile import Profile
 from scheduler.framework.public import PermitHandle
 from scheduler.framework.queued_pod import QueuedPod
-from scheduler.framework.reports import Reports
+from scheduler.framework.reports import Notice, Reports
 from scheduler.framework.timers import Timers
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 ObserverT = TypeVar("ObserverT", bound="Observer")
+
+
+class Discretionary(NamedTuple):
+    """For an eviction that is dropped if a dry run fails, or if it is no longer worth it."""
+
+    still_wanted: Callable[[], bool]
+    # It is reported once the first pod is deleted.
+    notice: Notice
 
 
 class Handle(PermitHandle, Protocol):
@@ -53,8 +61,8 @@ class Handle(PermitHandle, Protocol):
     def reorder(self, uid: str) -> None:
         """A queued pod's unit may have moved up."""
 
-    def evict(self, pods: Sequence[Pod], cause: str, *, dry_run: bool = False) -> None:
-        """All of them, for no preemptor. With `dry_run`, only if that passes for each."""
+    def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
+        """All of them, for no preemptor."""
 
 
 class Observer:

@@ -25,6 +25,9 @@ class KeyedHeap(Generic[K, R]):
         entry = self._live[key] = rank, next(self._order), key
         heapq.heappush(self._heap, entry)
 
+    def get(self, key: K, default: R) -> R:
+        return entry[0] if (entry := self._live.get(key)) else default
+
     def discard(self, key: K) -> R | None:
         entry = self._live.pop(key, None)
         return entry[0] if entry else None

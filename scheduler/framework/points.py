@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 from msgspec import Meta, Struct
 
 from scheduler.cluster.events import ClusterEvent
@@ -238,9 +239,9 @@ class VictimRule(Plugin):
         """Whether the protection of any of them says that such a preemptor never waits."""
         return False
 
-    def tolerates_for(self, victims: Rows[Pod], preemptor: Pod) -> float:
-        """The longest that any of them may keep such a preemptor waiting, in seconds."""
-        return 0
+    def tolerates_for(self, victims: Rows[Pod], preemptor: Pod) -> Floats:
+        """How long each may keep such a preemptor waiting, in seconds."""
+        return np.zeros(victims.size)
 
     def protection(self, pod: Pod, span: str) -> str:
         """What ends the sentence "The pod is protected by". `span` says until when."""

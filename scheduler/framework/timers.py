@@ -43,6 +43,9 @@ class Timers:
     def after(self, seconds: float, action: Action, *args: str) -> None:
         self.at(self.now + seconds, action, *args)
 
+    def no_later_than(self, time: float, action: Action, *args: str) -> None:
+        self.at(min(time, self._timers.get((action, args), math.inf)), action, *args)
+
     def cancel(self, action: Action, *args: str) -> None:
         self.at(math.inf, action, *args)
 

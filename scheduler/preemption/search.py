@@ -81,10 +81,13 @@ class VictimSearch:
 
     def _gone_by(self, at: float) -> float:
         """Until when it waits for terminating pods. New victims would take some time too."""
-        pods = self._candidates.pods
-        exempt = any(rule.exempts(pods, self._pod) for rule in self._profile.victim_rules)
-        graces = pods.ints(_grace)[pods.floats(columns.deleted_at) == math.inf]
-        patience = 0 if exempt else self._args.max_wait_seconds
+        pods, rules = self._candidates.pods, self._profile.victim_rules
+        exempt = any(rule.exempts(pods, self._pod) for rule in rules)
+        running = pods.only(pods.floats(columns.deleted_at) == math.inf)
+        graces = running.ints(_grace)
+        tolerations = np.max([rule.tolerates_for(running, self._pod) for rule in rules], axis=0)
+        longest = tolerations[tolerations > 0].min(initial=self._args.max_wait_seconds)
+        patience = 0 if exempt else float(longest)
         grace = max(_USUAL_GRACE, int(graces.min()) if graces.size else 0)
         return max(at, self._cluster.now() + patience) + grace
 
@@ -192,7 +195,7 @@ class VictimSearch:
             if best and not any(best[0][:2]):
                 break
         if best and any(victim.group for victim in best[1].victims):
-            return trimmed(self._profile, best[1])
+            return trimmed(self._profile, best[1], self._filtering.starts)
         return best[1] if best else None
 
     def _reprieve(self, nodes: View, evictable: Rows[Pod], order: StartTime) -> Iterator[Victims]:

@@ -32,7 +32,7 @@ def fits(
 ) -> bool:
     """Whether the pods fit, one after the other, with those others taken out of the cluster.
 
-    Reservations count only if `starts` is given: no choice of victims changes what they allow.
+    Reservations count only if `starts` is given.
     """
     cluster, assignments = profile.cluster, list(assignments)
     with cluster.journal.trial():
@@ -79,9 +79,11 @@ def victim_units(profile: Profile, victims: Sequence[Pod]) -> list[list[Pod]]:
     return [[victims[x] for x in each] for each in sorted(units.values(), key=price, reverse=True)]
 
 
-def trimmed(profile: Profile, plan: Plan) -> Plan:
+def trimmed(profile: Profile, plan: Plan, starts: Starts | None) -> Plan:
     """Without the victims that others have made needless, with every pod left on its node."""
     cluster, spared = profile.cluster, set[str]()
+    # Only a plan for later needs victims for the sake of earlier holders.
+    starts = starts if starts is Starts.LATER else None
     units = victim_units(profile, plan.victims)
     spare = {unit[0].group: surplus(cluster, unit[0].group) for unit in units if len(unit) > 1}
     neighbours: dict[str, list[Pod]] = {}
@@ -93,7 +95,7 @@ def trimmed(profile: Profile, plan: Plan) -> Plan:
         there = [x for name in {pod.node_name for pod in pods} for x in neighbours.get(name, ())]
         if pods[0].group and (far_reaching or any(map(wide_keys, pods))):
             there = list(plan.assignments)
-        if fits(profile, there, there):
+        if fits(profile, there, there, starts):
             spared.update(pod.uid for pod in pods)
             return True
         take_out(pods)
@@ -117,7 +119,7 @@ def trimmed(profile: Profile, plan: Plan) -> Plan:
                 take_out(unit)
     fewer = with_their_gangs(cluster, (pod for pod in plan.victims if pod.uid not in spared))
     # One that is spared can also be in the way of a pod on another node of its zone.
-    sound = spared and fits(profile, plan.assignments, fewer)
+    sound = spared and fits(profile, plan.assignments, fewer, starts)
     return Plan(plan.assignments, tuple(fewer)) if sound else plan
 
 

@@ -24,7 +24,8 @@ def admit(unit: Unit) -> Unit | Decision:
     return Gate(Unit(profile, gated)) if gated else unit
 
 
-def schedule(unit: Unit) -> Steps[Decision]:
+def decide(unit: Unit) -> Steps[Decision]:
+    """Whether it starts, preempts, holds room or waits. This much can be asked in a what-if."""
     attempt = yield from assign(unit)
     decision: Decision
     if attempt.diagnosis is None:
@@ -34,6 +35,11 @@ def schedule(unit: Unit) -> Steps[Decision]:
     for post_filter in unit.profile.post_filters:
         if isinstance(decision, Rejection):
             decision = yield from post_filter.post_filter(decision)
+    return decision
+
+
+def schedule(unit: Unit) -> Steps[Decision]:
+    decision = yield from decide(unit)
     for review in unit.profile.reviews:
         if isinstance(decision, Start):
             decision = yield from review.review(decision)

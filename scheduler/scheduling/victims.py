@@ -74,7 +74,7 @@ def _fewest(unit: Unit, starts: Starts, plan: Plan) -> Steps[Plan]:
     """Until no victim can be spared, so that `still_right` finds none either."""
     several = len(plan.assignments) > 1
     while plan.running_victims and (several or any(pod.group for pod in plan.victims)):
-        fewer = trimmed(unit.profile, plan)
+        fewer = trimmed(unit.profile, plan, starts)
         if several:
             fewer = yield from _rearranged(unit, starts, fewer)
         if len(fewer.victims) == len(plan.victims):

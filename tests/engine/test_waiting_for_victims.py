@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.plugins.holds.promises import Slipped
 from tests.builders import gang, node, pod, priority_class, taint
+from tests.engine.test_broken_gangs import lose, owned, start
 from tests.engine.test_cheapest_victims import aged
 from tests.world import World, with_args
 
@@ -155,3 +156,45 @@ def test_a_lost_hold_does_not_renew_the_wait(world):
     world.change(node("n", cpu=2))
     world.advance(100)
     assert world.evicted == ["old"]
+
+
+def test_a_replacements_wait_costs_the_work_of_its_whole_gang(world):
+    world.add(BATCH, *(node(f"n{n}", cpu=1) for n in range(8)))
+    for name, age in (("old", 1500), ("young", 100)):
+        standing = pod(name, cpu=1, node=name, priority_class="batch")
+        world.add(node(name, cpu=1), aged(standing, age))
+    start(world, "g", [f"n{n}" for n in range(8)], priority=100)
+    # Waiting saves 900 pod-seconds, and leaves 8 members idle for 500 s.
+    lose(world, "g-0", owned("g", 8, priority=100))
+    assert world.evicted == ["old"], world.message("g-8")
+
+
+def test_it_never_waits_to_spare_an_unprotected_class(world):
+    world.add(BATCH, priority_class("plain", 1), node("a", cpu=2), node("b", cpu=2))
+    world.add(
+        aged(pod("plain", cpu="1900m", node="a", priority_class="plain"), 36000),
+        aged(pod("tiny", cpu="100m", node="a", priority_class="batch"), 601),
+        aged(pod("young", cpu=2, node="b", priority_class="batch"), 10),
+    )
+    world.add(pod("u", cpu=2, priority=100))
+    assert sorted(world.evicted) == ["plain", "tiny"], world.message("u")
+
+
+def test_the_wait_for_a_terminating_pod_is_no_longer_than_the_victims_toleration(world):
+    world.add(priority_class("short", 1, minimum=1000, seconds=50))
+    world.add(node("a", cpu=1), aged(pod("new", cpu=1, node="a", priority_class="short"), 51))
+    world.add(node("b", cpu=1), pod("leaving", cpu=1, node="b", terminationGracePeriodSeconds=600))
+    world.terminate("leaving")
+    world.add(pod("u", cpu=1, priority=100))
+    world.advance(500)
+    assert world.evicted == ["new"], world.message("u")
+
+
+def test_a_second_holder_behind_a_protected_gang_gets_a_hold_and_no_error(world):
+    world.add(BATCH, node("n", cpu=5), pod("x", cpu=2, node="n", priority_class="batch"))
+    world.advance(100)
+    start(world, "g", ["n", "n"], priority_class="batch")
+    world.add(pod("first", cpu=3, priority=100))
+    world.advance(1)
+    world.add(pod("second", cpu=1, priority=100))
+    assert "It starts by 2030-01-01T00:11:40Z" in world.message("second")

@@ -16,6 +16,7 @@ from scheduler.engine.lifecycle import Lifecycle
 from scheduler.engine.operations.chosen_victims import ChosenVictims
 from scheduler.framework.commands import DeleteVictim, DryRunBind, MarkVictim, Result, WriteOutcome
 from scheduler.framework.decision import Reason
+from scheduler.framework.handle import Discretionary
 from scheduler.framework.plan import Plan
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import Message, State
@@ -55,6 +56,7 @@ class _Preemption:
     unanswered: set[str] = field(default_factory=set)
     # Why the victims go, if that is not for the preemptor's sake.
     cause: str = ""
+    terms: Discretionary | None = None
     # It has begun to delete a unit of several, which is of no use to anybody in part.
     committed: bool = False
     # A large unit is dear to check, so within one step a check stands until this time.
@@ -101,18 +103,19 @@ class Evictions:
         members, victims = ({pod.uid: pod.node_name for pod in pods} for pods in plan)
         self._begin(_Preemption(unit, plan, self._cache.version, members, victims))
 
-    def evict(self, profile: Profile, pods: Sequence[Pod], cause: str, *, dry_run: bool) -> None:
+    def evict(
+        self, profile: Profile, pods: Sequence[Pod], cause: str, terms: Discretionary | None
+    ) -> None:
         """For no preemptor, as when a unit has timed out or its eviction was cut short."""
         victims = {x.uid: x.node_name for x in pods if x.uid not in self._cluster.passed_over}
         if victims and self._cluster.chosen.keys().isdisjoint(victims):
             # The first victim stands in for the preemptor.
             plan = Plan((replace(pods[0]),), tuple(pods))
-            unit, done = Unit(profile, plan.assignments), Step.START if dry_run else Step.NOMINATE
-            self._begin(
-                _Preemption(
-                    unit, plan, self._cache.version, {}, victims, done, cause=cause, committed=True
-                )
-            )
+            preemption = _Preemption(Unit(profile, plan.assignments), plan, 0, {}, victims)
+            preemption.cause, preemption.terms = cause, terms
+            if not terms:
+                preemption.step, preemption.committed = Step.NOMINATE, True
+            self._begin(preemption)
 
     def _begin(self, preemption: _Preemption) -> None:
         self._running[preemption.preemptor.uid] = preemption
@@ -188,9 +191,16 @@ class Evictions:
         if deletion := self._in_doubt.pop(old.uid, None):
             self._deleted(deletion)
         for preemption in [each for each in self._running.values() if old.uid in each.victims]:
+            if preemption.committed:
+                self._announce(preemption)
             # That a victim goes is no reason to think again.
             preemption.version += preemption.version == self._cache.version - 1
             self._proceed(preemption)
+
+    def _announce(self, preemption: _Preemption) -> None:
+        if preemption.terms:
+            self._reports.append(preemption.terms.notice)
+            preemption.terms = None
 
     def proceed(self, uid: str) -> None:
         if preemption := self._by_member.get(uid):
@@ -241,7 +251,8 @@ class Evictions:
                 return MarkVictim(victim, preemptor, preemption.cause, members)
             else:
                 if step is Step.DELETE:
-                    preemption.committed |= goes_with_others(self._cluster, victim)
+                    whole = goes_with_others(self._cluster, victim)
+                    preemption.committed |= whole or preemption.terms is not None
                     self.chosen.deletion_sent(victim.uid)
                 dry_run, strict = step is Step.DRY_RUN, preemption.unit.profile.strict_budgets
                 since = preemption.unsaved_since.get(subject, math.inf)
@@ -249,7 +260,10 @@ class Evictions:
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:
-        plan = preemption.plan
+        plan, step = preemption.plan, preemption.step
+        if preemption.terms and step is not Step.DRY_RUN and preemption.checked[0] is not step:
+            preemption.checked = step, math.inf
+            return preemption.terms.still_wanted()
         if preemption.version == self._cache.version or preemption.step is Step.DRY_RUN:
             return True
         if preemption.checked[0] is preemption.step and self._timers.now < preemption.checked[1]:

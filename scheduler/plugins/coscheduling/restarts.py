@@ -5,52 +5,47 @@ That destroys work, so it is done only if the gang or another job could then sta
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from functools import partial
 
-from msgspec.structs import replace
+import numpy as np
 
-from scheduler.cluster import columns
-from scheduler.cluster.events import ClusterEvent, PodEvent
+from scheduler.cluster.events import ClusterEvent
 from scheduler.cluster.groups import Gang
 from scheduler.cluster.journal import Journaled
-from scheduler.framework.decision import Decision, Hold, Rejection, finish
-from scheduler.framework.handle import Handle, Observer
-from scheduler.framework.points import Starts
+from scheduler.framework.decision import Decision
+from scheduler.framework.handle import Discretionary, Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.reports import Notice
-from scheduler.framework.unit import Unit, shape
 from scheduler.objects.job import JOBS, job_of
-from scheduler.objects.pod import Pod, Stage
-from scheduler.objects.resource_claims import RESOURCE_CLAIMS
-from scheduler.plugins.coscheduling.args import CoschedulingArgs, args_in
+from scheduler.objects.pod import Pod
+from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.broken import BrokenGangs
+from scheduler.plugins.coscheduling.restart_gain import RestartGain, replacements_of
 from scheduler.plugins.coscheduling.timeouts import give_up_saved_room, under_way
-from scheduler.preemption.candidates import is_slow, overdue_at
+from scheduler.preemption.budgets import over_budget
+from scheduler.preemption.candidates import unchoose
 from scheduler.preemption.cost import work_lost
-from scheduler.scheduling.assign import arrange
-from scheduler.scheduling.messages import pod_name
-from scheduler.scheduling.trial import Terms
-from scheduler.scheduling.victims import assign_evicting
 
-# Whether an eviction would help is asked only after a change, and at most this often.
-_LOOK_AGAIN = 10.0
-# One outage breaks gangs some seconds apart, which should not decide who gives way.
-_SAME_OUTAGE = 30.0
-# So many different jobs are tried on a gang's room, from the front of the queue.
-_MOST_TRIED = 32
+# A round follows a change, but the last round by so many seconds, or by one for each gang in it.
+_BETWEEN_ROUNDS = 10.0
+_MOST_TOGETHER = 16
+# The last item of a round, which is no group's key.
+_TOGETHER = "together"
 
 
 class GangRestarts(Observer):
+    """In each round it asks of every overdue gang, the cheapest first, whether it should go."""
+
     def __init__(self, handle: Handle) -> None:
         super().__init__(handle)
         journal, self._broken = handle.cluster.journal, handle.observer(BrokenGangs)
-        # The gangs whose replacements have waited too long, each with the time of its next look.
-        self._overdue = Journaled[str, float](journal)
-        self._due = Journaled[str, None](journal)
+        # Of the gangs whose replacements wait.
         self._deadlines = Journaled[str, float](journal)
-        # What to tell the owner of a gang once its eviction has begun.
-        self._notices = Journaled[str, Notice](journal)
+        self._overdue = Journaled[str, None](journal)
+        # What is left of this round, with the next item last.
+        self._round = Journaled[str, None](journal)
+        self._next_round, self._paused = -math.inf, False
 
     def keeps_room(self, pod: Pod) -> bool:
         return pod.group in self._broken.breakages and pod.group not in self._overdue
@@ -60,7 +55,7 @@ class GangRestarts(Observer):
     ) -> float:
         """Returns when to look again."""
         key, breakage = gang.group.key, self._broken.breakages.get(gang.group.key)
-        if breakage is None or not (replacements or not gang.broken):
+        if breakage is None or (gang.broken and not replacements):
             self.forget(key)
         if breakage is None or not replacements or key in self._overdue:
             return math.inf
@@ -68,163 +63,124 @@ class GangRestarts(Observer):
         deadline = self._deadlines[key] = since + args.broken_gang_timeout_seconds
         if self.timers.now < deadline:
             return deadline
-        self._overdue[key] = deadline
-        self._look_again()
+        self._overdue[key] = None
         if not any(map(under_way, replacements)):
             give_up_saved_room(self.handle, replacements)
+        self._begin_round()
         return math.inf
 
     def forget(self, key: str) -> None:
-        for known in (self._deadlines, self._overdue, self._due, self._notices):
+        for known in (self._deadlines, self._overdue, self._round):
             known.pop(key, None)
-        self.timers.cancel(self._look, key)
+        if not self._overdue:
+            self.timers.cancel(self._begin_round)
+            self.timers.cancel(self._look_again)
 
     def stopped_leading(self) -> None:
         for key in list(self._deadlines):
             self.forget(key)
 
     def changed(self, event: ClusterEvent) -> None:
-        if self._notices and isinstance(event, PodEvent) and event.latest.preempted:
-            self.handle.reports.extend(filter(None, [self._notices.pop(event.latest.group, None)]))
         self._look_again()
 
     def decided(self, decision: Decision) -> None:
         self._look_again()
 
-    def _look_again(self) -> None:
-        for key in self._overdue:
-            if self._overdue[key] <= self.timers.now:
-                self._look(key)
-            else:
-                self.timers.at(self._overdue[key], self._look, key)
+    def dequeued(self, uid: str) -> None:
+        self._look_again()
 
-    def _look(self, key: str) -> None:
-        self._due[key] = None
+    def _look_again(self) -> None:
+        self._paused = False
+        if self._overdue and self._next_round <= self.timers.now:
+            self._begin_round()
+        elif self._overdue:
+            self.timers.at(self._next_round, self._begin_round)
+
+    def _begin_round(self) -> None:
+        self.cluster.journal.record(setattr, self, "_next_round", self._next_round)
+        self._next_round = self.timers.now + max(_BETWEEN_ROUNDS, len(self._overdue))
+        self._round.clear()
+        if not self.handle.dry_run:
+            dearest_first = sorted(self._overdue, key=self._price, reverse=True)
+            self._round.update(dict.fromkeys([_TOGETHER, *dearest_first]))
 
     @property
     def busy(self) -> bool:
-        return bool(self._due)
+        return bool(self._round) and not self._paused
 
     def step(self) -> None:
-        key = min(self._due, key=self._price)
-        del self._due[key]
-        gang, queued = self.cluster.groups.gang(key), self.handle.queued
-        members = filter(None, map(queued.get, self.cluster.groups.members.get(key, ())))
-        waiting = [each for each in members if each.state is not State.GATED]
-        if any(each.state is State.ACTIVE for each in waiting):
-            # Its turn comes first.
+        item = self._round.popitem()[0]
+        keys = sorted(self._overdue, key=self._price) if item == _TOGETHER else [item]
+        if any(x.state is State.ACTIVE for key in keys for x in replacements_of(self.handle, key)):
+            # Its turn comes first, and may mend it.
+            self._round[item], self._paused = None, True
             return
-        if others := self._cheaper_and_not_yet_looked_at(key):
-            self.timers.at(max(*others, self.timers.now) + 1, self._look, key)
+        keys = list(filter(self._may_go, keys))[:_MOST_TOGETHER]
+        if len(keys) < (2 if item == _TOGETHER else 1) or not self._gain(keys):
             return
-        self._overdue[key] = self.timers.now + _LOOK_AGAIN
-        if not (gang and gang.broken and waiting) or any(map(under_way, waiting)):
-            return
-        if refused := [x for pod in gang.placed if (x := self.cluster.passed_over.get(pod.uid))]:
-            self.timers.at(max(refused) + 1, self._look, key)
-        elif self._made_again(gang) and (gain := self._gain(gang, waiting)):
+        for key in keys[::-1]:
+            if (fewer := [each for each in keys if each != key]) and self._gain(fewer):
+                keys = fewer
+        gain = self._gain(keys) if len(keys) == 1 else "another job start"
+        for gang in filter(None, map(self.cluster.groups.gang, keys)):
             cause = (
-                f"{self._broken.notes(key)[0]} Its replacements have waited too long, so the rest "
-                f"of it is evicted, which lets {gain}."
+                f"{self._broken.notes(gang.group.key)[0]} Its replacements have waited too long, "
+                f"so the rest of it is evicted, which lets {gain}."
             )
-            self._notices[key] = Notice(gang.group.reference, "BrokenGangEvicted", cause)
-            self.timers.after(_LOOK_AGAIN, self._look, key)
-            self.handle.evict(gang.placed, cause, dry_run=True)
+            notice = Notice(gang.group.reference, "BrokenGangEvicted", cause)
+            terms = Discretionary(partial(self._still_gains, keys), notice)
+            self.handle.evict(gang.placed, cause, terms)
+        # In case it is refused.
+        self._look_again()
 
-    def _cheaper_and_not_yet_looked_at(self, key: str) -> list[float]:
-        """Their deadlines."""
-        latest, deadlines = self._deadlines[key] + _SAME_OUTAGE, self._deadlines.items()
-        near = [x for x, at in deadlines if self._overdue.get(x, at) <= at <= latest]
-        return [self._deadlines[x] for x in near if self._price(x) < self._price(key)]
-
-    def _price(self, key: str) -> tuple[float, float]:
+    def _price(self, key: str) -> tuple[bool, float, float]:
         """Of gangs that are in each other's way, the one that matters least gives way."""
-        gang = self.cluster.groups.gang(key)
+        cluster, gang = self.cluster, self.cluster.groups.gang(key)
         if not (gang and gang.highest):
-            return -math.inf, 0
-        pods = self.cluster.pods.rows(pod.uid for pod in gang.placed)
-        lost = float(work_lost(self.cluster, pods, self.timers.now).sum())
-        return self.handle.precedence.queue_priority(gang.highest), lost
+            return False, -math.inf, 0
+        pods = cluster.pods.rows(pod.uid for pod in gang.placed)
+        return (
+            bool(over_budget(cluster, pods, np.zeros(pods.size, np.int64), strict=False).any()),
+            self.handle.precedence.queue_priority(gang.highest),
+            float(work_lost(cluster, pods, self.timers.now).sum()),
+        )
 
-    def _made_again(self, gang: Gang) -> bool:
-        profiles, chosen = self.handle.profiles, self.cluster.chosen
+    def _may_go(self, key: str) -> bool:
+        """Only if nothing is mending it, and its pods would be made again."""
+        cluster, waiting = self.cluster, replacements_of(self.handle, key)
+        gang, profiles = cluster.groups.gang(key), self.handle.profiles
+        if not (gang and gang.broken and waiting) or any(map(under_way, waiting)):
+            return False
+        if refused := [x for pod in gang.placed if (x := cluster.passed_over.get(pod.uid))]:
+            self._look_by(max(refused) + 1)
+            return False
         for pod in gang.placed:
-            if not pod.controller or pod.spec.scheduler_name not in profiles or pod.uid in chosen:
+            if (
+                not pod.controller
+                or pod.spec.scheduler_name not in profiles
+                or pod.uid in cluster.chosen
+            ):
                 return False
-        jobs = Counter(job_of(pod, self.cluster.objects(JOBS)) for pod in gang.placed)
+        jobs = Counter(job_of(pod, cluster.objects(JOBS)) for pod in gang.placed)
         return all(job.survives(count) for job, count in jobs.items() if job)
 
-    def _gain(self, gang: Gang, waiting: Sequence[QueuedPod]) -> str:
-        """What its eviction would let happen that would not otherwise, if anything."""
-        cluster, now, profile = self.cluster, self.timers.now, waiting[0].profile
-        pending = tuple(self.handle.precedence.in_unit(each.pod) for each in waiting)
-        mending = Unit(profile, pending, gang.lacking, group=gang.group.key)
-        args, last = args_in(profile), waiting[0].rejection
-        soon = now + (args.broken_gang_timeout_seconds if args else 0)
-        if isinstance(last, Hold) and last.blocker.until <= soon:
+    def _look_by(self, time: float) -> None:
+        self.timers.no_later_than(time, self._look_again)
+
+    def _gain(self, keys: Sequence[str]) -> str:
+        gangs = [x for key in keys if (x := self.cluster.groups.gang(key)) and x.placed]
+        if not gangs:
             return ""
-        with cluster.journal.trial():
-            every = cluster.pods.all()
-            terminating = every.only(
-                every.occupied() & (every.floats(columns.deleted_at) < math.inf)
-            )
-            going = [x for x in terminating if overdue_at(x) > now and not is_slow(x, now)]
-            self._remove(
-                [*going, *cluster.pods.rows(filter(cluster.pods.__contains__, cluster.chosen))]
-            )
-            # Replacements that have room and still back off are being refused.
-            if (has_room := _starts(mending)) and all(
-                x.state is not State.BACKOFF for x in waiting
-            ):
-                return ""
-            with cluster.journal.trial():
-                self._remove(gang.placed)
-                afresh = (*pending, *(_remade(x, pending[0].priority) for x in gang.placed))
-                minimum = gang.lacking + len(gang.placed)
-                if not has_room and _starts(replace(mending, pods=afresh, minimum=minimum)):
-                    return "it start afresh"
-                others = list(filter(_starts, islice(self._waiting_units(gang), _MOST_TRIED)))
-            other = next((unit.pods[0] for unit in others if not _starts(unit)), None)
-        return f"{pod_name(other, pending[0].namespace)} start" if other else ""
+        dearest, early = max(map(self._price, keys)), self._deadlines.keys() - self._overdue.keys()
+        # These are to give way themselves, once it is their time.
+        cheaper = {key for key in early if self._price(key) < dearest}
+        gain = RestartGain(self.handle, gangs, cheaper)
+        words = gain.words()
+        self._look_by(gain.changes_at)
+        return words
 
-    def _remove(self, pods: Sequence[Pod]) -> None:
-        """With the devices that were claimed for them alone."""
-        cluster = self.cluster
-        for pod in pods:
-            cluster.put_pod(pod.uid, None)
-            for key in (f"{pod.namespace}/{each.name}" for each in pod.resource_claims):
-                claim = cluster.objects(RESOURCE_CLAIMS).get(key)
-                if claim and not (users := [x for x in claim.reserved_for if x.uid != pod.uid]):
-                    claim = replace(claim, allocation=None)
-                if claim:
-                    cluster.put(RESOURCE_CLAIMS, key, replace(claim, reserved_for=tuple(users)))
-
-    def _waiting_units(self, gang: Gang) -> Iterator[Unit]:
-        """Those that lack room, and one of each kind."""
-        seen, queued = set(), self.handle.queued
-        for each in sorted(queued.values(), key=lambda each: each.key):
-            last: Rejection | None = each.rejection
-            if last and last.diagnosis.rejected_by and each.pod.group != gang.group.key:
-                unit = last.unit
-                kind = unit.group if unit.placed else (shape(unit.pods[0]), unit.minimum)
-                if kind not in seen and not unit.turned_back:
-                    seen.add(kind)
-                    yield replace(unit, pods=tuple(x for x in unit.pods if x.uid in queued))
-
-
-def _remade(pod: Pod, priority: int) -> Pod:
-    """As its controller would make it. An ephemeral volume is made anew, wherever it goes."""
-    volumes = tuple(each for each in pod.volumes if not each.template)
-    return replace(pod.with_priority(priority), node_name="", stage=Stage.PENDING, volumes=volumes)
-
-
-def _starts(unit: Unit) -> bool:
-    """Now, if need be by evicting."""
-    if len(unit.pods) < unit.minimum:
-        return False
-    if finish(arrange(unit, Terms())).complete:
-        return True
-    if not (unit.profile.preemption and all(pod.spec.may_preempt for pod in unit.pods)):
-        return False
-    trial = finish(assign_evicting(unit, Starts.AFTER_VICTIMS))
-    return trial.complete and not trial.blocker
+    def _still_gains(self, keys: Sequence[str]) -> bool:
+        gangs = filter(None, map(self.cluster.groups.gang, keys))
+        with self.cluster.journal.trial():
+            unchoose(self.cluster, [pod for gang in gangs for pod in gang.placed])
+            return bool(self._gain(keys))

@@ -103,6 +103,8 @@ class GangTracker(Observer):
             if (key := event.latest.group) and _waits(event.old) != _waits(event.new):
                 self._statuses.review(key)
                 self._mark(key, wake=True)
+            elif key in self._broken.breakages and event.new and event.new.stage is Stage.BOUND:
+                self.remind(key)
         elif change := event.of(POD_GROUPS):
             self._group_changed(change)
 

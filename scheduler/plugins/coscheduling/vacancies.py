@@ -30,7 +30,8 @@ class Vacancies(Observer):
             return
         pod, handle = self.cluster.groups.by_uid.get(event.old.uid), self.handle
         # The kubelet also reports the end of a pod that is deleted. A victim's room is spoken for.
-        if not (pod and pod.finished and pod.controller) or pod.preempted or handle.dry_run:
+        ended = pod and pod.finished and (pod.phase == "Failed" or pod.terminating)
+        if not (pod and ended and pod.controller) or pod.preempted or handle.dry_run:
             return
         gang, profile = (
             self.cluster.groups.gang(pod.group),

@@ -7,6 +7,8 @@ move the harm to the oldest.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from scheduler.cluster.journal import Journaled
 from scheduler.framework.decision import Blocked, Blocker, Decision, Hold, Steps
 from scheduler.framework.handle import Handle, Observer
@@ -69,7 +71,8 @@ class Waits(Observer):
         )
         if not profile.preemption or any(rule.exempts(victims, first) for rule in rules):
             return -math.inf
-        longest = max(rule.tolerates_for(victims, first) for rule in rules)
+        each = np.max([rule.tolerates_for(victims, first) for rule in rules], axis=0)
+        longest = float(each.min()) if each.size else 0
         latest = self.timers.now + min(longest, profile.preemption.max_wait_seconds)
         promised = (x.start for pod in unit.pods if (x := cluster.reservations.get(pod.uid)))
         fixed = (y.deadline for pod in unit.pods if (y := self._terms.get(pod.uid)))
@@ -83,7 +86,7 @@ class Waits(Observer):
         terms = next(filter(None, (self._terms.get(pod.uid) for pod in unit.pods)), None)
         ends = terms.ends_per_hour if terms else self._turnover.per_hour(unit)
         cost, best = cost_of(profile, plan, start), None
-        price = _PRICE * sum(share_of(cluster, pod) for pod in plan.assignments)
+        price = _PRICE * sum(share_of(cluster, pod) for pod in (*plan.assignments, *unit.placed))
         least, rank = cost.work, profile.precedence.rank(unit.pods[0])
         with cluster.journal.trial():
             # The victims of earlier holders are lost anyway.

@@ -176,7 +176,9 @@ class PreemptionThrottle(PostFilter):
 
     def _unless_refused(self, hold: Hold) -> Rejection:
         """A pod whose Binding has been refused for some time holds no room for as long again."""
-        refusals = filter(None, (self.handle.queued[pod.uid].refused for pod in hold.unit.pods))
+        # A unit that is only tried may have pods that do not exist yet.
+        queued = (self.handle.queued.get(pod.uid) for pod in hold.unit.pods)
+        refusals = [each.refused for each in queued if each and each.refused]
         until = max((x.last + max(_LOOK_AGAIN, x.last - x.first) for x in refusals), default=0)
         if until <= self.cluster.now():
             return hold

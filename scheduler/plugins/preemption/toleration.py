@@ -34,13 +34,13 @@ class PreemptionToleration(Preemption):
         found = self.cluster.objects(PRIORITY_CLASSES).get(class_name)
         return found.policy if found else None
 
-    def _seconds(self, victims: Rows[Pod], preemptor: Pod) -> Floats:
+    def tolerates_for(self, victims: Rows[Pod], preemptor: Pod) -> Floats:
         return victims.values(_class_name).map(
             lambda name: _tolerates_for(self._policy(name), preemptor.priority), np.float64
         )
 
     def evictable_from(self, victims: Rows[Pod], since: Floats, preemptor: Pod) -> Floats:
-        seconds = self._seconds(victims, preemptor)
+        seconds = self.tolerates_for(victims, preemptor)
         return np.where(seconds > 0, since + seconds, -np.inf)
 
     @property
@@ -53,9 +53,6 @@ class PreemptionToleration(Preemption):
             return policy is not None and preemptor.priority >= policy.minimum_preemptable_priority
 
         return bool(victims.values(_class_name).where(exempt).any())
-
-    def tolerates_for(self, victims: Rows[Pod], preemptor: Pod) -> float:
-        return float(self._seconds(victims, preemptor).max(initial=0))
 
     def protection(self, pod: Pod, span: str) -> str:
         if (policy := self._policy(_class_name(pod))) and policy.unreadable:
