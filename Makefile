@@ -54,9 +54,10 @@ format: $(READY) ## Format the code
 bench: $(READY) ## Measure tenure against kube-scheduler (ARGS=--help for options)
 	$(BIN)/python -m tests.bench $(ARGS)
 
-evidence: $(READY) ## Replay a GPU trace for docs/performance.md (TRACE=its folder)
+evidence: $(READY) ## Replay the GPU traces for docs/performance.md (TRACE=their folder)
 	$(if $(TRACE),,$(error Give the trace's folder as TRACE=...; see docs/performance.md))
-	$(BIN)/python -m tests.bench.trace_replay "$(TRACE)" $(ARGS)
+	$(BIN)/python -m tests.bench.trace_replay "$(TRACE)"
+	$(BIN)/python -m tests.bench.packing "$(TRACE)"
 
 parity: $(READY) ## Compare 20,000 decisions with kube-scheduler's (ARGS=--help for options)
 	@$(BIN)/python -m tests.parity $(ARGS)

@@ -243,7 +243,10 @@ class World(PretendServer):
             manifest["status"] = {"phase": status.phase, "scheduleStartTime": started, **counts}
             if command.annotates:
                 stored = {BROKEN: encoded(status.broken)} if status.broken else {}
-                manifest["metadata"]["annotations"] = stored
+                others = manifest["metadata"].get("annotations", {}).items()
+                manifest["metadata"]["annotations"] = {
+                    k: v for k, v in others if k != BROKEN
+                } | stored
         else:
             # By its body, so that a body which does not make the value shows.
             _patch(manifest, json.loads(json.dumps(command.body)))

@@ -13,6 +13,16 @@ panels:
     queries:
       "{{profile}}": max by (profile) (tenure_oldest_pending_pod_age_seconds{OURS})
 
+  - title: Idle GPUs
+    queries:
+      "{{resource}}": max by (resource) (tenure_idle_gpus{OURS})
+  - title: Stranded GPUs
+    queries:
+      "{{resource}}": max by (resource) (tenure_stranded_gpus{OURS})
+  - title: Whole free GPU nodes
+    queries:
+      "{{resource}}": max by (resource) (tenure_free_gpu_nodes{OURS})
+
   - title: Attempts
     unit: ops
     queries:

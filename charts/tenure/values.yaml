@@ -10,6 +10,9 @@ imagePullSecrets: []
 schedulerName: tenure
 # A KubeSchedulerConfiguration. apiVersion and kind may be left out.
 config: {}
+# The node labels that describe the network, widest first, such as a block's and then a rack's.
+# They are for every profile that has no `levels` of its own. See docs/packing.md.
+levels: []
 logLevel: info
 # Only watch: one replica that may not write, and nothing that changes how the cluster behaves.
 # schedulerName may then be default-scheduler. See docs/sharing.md.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.cluster.journal import Journal
 from scheduler.objects.groups.spec import GroupSpec
+from scheduler.objects.groups.topology import TopologyRequest
 from scheduler.objects.pod import Pod, Spec, Stage
 
 # For a controller to make all the pods of a run.
@@ -144,13 +145,16 @@ class Roster(NamedTuple):
     oldest: Pod
     # One of each spec.
     kinds: dict[Spec, Pod]
+    topologies: frozenset[TopologyRequest | None]
 
     @classmethod
     def of(cls, living: Collection[Pod]) -> "Roster":
+        kinds = {pod.spec: pod for pod in living}
         return cls(
             min(living, key=lambda pod: pod.priority),
             min(living, key=lambda pod: (pod.created_at, pod.uid)),
-            {pod.spec: pod for pod in living},
+            kinds,
+            frozenset(spec.topology for spec in kinds),
         )
 
 

@@ -96,6 +96,10 @@ class Filtering:
             yield reduce(View.adding, coming, nodes)
         yield nodes
 
+    def with_nominees(self, nodes: View) -> View:
+        """With the pods that it must leave room for."""
+        return next(self._passes(nodes))
+
     def failures(self, nodes: View) -> Iterator[FilterFailure]:
         for view in self._passes(nodes):
             for check in self.checks.values():

@@ -1,7 +1,7 @@
 """The extension points, in the order in which a unit meets them. A plugin does no I/O."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -90,12 +90,31 @@ class NodeSet(NamedTuple):
     earliest: float
     # It is worth a trial even if an earlier set has worked, for its victims' sake.
     may_be_cheaper: bool = False
+    # By UID, the nodes that members take if they fit. Those members go first, in this order.
+    chosen: Mapping[str, str] = {}
+
+
+class Shortfall(NamedTuple):
+    """Why a unit cannot fit, as a count has shown."""
+
+    # It refuses the nodes that a member would fit on its own.
+    filter: "Filter"
+    fitting: int
+    words: str
 
 
 class NodeSets(Plugin):
     @abstractmethod
     def may_fit(self, unit: Unit, *, evicting: bool) -> bool:
         """False only if no plan exists. It is much quicker than looking for one."""
+
+    @abstractmethod
+    def shortfall(self, unit: Unit) -> Shortfall | None:
+        """For a unit that cannot fit. Without one, its members are placed to find out why."""
+
+    @abstractmethod
+    def concerns(self, pod: Pod) -> bool:
+        """Whether it has sets even for a unit of this pod alone."""
 
     @abstractmethod
     def node_sets(
@@ -212,6 +231,18 @@ class Score(Plugin):
     @abstractmethod
     def score(self, pod: Pod, nodes: View) -> Ints | int | None:
         """From 0 to MAX_SCORE for each feasible node, one number for all, or None to abstain."""
+
+    def is_default(self, pod: Pod) -> bool:
+        """Whether its score is only a default's, which neither the pod nor the profile asks for."""
+        return False
+
+
+class Packing(Plugin):
+    """A score that overrules the default ones. Where it speaks, those only break its ties."""
+
+    @abstractmethod
+    def pack(self, pod: Pod, nodes: View) -> Floats | None:
+        """From 0 to MAX_SCORE for each feasible node, or None to abstain."""
 
 
 def normalized(raw: Ints) -> Ints:

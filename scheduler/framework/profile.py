@@ -54,11 +54,12 @@ class Profile:
         # kube-scheduler's file has no name for some points, so they go by a neighbour's.
         self.gates = at(points.PreEnqueue, "preEnqueue")
         self.admitters = at(points.Admit, "filter", "permit")
-        self.node_sets = at(points.NodeSets, "permit")
+        self.node_sets = at(points.NodeSets, "filter")
         self.filters = at(points.Filter, "filter")
         self.claim_plugins = at(ClaimPlugin, "filter")
         self.reservation_filters = at(points.ReservationFilter, "filter")
         self.scorers = {each: config.weights[type(each)] for each in at(points.Score, "score")}
+        self.packers = {each: config.weights[type(each)] for each in at(points.Packing, "score")}
         self.post_filters = at(points.PostFilter, "postFilter")
         self.victim_rules = at(points.VictimRule, "postFilter")
         self.reviews = at(points.Review, "reserve")

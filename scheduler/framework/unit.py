@@ -1,9 +1,11 @@
 """What is decided as one. A lone pod is a unit of one."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scheduler.objects.pod import Pod
 
@@ -36,6 +38,10 @@ class Unit(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     # Besides the profile's, as when a Review asks for other nodes.
     extra_filter: "Filter | None" = None
+
+    def part(self, pods: Sequence[Pod]) -> "Unit":
+        """These members, of which it needs as many as the others cannot make up."""
+        return replace(self, pods=tuple(pods), minimum=self.minimum - len(self.pods) + len(pods))
 
 
 def shape(pod: Pod) -> object:

@@ -15,6 +15,7 @@ from scheduler.manifests.shapes import KINDS, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
 from scheduler.objects import avoid_pods, storage, volumes
+from scheduler.objects.groups import topology
 from scheduler.objects.groups.marks import MARKS
 from scheduler.objects.groups.pod_group import BROKEN
 from scheduler.objects.meta import Fields, Kind, identity
@@ -28,6 +29,7 @@ _ANNOTATIONS = (
     *SCHEDULER_ANNOTATIONS,
     *MARKS,
     BROKEN,
+    *topology.PREFIXES,
     storage.IS_DEFAULT,
     volumes.CLASS,
     volumes.BIND_COMPLETED,

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from scheduler.objects.caches import note_bulk
 from scheduler.objects.groups import marks, pod_group
+from scheduler.objects.groups.topology import TopologyRequest, requested
 from scheduler.objects.limits import unusual
 from scheduler.objects.meta import (
     AssumedObject,
@@ -100,6 +101,7 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     unsupported: tuple[str, ...] = ()
     # What puts it in a gang that tenure cannot read.
     gang_mark: str = ""
+    topology: TopologyRequest | None = None
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -210,6 +212,7 @@ def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
         images=tuple(each.image for each in spec.init_containers + spec.containers),
         unsupported=tuple(unsupported),
         gang_mark=marks.foreign_mark(meta),
+        topology=requested(meta.annotations) if meta.annotations else None,
     )
 
 

@@ -6,12 +6,12 @@ The chart's priorityclass-validation.yaml has the same patterns, and refuses wha
 import math
 import re
 from difflib import get_close_matches
-from fractions import Fraction
 from string import whitespace
 
 import msgspec
 from msgspec import Raw, Struct
 
+from scheduler.objects import duration
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, Reference
 
 PREFIX = "preemption-toleration.scheduling.x-k8s.io/"
@@ -29,12 +29,6 @@ _OURS = re.compile(
     r"(tol[a-z]*.?sec|min[a-z]*.?pre[a-z]*.?pri)[a-z]*$"
 )
 _LONGEST_KEY = 317
-# Helm prints a million as 1e+06. Other decimals are left out, since 10.000 is ten or ten thousand.
-_NUMBER = re.compile(r"[+-]?([0-9]+(\.0)?|[1-9][0-9]*(\.[0-9]+)?[eE]\+?[0-9]{1,2})")
-_TERM = re.compile(r"([0-9]+(?:\.[0-9]+)?)([dhms])")
-_DURATION = re.compile(f"(?:{_TERM.pattern})+")
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_LONGEST_VALUE = 99
 
 
 class Policy(Struct, frozen=True, gc=False):
@@ -64,22 +58,14 @@ class PriorityClass(Struct, frozen=True, gc=False):
 
 
 def _priority(text: str) -> int | None:
-    if _NUMBER.fullmatch(text) and -(2**31) <= float(text) <= 2**31 - 1:
+    if duration.NUMBER.fullmatch(text) and -(2**31) <= float(text) <= 2**31 - 1:
         return math.ceil(float(text))
-    return None
-
-
-def _seconds(text: str) -> int | None:
-    if _NUMBER.fullmatch(text):
-        return math.ceil(Fraction(text))
-    if _DURATION.fullmatch(text):
-        return math.ceil(sum(Fraction(count) * _UNITS[unit] for count, unit in _TERM.findall(text)))
     return None
 
 
 _SETTINGS = {
     MINIMUM: (_priority, "a 32-bit integer such as '10000'"),
-    SECONDS: (_seconds, "whole seconds such as '600', or a duration such as '1h30m'"),
+    SECONDS: (duration.whole_seconds, duration.EXPECTED),
 }
 
 
@@ -94,7 +80,7 @@ def _policy(annotations: dict[str, str], value: int) -> tuple[Policy | None, lis
         key = PREFIX + name if PREFIX + name in annotations else FORMER_PREFIX + name
         if key in annotations:
             text = annotations[key].strip(whitespace)
-            if len(text) <= _LONGEST_VALUE and (number := read(text)) is not None:
+            if len(text) <= duration.LONGEST and (number := read(text)) is not None:
                 settings[name] = number
             else:
                 problems.append(f"annotation {key!r} is {text[:40]!r}: set it to {expected}")

@@ -20,6 +20,9 @@ class ImageLocality(Score):
 
     points = ("score",)
 
+    def is_default(self, pod: Pod) -> bool:
+        return True
+
     def score(self, pod: Pod, nodes: View) -> Ints | None:
         saved: Ints | int = 0
         most = _MOST * len(pod.spec.images)

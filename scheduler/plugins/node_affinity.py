@@ -18,6 +18,7 @@ from scheduler.framework.points import (
     UnschedulableError,
     normalized,
 )
+from scheduler.framework.profile import Profile
 from scheduler.objects import placement
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
@@ -43,7 +44,7 @@ def demands(pod: Pod) -> Demands:
     return pod.spec.node_selector, pod.spec.affinity.node_affinity.required
 
 
-def _quick_demands(pod: Pod) -> Demands:
+def quick_demands(pod: Pod) -> Demands:
     """Those of a large pod take too long to try at every change."""
     return ((), None) if pod.large else demands(pod)
 
@@ -95,6 +96,12 @@ def unmatched(selector: Selector, required: NodeSelector | None, node: Node) -> 
     return Remedy(spelt(lacking), f"to match {spelt(lacking)}", len(lacking))
 
 
+def in_pool(profile: Profile, nodes: Rows[Node]) -> Mask:
+    """Those that the profile's `addedAffinity` allows."""
+    given = (x.args for x in profile.filters if isinstance(x.args, NodeAffinityArgs))
+    return meeting(nodes, (), next((args.added_affinity.required for args in given), None))
+
+
 class NodeAffinity(Filter, Score):
     points = ("preFilter", "filter", "preScore", "score")
     args_type = NodeAffinityArgs
@@ -144,6 +151,6 @@ class NodeAffinity(Filter, Score):
     def node_hint(self, node: Node, pending: Rows[Pod]) -> Mask | bool:
         if not _allows(self.args.added_affinity.required, node):
             return False
-        return pending.values(_quick_demands).where(
+        return pending.values(quick_demands).where(
             lambda each: selects(each[0], node.labels) and _allows(each[1], node)
         )

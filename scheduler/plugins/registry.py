@@ -4,6 +4,7 @@ from scheduler.framework.points import Plugin
 from scheduler.plugins.coscheduling.plugin import Coscheduling
 from scheduler.plugins.dynamic_resources.plugin import DynamicResources
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
+from scheduler.plugins.fragmentation.plugin import Fragmentation
 from scheduler.plugins.give_way.harm import HarmDetector
 from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
 from scheduler.plugins.give_way.plugin import GiveWay
@@ -22,6 +23,7 @@ from scheduler.plugins.preemption.throttle import PreemptionThrottle
 from scheduler.plugins.preemption.toleration import PreemptionToleration
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
+from scheduler.plugins.topology.plugin import GangTopology
 from scheduler.plugins.unsupported import Unsupported
 from scheduler.plugins.volumes.node_volume_limits import NodeVolumeLimits
 from scheduler.plugins.volumes.volume_binding import VolumeBinding
@@ -49,6 +51,7 @@ DEFAULTS: dict[type[Plugin], int] = {
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     NodePreferAvoidPods: 10000,
+    Fragmentation: 1,
     Coscheduling: 0,
     GiveWay: 0,
     DefaultBinder: 0,
@@ -62,5 +65,5 @@ PREEMPTION = (PreemptionToleration, DefaultPreemption)
 
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported,)
-LAST: tuple[type[Plugin], ...] = (Holds, PreemptionThrottle)
+LAST: tuple[type[Plugin], ...] = (GangTopology, Holds, PreemptionThrottle)
 OBSERVERS = (OtherSchedulers, HarmDetector)

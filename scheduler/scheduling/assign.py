@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from scheduler.cluster.view import View
-from scheduler.framework.decision import Steps
+from scheduler.framework.decision import Reason, Steps
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.plan import Plan
-from scheduler.framework.points import UnschedulableError
+from scheduler.framework.points import Shortfall, UnschedulableError
 from scheduler.framework.unit import Unit, shape
 from scheduler.objects.pod import Pod
 from scheduler.scheduling.trial import Arrangement, Terms, Trial
@@ -19,11 +21,15 @@ def assign(unit: Unit) -> Steps[Trial]:
 
 def arrange(unit: Unit, terms: Terms, *, explaining: bool = False) -> Steps[Trial]:
     """The first trial that works at once, unless another may be cheaper, or else the nearest."""
-    if len(unit.pods) == 1:
+    plugins = unit.profile.node_sets
+    if len(unit.pods) == 1 and not any(each.concerns(unit.pods[0]) for each in plugins):
         return (yield from Trial(unit, terms).run(Arrangement(unit.pods), explaining=explaining))
-    hopeful = all(each.may_fit(unit, evicting=terms.evicts) for each in unit.profile.node_sets)
+    hopeful = all(each.may_fit(unit, evicting=terms.evicts) for each in plugins)
     if not (hopeful or explaining):
         return Trial(unit, terms)
+    for each in () if hopeful else plugins:
+        if shortfall := each.shortfall(unit):
+            return (yield from _refused(unit, shortfall))
     pods = yield from _hardest_first(unit)
     tried: list[Trial] = []
     for arrangement, earliest in _arrangements(unit, pods, tried, terms, hopeful):
@@ -36,10 +42,22 @@ def arrange(unit: Unit, terms: Terms, *, explaining: bool = False) -> Steps[Tria
         if trial.free or (arrangement.pinned and trial.complete and not trial.blocker):
             return trial
     nearest = min((x for x in tried if x.complete or x.diagnosis or not explaining), key=Trial.rank)
-    for each in tried:
-        nearest.consulted |= each.consulted
-        nearest.over_budget |= each.over_budget
+    for trial in tried:
+        nearest.consulted |= trial.consulted
+        nearest.over_budget |= trial.over_budget
     return nearest
+
+
+def _refused(unit: Unit, shortfall: Shortfall) -> Steps[Trial]:
+    """One member speaks for all that are like it, unless each may have devices to give back."""
+    alike = {x.uid if x.resource_claims else (x.spec, id(x.requests)): x for x in unit.pods}
+    few = replace(unit, pods=tuple(alike.values()), extra_filter=shortfall.filter)
+    trial = yield from Trial(few, Terms()).run(Arrangement(few.pods), explaining=True)
+    assert trial.diagnosis is not None
+    if trial.diagnosis.reason is Reason.UNSCHEDULABLE and trial.diagnosis.resolvable:
+        counted = unit.standing + shortfall.fitting, shortfall.words
+        trial.diagnosis = replace(trial.diagnosis, shortfall=counted)
+    return trial
 
 
 def _good_enough(tried: list[Trial], earliest: float) -> Trial | None:
@@ -60,8 +78,10 @@ def _arrangements(
     for plugin in unit.profile.node_sets if hopeful else ():
         plans: list[Plan] = []
         for node_set in plugin.node_sets(unit, plans, max(terms.at, now) if terms.evicts else None):
-            widest += [] if plans else [node_set]
-            yield Arrangement(pods, node_set), node_set.earliest
+            widest += [] if plans else [node_set._replace(chosen={})]
+            places = {uid: place for place, uid in enumerate(node_set.chosen)}
+            order = sorted(pods, key=lambda pod: places.get(pod.uid, len(places)))
+            yield Arrangement(order, node_set), node_set.earliest
             plans.append(tried[-1].plan)
     yield Arrangement(pods), now
     if hopeful and tried[-1].assignments and len(set(map(shape, pods))) > 1:

@@ -56,7 +56,7 @@ def diagnose(
         found, diagnosis = (
             [],
             Diagnosis(
-                nearest, profile.cluster.node_count, rejected_by=frozenset(profile.node_sets)
+                nearest, profile.cluster.node_count, rejected_by=frozenset(profile.admitters)
             ),
         )
     else:

@@ -161,6 +161,9 @@ class Trial:
             filtering = self._filtering(pod, Starts.NOW if resuming else self._starts)
         except UnschedulableError:
             return False
+        chosen = within.chosen.get(pod.uid) if within else None
+        if chosen and filtering.feasible(View.of(cluster, chosen))[0]:
+            return self._assign(filtering.place(chosen))
         if cluster.node(nominated) and (allowed is None or allowed[cluster.nodes.row(nominated)]):
             if filtering.feasible(View.of(cluster, nominated))[0]:
                 return self._assign(filtering.place(nominated))

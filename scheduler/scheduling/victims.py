@@ -178,7 +178,7 @@ def _with_distant_gangs(unit: Unit, terms: Terms) -> Steps[Trial | None]:
 def still_right(unit: Unit, plan: Plan) -> bool:
     """Whether the victims of an eviction that is under way are allowed, enough, and all needed."""
     profile, cluster = unit.profile, unit.profile.cluster
-    gang = cluster.groups.gang(unit.pods[0].group) if profile.node_sets else None
+    gang = cluster.groups.gang(unit.pods[0].group)
     if (gang and gang.lacking > len(plan.assignments)) or (unit.group and not gang):
         return False
     with cluster.journal.trial():

@@ -17,11 +17,13 @@ from scheduler.framework.queued_pod import State
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.tracker import GangTracker
+from scheduler.plugins.fragmentation.plugin import Fragmentation, GpuUsage
 from scheduler.plugins.give_way.harm import Harm
 from scheduler.plugins.give_way.plugin import Contention
 from scheduler.plugins.holds.promises import Slip
 
 _MOST_BROKEN = 100
+_MOST_RESOURCES = 16
 _QUEUES = {
     State.ACTIVE: "active",
     State.BACKOFF: "backoff",
@@ -128,6 +130,7 @@ class _EngineGauges(Collector):
 
     def __init__(self, engine: Engine, leading: Callable[[], bool]) -> None:
         self._engine, self._leading = engine, leading
+        self._gpu_usage: list[GpuUsage] = []
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         cluster = self._engine.cluster
@@ -139,6 +142,7 @@ class _EngineGauges(Collector):
             yield from self._queue()
             yield from self._gangs()
             yield from self._broken_gangs()
+            yield from self._gpus()
             held = sum(not hold.nominated for hold in cluster.reservations.values())
             yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(
@@ -146,6 +150,26 @@ class _EngineGauges(Collector):
                 "PriorityClasses whose toleration policy is invalid or protects against nobody.",
                 sum(bool(each.problems) for each in cluster.objects(PRIORITY_CLASSES).values()),
             )
+
+    def _gpus(self) -> Iterator[GaugeMetricFamily]:
+        # A large gang's cycle pauses with its members placed on trial, so the last figures stand.
+        if not self._engine.in_cycle:
+            packers = (x for profile in self._engine.profiles.values() for x in profile.packers)
+            plugin = next((x for x in packers if isinstance(x, Fragmentation)), None)
+            self._gpu_usage = plugin.usage()[:_MOST_RESOURCES] if plugin else []
+        idle, stranded, free_nodes = families = [
+            GaugeMetricFamily(name, text, labels=["resource"])
+            for name, text in {
+                "tenure_idle_gpus": "GPUs that no pod has, on nodes that are not cordoned.",
+                "tenure_stranded_gpus": "Those of them that the cluster's pods could not use.",
+                "tenure_free_gpu_nodes": "Nodes whose GPUs are all idle.",
+            }.items()
+        ]
+        for each in self._gpu_usage:
+            idle.add_metric([each.resource], each.idle)
+            stranded.add_metric([each.resource], each.stranded)
+            free_nodes.add_metric([each.resource], each.free_nodes)
+        yield from families
 
     def _gangs(self) -> Iterator[GaugeMetricFamily]:
         now, tracker = time.time(), self._engine.observers.get(GangTracker)

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import partial
 from itertools import count
 from operator import itemgetter
 from typing import Literal
@@ -31,9 +32,12 @@ from scheduler.framework.points import Remedy, UnschedulableError
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import State
 from scheduler.framework.unit import Unit
+from scheduler.objects.groups.topology import WAIT
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
+from scheduler.plugins.topology.room import rooms
+from scheduler.plugins.topology.wish import annotated_wish
 from scheduler.preemption.candidates import VictimCandidates
 from scheduler.scheduling import messages
 from scheduler.scheduling.assign import assign
@@ -92,6 +96,14 @@ class HeldRoom(_Part):
     until: str
 
 
+class Domain(_Part):
+    label: str
+    name: str
+    # For so many of the gang's members at most, with nobody evicted.
+    room: int
+    needed: int
+
+
 class Explanation(_Part):
     namespace: str
     name: str
@@ -104,6 +116,8 @@ class Explanation(_Part):
     gang: str | None = None
     copies: int | None = None
     notes: list[str] = []
+    # The roomiest first.
+    domains: list[Domain] = []
     causes: list[Objection] = []
     nearest: list[Miss] = []
     victims: list[Victim] = []
@@ -150,7 +164,7 @@ def _answer(world: SimulatedCluster, pod: Pod, *, copies: bool) -> Explanation:
     elif isinstance(decision := world.engine.preview(pod.uid), Start):
         nodes = decision.plan.nodes
         found.answer, found.node = "fits", nodes.get(pod.uid)
-        found.summary = f"Fits now, on {found.node}."
+        found.summary, found.domains = f"Fits now, on {found.node}.", _domains(decision.unit)
         if len(nodes) > 1:
             found.gang = f"PodGroup {pod.group}: {len(nodes)} members fit together."
         if found.node is None:
@@ -160,11 +174,22 @@ def _answer(world: SimulatedCluster, pod: Pod, *, copies: bool) -> Explanation:
         found.summary = f"It is tried at {found.starts_at}, when its gang should be complete."
     elif isinstance(decision, Rejection):
         _tell_rejection(found, world, pod, decision)
+        # While it waits for members, the unit is not the gang that will be placed.
+        if decision.diagnosis.reason is Reason.UNSCHEDULABLE:
+            found.domains = _domains(decision.unit)
         if found.answer == "never":
             _tell_departures(found, world, pod)
+        if found.answer == "never":
+            _tell_end_of_wait(found, world, pod)
     if found.answer in ("fits", "preempts") and found.node and _is_overtaken(world, pod):
         found.notes.insert(0, "But pending pods that are ahead of it would take that room first.")
     return found
+
+
+def _domains(unit: Unit) -> list[Domain]:
+    """Members that are placed have chosen the domain, so the room in others would mislead."""
+    found = rooms(unit, preferred=True) if unit.group and not unit.placed else ()
+    return [Domain(x.label, x.name, x.members, x.needed) for x in found]
 
 
 def _holds(world: SimulatedCluster, pod: Pod) -> list[HeldRoom]:
@@ -204,16 +229,26 @@ def _is_overtaken(world: SimulatedCluster, pod: Pod) -> bool:
         return pod.uid in entries and entries[pod.uid].state is not State.WAITING
 
 
+def _decision_at(world: SimulatedCluster, pod: Pod, time: float) -> Decision:
+    with world.what_if():
+        world.engine.advance(time)
+        return world.engine.preview(pod.uid)
+
+
+def _tell_end_of_wait(found: Explanation, world: SimulatedCluster, pod: Pod) -> None:
+    """Its preference acts as a requirement only for a time."""
+    wish = annotated_wish(world.profile_of(pod), pod)
+    end = wish.relaxes_at if wish else math.inf
+    if end < math.inf and isinstance(_decision_at(world, pod, end), Start | Preempt | Hold):
+        found.answer, found.starts_at, found.victims = "waits", rfc3339(end), []
+        found.summary = f"It is tried across domains at {found.starts_at}, when its {WAIT} ends."
+
+
 def _tell_departures(found: Explanation, world: SimulatedCluster, pod: Pod) -> None:
     """Pods that it does not outrank may be terminating anyway."""
     now = world.timers.now
     leaving = [each for each in world.cluster.pods if now < each.deleted_at < math.inf]
-
-    def decision_at(time: float) -> Decision:
-        with world.what_if():
-            world.engine.advance(time)
-            return world.engine.preview(pod.uid)
-
+    decision_at = partial(_decision_at, world, pod)
     times = sorted({each.deleted_at for each in leaving})
     first = bisect_left(times, True, key=lambda time: isinstance(decision_at(time), Start))
     if first < len(times) and isinstance(start := decision_at(times[first]), Start):

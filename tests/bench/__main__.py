@@ -15,7 +15,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang, growth, large, library, noise, racks, size, trickle
+from tests.bench import gang, growth, large, library, noise, racks, size, topology, trickle
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
@@ -37,10 +37,10 @@ def backlog(workload, profile, scale, report):
 
 
 @contextmanager
-def beside(scale, report):
-    with backlog(BESIDE, {}, scale, report) as all_of_them:
+def with_and_without(plugin, workload, scale, report):
+    with backlog(workload, {}, scale, report) as all_of_them:
         tenure = all_of_them["tenure"]
-        yield {"giving way": tenure, "not giving way": partial(tenure, disabled=["GiveWay"])}
+        yield {f"with {plugin}": tenure, "without": partial(tenure, disabled=[plugin])}
 
 
 OTHERS = {
@@ -48,14 +48,15 @@ OTHERS = {
     "trickle": trickle.contenders,
     "noise": noise.contenders,
     "growth": growth.contenders,
-    "beside": beside,
+    "beside": partial(with_and_without, "GiveWay", BESIDE),
     "gang": gang.contenders,
     "racks": racks.racks,
+    "topology": topology.contenders,
     "waiting": racks.waiting,
     "large": large.contenders,
     "library": library.contenders,
 }
-NAMES = [*WORKLOADS, "trace", *OTHERS]
+NAMES = [*WORKLOADS, "trace", "packing", *OTHERS]
 
 
 def measure(workload, contenders, runs, only):
@@ -101,12 +102,14 @@ def main(
     """Measure tenure, each run on a fresh control plane. docs/performance.md has the method."""
     if unknown := set(workloads or ()) - set(NAMES):
         raise typer.BadParameter(f"no workload {min(unknown)}; there are: {', '.join(NAMES)}")
-    if "trace" in (workloads or ()) and not trace:
-        raise typer.BadParameter("the workload trace needs --trace")
+    if {"trace", "packing"} & set(workloads or ()) and not trace:
+        raise typer.BadParameter("the workloads trace and packing need --trace")
     if release:
         SCHEDULERS["release"] = partial(Tenure, program=release)
     backlogs = WORKLOADS | ({"trace": traced(trace)} if trace else {})
     known = {x: partial(backlog, backlogs[x], {"tenure": profile}) for x in backlogs} | OTHERS
+    if trace:
+        known["packing"] = partial(with_and_without, "Fragmentation", backlogs["trace"])
     # As an installation does. Otherwise a start may include compiling.
     compileall.compile_dir(Path(__file__).parents[2] / "scheduler", quiet=1)
     results, cores = {}, len(os.sched_getaffinity(0))
@@ -117,7 +120,7 @@ def main(
             document = {"kubernetes": VERSION, "python": sys.version, "cores": cores}
             document |= {"scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
-    if results.keys() <= {"library", "growth", "racks", "waiting"}:
+    if results.keys() <= {"library", "growth", "racks", "topology", "waiting"}:
         return
     console.print(
         f"Kubernetes {VERSION}. Each scheduler shared {cores} cores with the API server and etcd; "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler.simulation.replay.record import percentile
 from scheduler.simulation.replay.timing import span
+from tests.bench.page import table
 from tests.bench.svg import label, picture
 
 DEFAULT, TENURE = "DefaultPreemption", "tenure"
@@ -55,8 +56,7 @@ def _change(new, old):
 
 
 def _table(title, columns, rows):
-    lines = ("| " + " | ".join(map(str, row)) + " |" for row in (columns, *rows))
-    return "\n".join([f"### {title}\n", next(lines), "|---" * len(columns) + "|", *lines, ""])
+    return f"### {title}\n\n{table(columns, rows)}"
 
 
 _COLUMNS = (

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from scheduler import replay
 from scheduler.simulation.replay.record import utilization, waited
+from tests.bench.page import DOCS, rewrite
 from tests.bench.trace import GPU, LOW, STRETCH, workload
 from tests.bench.trace_checks import early_evictions, late_starts
 from tests.bench.trace_figures import (
@@ -28,7 +29,6 @@ SECONDS, SWEEP = 600, (120, 1800, 3600)
 # As many as let the whole grid run in five minutes on two cores.
 PODS = 1200
 LARGE = 4
-BEGIN, END = "<!-- trace: begin -->\n", "<!-- trace: end -->\n"
 
 
 def _tolerating(**args):
@@ -74,8 +74,7 @@ def main(argv=None):
     parser.add_argument("--loads", type=float, nargs="+", default=LOADS)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, choices=SEEDS)
     parser.add_argument("--sweep", type=int, nargs="*", default=SWEEP, metavar="SECONDS")
-    docs = Path(__file__).parents[2] / "docs"
-    parser.add_argument("--out", type=Path, default=docs, help="for the page and its plot")
+    parser.add_argument("--out", type=Path, default=DOCS, help="for the page and its plot")
     args = parser.parse_args(argv)
     if not (args.folder / "openb_pod_list_default.csv").is_file():
         parser.error(f"{args.folder} has no openb_pod_list_default.csv; see docs/performance.md")
@@ -91,12 +90,7 @@ def main(argv=None):
             results.append(each)
             took = time.monotonic() - started
             print(f"{took:.0f}s: {len(results)} of {len(cases)}: {each.case}", file=sys.stderr)
-    text = tables(results, SECONDS)
-    print(text)
-    page = (docs / "performance.md").read_text()
-    page = page.partition(BEGIN)[0] + BEGIN + text + END + page.partition(END)[2]
-    args.out.mkdir(parents=True, exist_ok=True)
-    (args.out / "performance.md").write_text(page)
+    rewrite("trace", tables(results, SECONDS), args.out)
     (args.out / "evidence.svg").write_text(plot([x for x in results if x.case.seconds == SECONDS]))
     protected = (each for each in results if each.case.variant != DEFAULT)
     return int(any(each.early or None in each.late for each in protected))

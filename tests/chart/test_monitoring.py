@@ -87,7 +87,7 @@ def test_prometheus_scrapes_two_replicas_and_has_data_for_every_query(
     command = [program("prometheus"), "--config.file=config", f"--web.listen-address={address}"]
     prometheus = Process([*command, "--storage.tsdb.path=data"], tmp_path / "log", cwd=tmp_path)
     request.addfinalizer(prometheus.kill)
-    api.create(node("n1", cpu=1), priority_class("urgent", 100), pod("victim", cpu=1))
+    api.create(node("n1", cpu=1, gpu=8), priority_class("urgent", 100), pod("victim", cpu=1))
     eventually(lambda: api.node_of("victim"))
     prometheus.wait_until(lambda: "Server is ready" in prometheus.output)
     # A rate needs a sample from before the increase.
@@ -108,7 +108,7 @@ def test_prometheus_scrapes_two_replicas_and_has_data_for_every_query(
         assert [e for e in queries if not query(e.replace("$__rate_interval", "1m"))] == []
         return True
 
-    assert len(panels) == 16
+    assert len(panels) == 19
     eventually(all_have_data, 60)
     eventually(lambda: query("sum(scheduler_pending_pods)") == ["1"])
     assert [query(each["expr"]) for each in panels[0]["targets"]] == [["1"], ["2"]]

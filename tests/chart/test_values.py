@@ -9,6 +9,8 @@ import yaml
 from scheduler.config.load import parse_config
 from scheduler.framework.profile import kinds_read
 from scheduler.kube.permissions import Permission, needed
+from scheduler.plugins.coscheduling.plugin import Coscheduling
+from scheduler.plugins.node_affinity import NodeAffinity
 from tests.rig.chart import CHART, HelmError, helm, render
 
 ROOT = CHART.parents[1]
@@ -81,11 +83,40 @@ def test_numbers_in_the_config_stay_whole():
     assert (found.max_backoff, found.qps, found.burst) == (10_000_000, 0.5, 7)
 
 
+def test_levels_go_to_each_profile_that_has_none_and_leave_its_other_args():
+    def profile(name, args):
+        return {"schedulerName": name, "pluginConfig": [{"name": "Coscheduling", "args": args}]}
+
+    levels = ("example.com/block", "rack")
+    profiles = [
+        {},
+        profile("empty", None),
+        profile("patient", {"permitWaitingTimeSeconds": 5}),
+        profile("own", {"levels": ["row"]}),
+        profile("flat", {"levels": []}),
+        {
+            "schedulerName": "off",
+            "plugins": {"multiPoint": {"disabled": [{"name": "Coscheduling"}]}},
+        },
+    ]
+    config = loaded(render(levels=list(levels), pool="batch", config={"profiles": profiles}))
+    args = [each.args[Coscheduling] for each in config.profiles[:5]]
+
+    assert [each.levels for each in args] == [levels, levels, levels, ("row",), ()]
+    assert args[2].permit_waiting_time_seconds == 5
+    assert all(each.args[NodeAffinity].added_affinity for each in config.profiles)
+    assert config.notes == ()
+    assert loaded(render(levels=["rack"])).profiles[0].args[Coscheduling].levels == ("rack",)
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
         ({"image": {}}, "set image.repository: no image is published"),
         ({"pool": "big GPUs"}, "pool"),
+        ({"levels": "rack"}, "levels"),
+        ({"levels": ["rack", "rack"]}, "levels"),
+        ({"levels": ["block, rack"]}, "levels"),
         ({"replicas": 3}, "replicas"),
         ({"schedulerName": "Big GPUs"}, "schedulerName"),
         ({"schedulerName": "default-scheduler"}, "places tenure's own pods"),

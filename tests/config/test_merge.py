@@ -122,8 +122,10 @@ def our_lists(profile):
             not in (
                 "Unsupported",
                 "NodePreferAvoidPods",
+                "Fragmentation",
                 "Coscheduling",
                 "GiveWay",
+                "GangTopology",
                 "Holds",
                 "PreemptionThrottle",
             )

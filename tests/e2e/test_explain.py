@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.builders import REQUIRED, node, pod
+from tests.builders import REQUIRED, gang, node, pod
 from tests.rig import eventually
-from tests.rig.chart import CHART, helm
+from tests.rig.chart import CHART, helm, pod_group_crd
 from tests.rig.schedulers import TENURE
 from tests.simulation.commands import invoke
 
@@ -62,6 +62,21 @@ def test_it_names_each_permission_that_it_lacks(installed, control_plane):
 
     grant("more", "deployments.apps")
     eventually(lambda: "get configmaps in the namespace default" in lacking()[1])
+
+
+def test_it_gives_each_racks_room_by_the_levels_of_the_chart(api, control_plane):
+    values = {"image": {"repository": "x"}, "replicaCount": 0, "levels": ["block", "rack"]}
+    api.create(pod_group_crd())
+    helm("install", "tenure", CHART, plane=control_plane, values=values)
+    for name, block in (("a", "b1"), ("b", "b2"), ("c", "b2")):
+        api.create(node(name, gpu=8, labels={"block": block, "rack": "r1"}))
+    api.create(*gang("g", 3, gpu=8, annotations={"tenure/topology-required": "rack"}))
+
+    result = invoke("explain", "g-0", "-ojson", "--kubeconfig", control_plane.kubeconfig)
+    assert json.loads(result.stdout)["domains"] == [
+        {"label": "rack", "name": "b2/r1", "room": 2, "needed": 3},
+        {"label": "rack", "name": "b1/r1", "room": 1, "needed": 3},
+    ]
 
 
 def test_it_is_a_kubectl_plugin(api, control_plane, monkeypatch):

@@ -70,13 +70,17 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         "scheduler_scheduling_attempt_duration_seconds": ("histogram", "profile", "result"),
         "scheduler_unschedulable_pods": ("gauge", "plugin", "profile"),
         "tenure_api_requests": ("counter", "code", "verb"),
+        "tenure_broken_gang_since_timestamp_seconds": ("gauge",),
+        "tenure_broken_gangs": ("gauge",),
         "tenure_build_info": ("gauge", "python", "version"),
         "tenure_conflicts": ("counter", "reason"),
         "tenure_events_dropped": ("counter",),
+        "tenure_free_gpu_nodes": ("gauge",),
         "tenure_gave_way": ("counter", "result"),
         "tenure_half_bound_gangs": ("gauge", "profile"),
         "tenure_hold_slips": ("counter", "cause"),
         "tenure_holds": ("gauge",),
+        "tenure_idle_gpus": ("gauge",),
         "tenure_invalid_toleration_policies": ("gauge",),
         "tenure_oldest_pending_pod_age_seconds": ("gauge", "profile"),
         "tenure_oldest_pending_gang_age_seconds": ("gauge", "profile"),
@@ -84,8 +88,27 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         "tenure_preemption_lost_cpu_seconds": ("counter",),
         "tenure_preemption_lost_gpu_seconds": ("counter",),
         "tenure_ready": ("gauge",),
+        "tenure_stranded_gpus": ("gauge",),
         "tenure_toleration_blocked_pods": ("gauge", "profile"),
         "tenure_pending_gangs": ("gauge", "profile"),
         "tenure_waiting_pods": ("gauge", "profile"),
         "tenure_watch_restarts": ("counter", "reason", "resource"),
     }
+
+
+def test_gpus_are_counted_as_idle_stranded_and_whole_free_nodes(api, tenure, see):
+    api.create(*(node(name, gpu=8) for name in "abc"), node("plain"))
+    api.create(node("cordoned", gpu=8, unschedulable=True))
+    unpacked = {"multiPoint": {"disabled": [{"name": "Fragmentation"}]}}
+    scheduler = tenure({"profiles": [{"schedulerName": "spread", "plugins": unpacked}, {}]})
+
+    def gpus():
+        names = ("tenure_idle_gpus", "tenure_stranded_gpus", "tenure_free_gpu_nodes")
+        return [scheduler.metric(name, resource="nvidia.com/gpu") for name in names]
+
+    eventually(lambda: gpus() == [24, 0, 3])
+
+    api.create(pod("small", gpu=1), pod("large", gpu=8))
+    assert see.node_of("small") != see.node_of("large")
+    # Half of the pods could not use the seven GPUs beside the small one.
+    assert gpus() == [15, 3.5, 1]

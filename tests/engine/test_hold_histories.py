@@ -286,7 +286,7 @@ class Promising:
             if isinstance(decision, Hold) and uid in decision.blocker.plan.nodes and not preempting:
                 assert uid in engine.cluster.reservations, f"{name} could hold"
                 start = engine.cluster.reservations[uid].start
-                assert start <= decision.blocker.until, f"{name} is slow"
+                assert patient or start <= decision.blocker.until, f"{name} is slow"
             self.seen["kept out"] += isinstance(decision.diagnosis.kept_out_by, Reservation)
 
     def check_the_forecasts(self):

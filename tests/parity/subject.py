@@ -20,11 +20,19 @@ from tests.world import configured
 NOW = 0
 
 
+def _unpacked(profile):
+    """kube-scheduler has no Fragmentation."""
+    plugins = profile.get("plugins", {})
+    multi = plugins.get("multiPoint", {}) | {"disabled": [{"name": "Fragmentation"}]}
+    return profile | {"plugins": plugins | {"multiPoint": multi}}
+
+
 class Subject:
     """An engine that is told of every change, and never acts."""
 
     def __init__(self, profiles, blind_to=lambda manifest: False):
-        self._engine = Engine(configured({"profiles": profiles}).profiles, Backoff(), NOW)
+        config = configured({"profiles": list(map(_unpacked, profiles))})
+        self._engine = Engine(config.profiles, Backoff(), NOW)
         self._kinds = {kind.name: kind for kind in self._engine.kinds}
         self._blind_to = blind_to
 

@@ -39,6 +39,7 @@ SHAPE = {"shape": [{"utilization": 0, "score": 10}, {"utilization": 90, "score":
 def test_each_strategy_scores_as_kube_scheduler_does(strategy, expected):
     cluster = node("busy", gpu=2), node("idle"), pod("standing", cpu=2, memory=0, node="busy")
     config = with_args("NodeResourcesFit", scoringStrategy=strategy)
+    config["profiles"][0]["plugins"] = {"score": {"disabled": [{"name": "Fragmentation"}]}}
     arriving = pod("p", cpu=1, memory="4Gi", gpu=1, **GATED)
     assert scored("NodeResourcesFit", *cluster, arriving, config=config) == expected
 

@@ -22,8 +22,9 @@ from tests.simulation.browser import MARKUP
 GPU = "nvidia.com/gpu"
 
 
-def node(name, before=0, after=0, state="kept", resource="cpu", allocatable=4000):
-    return NodeLoad(name, state, {resource: allocatable}, {resource: before}, {resource: after})
+def node(name, before=0, after=0, state="kept", resource="cpu", allocatable=4000, rack=None):
+    loads = ({resource: each} for each in (allocatable, before, after))
+    return NodeLoad(name, state, *loads, rack)
 
 
 def idle(number):
@@ -37,8 +38,9 @@ def findings(*nodes, pods=(), utilization=(), **rest):
 def everywhere(text, others):
     """Findings with the text in every kind of place."""
     return findings(
-        node(text, 1000, 5000),
+        node(text, 1000, 5000, rack=text),
         node(text, 1, 0, "drained", resource=text),
+        node(text, rack=text),
         *idle(others),
         pods=[PodFate(text, text, text, ""), PodFate(text, text, None, text)],
         drains=[Drain(text, [], [text], [])],
@@ -116,6 +118,32 @@ def test_many_nodes_are_grouped_by_what_happened_with_the_fullest_first():
     ) in words(html)
     names = [each.split()[0] for each in tooltips(html)]
     assert names[:8] == ["drained", "removed", "added", "over", "full", "up", "down", "idle-0"]
+
+
+RACKED = [
+    node("a", rack="b1/r10"),
+    node("b", rack="b1/r9"),
+    node("c", 0, 4000, rack="b1/r10"),
+    node("d", state="drained", rack="b1/r9"),
+]
+
+
+def test_rows_are_grouped_by_rack_with_the_nodes_in_none_last():
+    html = page(findings(node("loose"), *RACKED))
+    assert [words("<body>" + x) for x in re.findall('role="rowheader">(.*)', html)] == [
+        *("b1/r9 2 nodes", "b", "d"),
+        *("b1/r10 2 nodes", "a", "c"),
+        *("in no rack 1 node", "loose"),
+    ]
+    assert "rack" not in words(page(findings(node("loose"))))
+
+
+def test_many_nodes_are_grouped_by_rack_after_those_that_stand_out():
+    html = page(findings(*idle(100), *RACKED))
+    names = [each.split()[0] for each in tooltips(html)]
+
+    assert "cpu 1 drained b1/r9 b1/r10 in no rack memory" in words(html)
+    assert (names[:5], len(names)) == (["d", "b", "c", "a", "idle-0"], 104)
 
 
 def test_five_thousand_nodes_take_less_than_three_megabytes():

@@ -28,17 +28,24 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}"
 {{- end }}
 
+{{/* Sets `args` in (dict "profile" profile "plugin" name) to that plugin's, which it adds if need be. */}}
+{{- define "tenure.findArgs" -}}
+{{- $entry := dict }}
+{{- range .profile.pluginConfig }}{{ if eq .name $.plugin }}{{ $entry = . }}{{ end }}{{ end }}
+{{- if not $entry }}
+  {{- $_ := set $entry "name" .plugin }}
+  {{- $_ := set .profile "pluginConfig" (append (.profile.pluginConfig | default list) $entry) }}
+{{- end }}
+{{- $_ := set $entry "args" ($entry.args | default dict) }}
+{{- $_ := set . "args" $entry.args }}
+{{- end }}
+
 {{/* Changes a profile so that it keeps to a pool, given as (list profile pool). */}}
 {{- define "tenure.confine" -}}
-{{- $profile := first . }}
-{{- $entry := dict }}
-{{- range $profile.pluginConfig }}{{ if eq .name "NodeAffinity" }}{{ $entry = . }}{{ end }}{{ end }}
-{{- if not $entry }}
-  {{- $_ := set $entry "name" "NodeAffinity" }}
-  {{- $_ := set $profile "pluginConfig" (append ($profile.pluginConfig | default list) $entry) }}
-{{- end }}
-{{- $required := $entry }}
-{{- range list "args" "addedAffinity" "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $found := dict "profile" (first .) "plugin" "NodeAffinity" }}
+{{- include "tenure.findArgs" $found }}
+{{- $required := $found.args }}
+{{- range list "addedAffinity" "requiredDuringSchedulingIgnoredDuringExecution" }}
   {{- $_ := set $required . (get $required . | default dict) }}
   {{- $required = get $required . }}
 {{- end }}
@@ -63,6 +70,11 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
     {{- fail "default-scheduler places tenure's own pods, so tenure cannot serve that name; choose another schedulerName, or set shadow" }}
   {{- end }}
   {{- if $.Values.pool }}{{ include "tenure.confine" (list . $.Values.pool) }}{{ end }}
+  {{- if $.Values.levels }}
+    {{- $found := dict "profile" . "plugin" "Coscheduling" }}
+    {{- include "tenure.findArgs" $found }}
+    {{- if not (hasKey $found.args "levels") }}{{ $_ := set $found.args "levels" $.Values.levels }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- $election := $config.leaderElection | default dict }}
 {{- if eq (toString $election.leaderElect) "false" }}

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from scheduler.objects.groups.spec import Breakage, GroupSpec, GroupStatus, Loss
+from scheduler.objects.groups.topology import requested
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, Reference, Rfc3339, rfc3339, seconds
 from scheduler.objects.quantity import amount, nanos
 
@@ -73,6 +74,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, GroupSpec]:
         max(0, spec.schedule_timeout_seconds) or None,
         GroupStatus(status.phase, *counts, started_at, _breakage(meta.annotations.get(BROKEN, ""))),
         seconds(meta.creation_timestamp) or 0.0,
+        requested(meta.annotations),
     )
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from scheduler.objects.groups.topology import TopologyRequest
 from scheduler.objects.meta import Reference
 
 
@@ -42,6 +43,7 @@ class GroupSpec(Struct, frozen=True, gc=False):
     timeout: int | None = None
     status: GroupStatus = GroupStatus()
     created_at: float = 0.0
+    topology: TopologyRequest | None = None
 
     @property
     def broken(self) -> Breakage | None:

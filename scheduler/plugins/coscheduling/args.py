@@ -5,6 +5,7 @@ from msgspec import Meta
 from scheduler.framework.points import Args
 from scheduler.framework.profile import Profile
 from scheduler.objects.groups.spec import GroupSpec
+from scheduler.objects.selectors import Requirement, fault
 
 
 class CoschedulingArgs(Args, frozen=True):
@@ -12,6 +13,14 @@ class CoschedulingArgs(Args, frozen=True):
     pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     broken_gang_timeout_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 600
+    # Node labels, the widest first.
+    levels: Annotated[tuple[str, ...], Meta(max_length=8)] = ()
+
+    def __post_init__(self) -> None:
+        for index, label in enumerate(self.levels):
+            wrong = fault(Requirement(label, "Exists"))
+            if wrong := wrong or "is listed twice" * (label in self.levels[:index]):
+                raise ValueError(f"levels[{index}]: {wrong}")
 
     def timeout(self, group: GroupSpec) -> float:
         return group.timeout or self.permit_waiting_time_seconds or 60

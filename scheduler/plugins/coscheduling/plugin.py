@@ -1,5 +1,4 @@
 import math
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,24 +13,23 @@ from scheduler.cluster.groups import Gang, Progress
 from scheduler.cluster.table import Mask, Rows
 from scheduler.framework.decision import Defer, Diagnosis, Reason, Unschedulable
 from scheduler.framework.handle import Handle
-from scheduler.framework.plan import Plan
-from scheduler.framework.points import Admit, NodeSet, NodeSets
+from scheduler.framework.points import Admit
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.timers import SMALL_UNIT
 from scheduler.framework.unit import Unit
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.job import JOBS
 from scheduler.objects.pod import Pod
-from scheduler.plugins.coscheduling import domains
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.empty_groups import EmptyGroups
 from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.tracker import GangTracker
+from scheduler.plugins.topology.demand import GangDemand
 
 
-class Coscheduling(Admit, NodeSets):
+class Coscheduling(Admit):
     """Makes one unit of a gang. Of upstream's points only `permit` matters, which turns it on."""
 
     points = ("queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind")
@@ -114,15 +112,7 @@ class Coscheduling(Admit, NodeSets):
         pods = tuple(each.pod for each in members if not knows(each)) or (members[0].pod,)
         return Unschedulable(Unit(members[0].profile, pods, group=key), diagnosis)
 
-    def may_fit(self, unit: Unit, *, evicting: bool) -> bool:
-        return domains.may_fit(unit, evicting=evicting)
-
-    def node_sets(
-        self, unit: Unit, tried: Sequence[Plan], evicts_at: float | None
-    ) -> Iterator[NodeSet]:
-        return domains.node_sets(unit, tried, evicts_at)
-
-    def _demand(self, pod: Pod) -> domains.GangDemand | None:
+    def _demand(self, pod: Pod) -> GangDemand | None:
         """This can be a column, since a trial is a turn for all members."""
         last = self._tracker.last_trials.get(pod.group)
         return last.demand if last else None

@@ -25,11 +25,11 @@ from scheduler.objects.groups.spec import GroupSpec, GroupStatus
 from scheduler.objects.pod import Pod, Stage
 from scheduler.plugins.coscheduling.args import args_in
 from scheduler.plugins.coscheduling.broken import BrokenGangs
-from scheduler.plugins.coscheduling.domains import GangDemand, demand_of
 from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.status import GroupStatuses
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.vacancies import Vacancies
+from scheduler.plugins.topology.demand import GangDemand, demand_of
 
 # With these reasons there was no trial.
 NOT_ADMITTED = Reason.WAITING_FOR_GROUP, Reason.WAITING_FOR_MEMBERS

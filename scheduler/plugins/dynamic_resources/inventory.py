@@ -39,6 +39,10 @@ def _place(stock: Stock) -> Place:
     return stock.place
 
 
+def is_local(stock: Stock) -> bool:
+    return isinstance(stock.place, str)
+
+
 def _key(device: DeviceId) -> str:
     return " ".join(device)
 

@@ -11,6 +11,7 @@ from scheduler.cluster.view import View
 from scheduler.framework.claims import ClaimError, ClaimFilter, ClaimPlugin
 from scheduler.framework.commands import Patch
 from scheduler.framework.points import Args, FilterFailure, UnschedulableError, UnsupportedError
+from scheduler.framework.profile import Profile
 from scheduler.objects.devices import DEVICE_CLASSES, RESOURCE_SLICES, TAINT_RULES, DeviceToleration
 from scheduler.objects.meta import AssumedObject
 from scheduler.objects.node import Node
@@ -25,6 +26,7 @@ from scheduler.plugins.dynamic_resources.allocation import (
 )
 from scheduler.plugins.dynamic_resources.allocator import Allocator, Devices
 from scheduler.plugins.dynamic_resources.cel.selector import SelectorError
+from scheduler.plugins.dynamic_resources.counts import DeviceCounts
 from scheduler.plugins.dynamic_resources.search import MOST_PER_CLAIM
 from scheduler.plugins.dynamic_resources.support import MOST_CLAIMS, excess, unsupported_fields
 from scheduler.plugins.dynamic_resources.taints import Tolerations
@@ -62,6 +64,10 @@ class DynamicResources(ClaimPlugin):
     @cached_property
     def _known(self) -> Devices:
         return Devices(self.cluster)
+
+    @cached_property
+    def counts(self) -> DeviceCounts:
+        return DeviceCounts(self._known)
 
     def _devices(self) -> Devices:
         self._known.inventory.refresh()
@@ -228,3 +234,8 @@ class DynamicResources(ClaimPlugin):
                 return True
         naming = pending.table.holding(_keys, claim.latest.key)
         return naming is not None and naming[pending.index]
+
+
+def device_counts(profile: Profile) -> DeviceCounts | None:
+    """None if the profile allocates no devices."""
+    return next((x.counts for x in profile.claim_plugins if isinstance(x, DynamicResources)), None)

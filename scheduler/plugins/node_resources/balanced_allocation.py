@@ -37,6 +37,9 @@ class NodeResourcesBalancedAllocation(Score):
     args_type = NodeResourcesBalancedAllocationArgs
     args: NodeResourcesBalancedAllocationArgs
 
+    def is_default(self, pod: Pod) -> bool:
+        return self.args.resources == CPU_AND_MEMORY
+
     def score(self, pod: Pod, nodes: View) -> Ints | None:
         amounts, loads = pod.requests.amounts, nodes.loads
         names = [resource.name for resource in counted(amounts, self.args.resources)]

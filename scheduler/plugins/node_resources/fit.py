@@ -24,11 +24,13 @@ from scheduler.objects.quantity import SATURATED, format_amount
 from scheduler.objects.requests import is_extended
 from scheduler.plugins.node_resources.scoring import ScoringStrategy
 
+_DEFAULT_STRATEGY = ScoringStrategy()
+
 
 class NodeResourcesFitArgs(Args, frozen=True):
     ignored_resources: tuple[str, ...] = ()
     ignored_resource_groups: tuple[str, ...] = ()
-    scoring_strategy: ScoringStrategy = ScoringStrategy()
+    scoring_strategy: ScoringStrategy = _DEFAULT_STRATEGY
 
     def __post_init__(self) -> None:
         if any("/" in group for group in self.ignored_resource_groups):
@@ -118,6 +120,9 @@ class NodeResourcesFit(Filter, Score):
 
     def score(self, pod: Pod, nodes: View) -> Ints:
         return self.args.scoring_strategy.score(pod.requests.scored_arriving, nodes)
+
+    def is_default(self, pod: Pod) -> bool:
+        return self.args.scoring_strategy == _DEFAULT_STRATEGY
 
     def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> bool:
         match event:

@@ -183,13 +183,16 @@ class PodTopologySpread(Filter, Score):
 
         return check
 
+    def is_default(self, pod: Pod) -> bool:
+        return not pod.spec.spread and self.args.defaulting_type == "System"
+
     def score(self, pod: Pod, nodes: View) -> Ints | None:
         cluster = self.cluster
         soft = constraints(cluster, self.args, pod, SOFT)
         if not soft:
             return None
         # The system's defaults are a best effort, which a node may meet with only some labels.
-        lenient = not pod.spec.spread and self.args.defaulting_type == "System"
+        lenient = self.is_default(pod)
         keys = () if lenient else _keys(soft)
         keyed = cluster.nodes.derived(_with_keys, keys)
         judged = keyed[nodes.index]

@@ -41,12 +41,25 @@ class Utilization(_Part):
     after: Usage
 
 
+class IdleGpus(_Part):
+    idle: int = 0
+    stranded: float = 0
+    free_nodes: int = 0
+
+
+class Gpus(_Part):
+    resource: str
+    before: IdleGpus
+    after: IdleGpus
+
+
 class NodeLoad(_Part):
     name: str
     state: Literal["kept", "drained", "removed", "added"]
     allocatable: Amounts
     before: Amounts
     after: Amounts
+    rack: str | None = None
 
 
 class Drain(_Part):
@@ -96,6 +109,7 @@ class Findings(_Part):
     evictions: list[EvictedPod]
     utilization: list[Utilization]
     nodes: list[NodeLoad]
+    gpus: list[Gpus] = []
     drains: list[Drain] = []
     scale_up: ScaleUp | None = None
     scale_down: ScaleDown | None = None

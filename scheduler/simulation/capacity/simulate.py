@@ -19,11 +19,14 @@ from scheduler.simulation.capacity.findings import (
     Drain,
     EvictedPod,
     Findings,
+    Gpus,
+    IdleGpus,
     NodeLoad,
     PodFate,
     Usage,
     Utilization,
 )
+from scheduler.simulation.capacity.packing import idle_gpus, racks
 from scheduler.simulation.capacity.scale_down import scale_down
 from scheduler.simulation.capacity.scale_up import NodeAdder, NodeTemplate
 from scheduler.simulation.load.loader import ManifestLoader
@@ -85,6 +88,7 @@ class Simulator:
     def run(self, drains: Sequence[str], template: NodeTemplate | None, shrink: bool) -> Findings:
         world, findings, drainer = self.world, self.findings, Drainer(self.world, self.loader)
         drains, before = list(dict.fromkeys(drains)), self._loads()
+        gpus_before, racks_before = idle_gpus(world), racks(world)
         for name in drains:
             if name not in before:
                 raise ConfigError("--drain", unknown("node", name, before, advice=""))
@@ -125,7 +129,8 @@ class Simulator:
             disrupted += moved
         self._tell_assumptions(list(asked.values()), disrupted, before)
         self._tell_fates(asked, messages)
-        self._tell_loads(before, drains)
+        self._tell_loads(before, drains, racks_before | racks(world))
+        self._tell_gpus(gpus_before)
         return findings
 
     def _tell_assumptions(self, asked: list[Pod], disrupted: list[Pod], before: _Loads) -> None:
@@ -167,12 +172,11 @@ class Simulator:
             if node.name
         }
 
-    def _tell_loads(self, before: _Loads, drains: Sequence[str]) -> None:
+    def _tell_loads(self, before: _Loads, drains: Sequence[str], rack_of: dict[str, str]) -> None:
         after, nothing = self._loads(), (Amounts(), Amounts())
         for name, (allocatable, _) in sorted((after | before).items()):
-            load = NodeLoad(
-                name, "kept", allocatable, *(x.get(name, nothing)[1] for x in (before, after))
-            )
+            was, now = (each.get(name, nothing)[1] for each in (before, after))
+            load = NodeLoad(name, "kept", allocatable, was, now, rack_of.get(name))
             if name in drains:
                 load.state = "drained"
             elif name not in before or name not in after:
@@ -184,6 +188,13 @@ class Simulator:
         for resource in dict.fromkeys(("cpu", "memory", "pods", *sorted(asked | devices))):
             usages = (_usage(loads, resource) for loads in (before, staying))
             self.findings.utilization.append(Utilization(resource, *usages))
+
+    def _tell_gpus(self, before: dict[str, IdleGpus]) -> None:
+        after = idle_gpus(self.world)
+        self.findings.gpus = [
+            Gpus(resource, *(each.get(resource, IdleGpus()) for each in (before, after)))
+            for resource in sorted(before | after)
+        ]
 
 
 def _usage(loads: _Loads, resource: str) -> Usage:

@@ -1,11 +1,13 @@
 """An explanation in words and tables."""
 
-from scheduler.simulation.explain import MOST_COPIES, Explanation, Victim
+from scheduler.simulation.explain import MOST_COPIES, Domain, Explanation, Victim
 from scheduler.simulation.load.gaps import caveats, gap_sections
 from scheduler.simulation.render.sections import Section, listed
 
 _SCORED = 5
 _NAMED = 3
+_DOMAINS = 10
+_PACKED = "A score that only breaks the ties of Fragmentation counts as 0."
 
 
 def _fate(victim: Victim) -> str:
@@ -23,6 +25,16 @@ def opening(found: Explanation) -> list[str]:
     return lines
 
 
+def _room(domains: list[Domain]) -> Section:
+    best, enough = domains[:_DOMAINS], sum(each.room >= each.needed for each in domains)
+    return Section(
+        f"Domains with room for its gang: {enough:,} of {len(domains):,}",
+        [f"These {_DOMAINS} have the most."] * (len(domains) > _DOMAINS),
+        columns=(best[0].label, "room for members"),
+        rows=[(each.name, f"{each.room:,} of {each.needed:,}") for each in best],
+    )
+
+
 def sections(found: Explanation) -> list[Section]:
     fitting = [each for each in found.nodes if each.fits]
     fitting.sort(key=lambda each: (each.name != found.node, -(each.score or 0)))
@@ -30,6 +42,7 @@ def sections(found: Explanation) -> list[Section]:
     plugins = list(best[0].scores) if best else []
     every = [
         *gap_sections(found),
+        *([_room(found.domains)] if found.domains else []),
         Section(
             f"Nodes that it does not fit: {total - len(fitting):,} of {total:,}",
             columns=("count", "cause", "nodes"),
@@ -49,7 +62,8 @@ def sections(found: Explanation) -> list[Section]:
         ),
         Section(
             f"Nodes that it fits: {len(fitting):,} of {total:,}",
-            [f"These {_SCORED} score best."] * (len(fitting) > _SCORED),
+            [f"These {_SCORED} score best."] * (len(fitting) > _SCORED)
+            + [_PACKED] * ("Fragmentation" in plugins),
             columns=("plugin", *(each.name for each in best)),
             rows=[(name, *(str(each.scores[name]) for each in best)) for name in plugins]
             + [("total", *(str(each.score) for each in best))] * bool(best),

@@ -58,6 +58,15 @@ def _sections(findings: Findings) -> Iterator[Section]:
         ],
     )
     yield Section(
+        "GPUs",
+        columns=("resource", "when", "idle", "stranded", "whole free nodes"),
+        rows=[
+            (each.resource, when, f"{x.idle:,}", f"{x.stranded:,.1f}", f"{x.free_nodes:,}")
+            for each in findings.gpus
+            for when, x in (("before", each.before), ("after", each.after))
+        ],
+    )
+    yield Section(
         "Skipped",
         columns=("kind", "objects"),
         rows=[(kind, f"{number:,}") for kind, number in findings.skipped.items()],

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scheduler.config.errors import printable
 from scheduler.objects.quantity import format_amount
+from scheduler.plugins.topology.tree import natural
 from scheduler.simulation.capacity.findings import Findings, NodeLoad
 from scheduler.simulation.render.findings_text import headline, sections
 from scheduler.simulation.render.sections import counted
@@ -16,7 +17,9 @@ from scheduler.simulation.render.sections import counted
 _MOST_NAMED = 60
 # Bars stop at this percentage, so that one absurd request does not flatten all others.
 _LONGEST = 120
-_GROUPS = ("drained", "removed", "added", "overcommitted", "fuller", "emptier", "unchanged")
+# These would be lost among the racks, so they are drawn apart.
+_NOTABLE = ("drained", "removed", "added", "overcommitted")
+_GROUPS = (*_NOTABLE, "fuller", "emptier", "unchanged")
 
 
 class _Bar(NamedTuple):
@@ -79,7 +82,10 @@ def page(findings: Findings) -> str:
         resources=_resources(findings),
         named=len(findings.nodes) <= _MOST_NAMED,
         bar_of=_bar,
+        bars_of=_bars,
         groups_of=_groups,
+        racks=_racks(findings.nodes),
+        notable=_NOTABLE,
     )
 
 
@@ -88,6 +94,19 @@ def _resources(findings: Findings) -> list[str]:
     for node in findings.nodes:
         names.update(name for load in (node.before, node.after) for name in load if load[name])
     return ["cpu", "memory", *sorted(names - {"cpu", "memory", "pods"}), "pods"]
+
+
+def _racks(nodes: Sequence[NodeLoad]) -> dict[str, list[NodeLoad]]:
+    """It is empty if no node is in one."""
+    racks: dict[str, list[NodeLoad]] = {}
+    if any(node.rack for node in nodes):
+        for node in sorted(nodes, key=_place):
+            racks.setdefault(node.rack or "in no rack", []).append(node)
+    return racks
+
+
+def _place(node: NodeLoad) -> tuple[bool, list[tuple[str, int, str]]]:
+    return not node.rack, [natural(part) for part in (node.rack or "").split("/")]
 
 
 def _bar(node: NodeLoad, resource: str) -> _Bar | None:
@@ -101,11 +120,15 @@ def _bar(node: NodeLoad, resource: str) -> _Bar | None:
     return None
 
 
-def _groups(nodes: Sequence[NodeLoad], resource: str) -> dict[str, list[_Bar]]:
+def _bars(nodes: Sequence[NodeLoad], resource: str) -> list[_Bar]:
     """Sorted by load, since thousands of marks in the order of their names are only noise."""
     bars = filter(None, (_bar(node, resource) for node in nodes))
+    return sorted(bars, key=lambda bar: (-bar.after, -bar.before))
+
+
+def _groups(nodes: Sequence[NodeLoad], resource: str) -> dict[str, list[_Bar]]:
     groups: dict[str, list[_Bar]] = {name: [] for name in _GROUPS}
-    for bar in sorted(bars, key=lambda bar: (-bar.after, -bar.before)):
+    for bar in _bars(nodes, resource):
         groups[bar.group].append(bar)
     return {name: members for name, members in groups.items() if members}
 

@@ -36,7 +36,7 @@ class Attempt(_Part):
     promises: list[PromisedStart] = []
 
 
-class Waits(_Part):
+class WaitTimes(_Part):
     """Of the pods of one priority, each with all the time that it was pending."""
 
     priority: int
@@ -59,7 +59,7 @@ class Replay(_Part):
     lost_cpu_hours: float
     lost_gpu_hours: float
     utilization: dict[str, float]
-    waits: list[Waits]
+    waits: list[WaitTimes]
     promised: int
     slips: dict[str, int]
     # Why each pod that was left pending waits.
@@ -85,14 +85,14 @@ def waited(attempts: Sequence[Attempt], end: float) -> dict[str, float]:
     return total
 
 
-def waits(attempts: Sequence[Attempt], end: float) -> Iterator[Waits]:
+def waits(attempts: Sequence[Attempt], end: float) -> Iterator[WaitTimes]:
     priorities, groups = {x.pod: x.priority for x in attempts}, defaultdict(list)
     for pod, seconds in waited(attempts, end).items():
         groups[priorities[pod]].append(seconds)
     for priority, group in sorted(groups.items(), reverse=True):
         group.sort()
         ranks = (percentile(group, percent) for percent in (50, 90, 99, 100))
-        yield Waits(priority, len(group), round(sum(group) / len(group), 1), *ranks)
+        yield WaitTimes(priority, len(group), round(sum(group) / len(group), 1), *ranks)
 
 
 def utilization(

@@ -10,10 +10,12 @@ import msgspec
 from scheduler.config.errors import ConfigError, quoted, unknown
 from scheduler.manifests.shapes import WORKLOADS
 from scheduler.manifests.sources import Item
+from scheduler.objects.groups.topology import PREFERRED, REQUIRED, WAIT
 from scheduler.objects.pod import CHECKPOINT, SCHEDULER_ANNOTATIONS
 
 INTERVAL = "tenure/checkpoint-interval"
 KEYS = ("tenure/arrival", "tenure/duration", INTERVAL)
+_OTHER_KEYS = (CHECKPOINT, *SCHEDULER_ANNOTATIONS, REQUIRED, PREFERRED, WAIT)
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _SPAN = re.compile("".join(f"(?:([0-9]{{1,12}}){unit})?" for unit in _UNITS))
 LONGEST = 36500 * 86400
@@ -69,6 +71,6 @@ def doubts(item: Item) -> Iterator[tuple[str, str]]:
             yield f"metadata.annotations.{key}", "has no effect here; it belongs in spec.template"
         annotations, path = _annotations(manifest, "spec", "template"), "spec.template."
     for key in annotations:
-        if key.startswith("tenure/") and key not in (*KEYS, CHECKPOINT, *SCHEDULER_ANNOTATIONS):
+        if key.startswith("tenure/") and key not in (*KEYS, *_OTHER_KEYS):
             yield f"{path}metadata.annotations", unknown("annotation", key, KEYS)
     timing({key: "" if text is None else text for key, text in annotations.items()}, path)

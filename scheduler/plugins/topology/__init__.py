@@ -1,0 +1,1 @@
+"""Keeps a gang's members close together: in one rack, or in as few as can be."""

@@ -1,0 +1,300 @@
+"""Gangs that ask for a domain of the network, by annotation."""
+
+from itertools import combinations
+from random import Random
+
+import pytest
+
+from scheduler.config.errors import ConfigError
+from scheduler.framework.reports import Notice
+from tests.builders import (
+    HOSTNAME,
+    affinity,
+    claims,
+    device_class,
+    member,
+    mounts,
+    node,
+    on_nodes,
+    pod,
+    priority_class,
+    resource_claim,
+    resource_slice,
+    taint,
+    term,
+    volume,
+    volume_claim,
+    wanted,
+)
+from tests.engine.claims import ClaimsWorld
+from tests.engine.racks import LEVELS, asking, job, on, rack, racks, spread_of
+from tests.world import World, with_args
+
+REQUIRED, PREFERRED = {"required": "rack"}, {"preferred": "rack"}
+OWN = {"scheduling.x-k8s.io/pod-group": "g"}
+
+
+def placed(*manifests, config=None):
+    world = World(config)
+    world.add(*manifests)
+    return spread_of(world)
+
+
+@pytest.mark.parametrize("wish", [REQUIRED, PREFERRED])
+def test_it_takes_the_tightest_rack_that_fits(wish):
+    assert placed(*racks(a=8, b=3, c=5, d=6), *job(4, wish=wish)) == {"c": 4}
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "tenure/topology-required",
+        "tenure/topology-preferred",
+        "kueue.x-k8s.io/podset-required-topology",
+        "kueue.x-k8s.io/podset-preferred-topology",
+        "kai.scheduler/topology-required-placement",
+        "kai.scheduler/topology-preferred-placement",
+    ],
+)
+def test_the_annotations_of_pods_are_read_alike(key):
+    assert placed(*racks(a=2, b=8, c=3), *job(3, annotations={key: " rack"})) == {"c": 3}
+    split = placed(*racks(a=2, b=1), *job(3, annotations={key: "rack"}))
+    assert split == ({} if "required" in key else {"a": 2, "b": 1})
+
+
+def test_preferred_affinity_among_members_is_a_preference_for_one_rack():
+    busy = on("a-0", "a-1", "a-2", "b-0", "b-1", "b-2", "b-3", "c-0", "c-1", "c-2")
+    near = affinity(near=[term("rack", OWN, weight=100)])
+    assert placed(*racks(a=8, b=8, c=8, d=8), *busy, *job(6, affinity=near)) == {"d": 6}
+
+
+def test_a_preference_spans_the_fewest_racks():
+    found = placed(*racks(a=3, b=2, c=3, d=1), *job(7, wish=PREFERRED))
+    assert found == {"a": 3, "c": 3, "d": 1}
+
+
+def test_a_preference_falls_back_to_the_next_level_and_no_further_than_is_required():
+    cluster, wish = racks(x_a=3, y_a=2, y_b=2, z_c=1), PREFERRED | {"required": "block"}
+    assert placed(*cluster, *job(4, wish=wish), config=LEVELS) == {"y-a": 2, "y-b": 2}
+    assert placed(*cluster, *job(5, wish=wish), config=LEVELS) == {}
+    assert placed(*cluster, *job(5, wish=PREFERRED), config=LEVELS).total() == 5
+
+
+def test_racks_of_one_name_in_two_blocks_are_two():
+    assert placed(*racks(x_a=2, y_a=2), *job(3, wish=REQUIRED), config=LEVELS) == {}
+
+
+def test_a_node_without_the_label_serves_only_a_preference():
+    bare = [node(f"bare-{n}", gpu=8) for n in range(2)]
+    assert placed(*bare, *racks(a=1), *job(2, wish=REQUIRED)) == {}
+    assert placed(*bare, *racks(a=1), *job(3, wish=PREFERRED)) == {"a": 1, "bare": 2}
+
+
+@pytest.mark.parametrize("label", ["batch.kubernetes.io/job-completion-index", None])
+def test_neighbouring_ranks_are_neighbours(world, label):
+    group, *members = job(24, wish=PREFERRED, gpu=4)
+    ranks = Random(0).sample(range(24), 24) if label else range(24)
+    for each, rank in zip(members, ranks, strict=True):
+        each["metadata"]["labels"] |= {label: str(rank)} if label else {}
+    world.add(*racks(b=1, a=11)[::-1], group, *members[::-1])
+    found = [world.node_of(f"g-{n}") for n in sorted(range(24), key=ranks.__getitem__)]
+    assert found == [f"a-{n // 2}" for n in range(22)] + ["b-0"] * 2
+
+
+def test_it_is_told_the_room_of_the_best_rack_and_starts_when_that_is_enough(world):
+    world.add(*racks(a=3, r7=4), *on("r7-0", "a-0"), *job(4, wish=REQUIRED))
+    assert "needs 4 in one rack; the best, r7, has room for 3" in world.message("g-0")
+    world.delete("on-a-0")
+    assert spread_of(world) == {}
+    world.delete("on-r7-0")
+    world.advance(10)
+    assert spread_of(world) == {"r7": 4}
+
+
+def test_a_node_that_gets_the_label_wakes_it(world):
+    world.add(*racks(a=1), node("a-1", gpu=8), *job(2, wish=REQUIRED))
+    world.change(rack("a", 2)[1])
+    world.advance(10)
+    assert spread_of(world) == {"a": 2}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_preference_is_a_requirement_for_its_wait(world, restarts):
+    world.add(*racks(a=2, b=1), *job(3, wish=PREFERRED | {"wait": "5m"}))
+    world.advance(200)
+    if restarts:
+        world.restart()
+    world.advance(99)
+    assert "only a preference from 2030-01-01T00:05:00Z on." in world.message("g-0")
+    assert spread_of(world) == {}
+    world.advance(2)
+    assert spread_of(world) == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("annotations", "words"),
+    [
+        (asking(required="rakc"), "no node has the topology label rakc (is rack meant?)."),
+        (asking(required="a rack"), "tenure/topology-required is 'a rack'; set it to the key"),
+        (asking(requierd="rack"), "is tenure/topology-required meant?"),
+        (asking(preferred="rack", wait="soon"), "tenure/topology-wait is 'soon'"),
+        (
+            asking(required="rack") | {"kai.scheduler/topology-required-placement": "block"},
+            "disagree on the required topology: block and rack",
+        ),
+        (
+            {"kueue.x-k8s.io/podset-slice-required-topology": "rack"},
+            "does not support the annotation kueue.x-k8s.io/podset-slice-required-topology",
+        ),
+    ],
+)
+def test_a_mistake_is_named_and_mending_it_starts_the_gang(world, annotations, words):
+    group, *members = job(2)
+    group["metadata"]["annotations"] = annotations
+    world.add(*racks(a=2), group, *members)
+    assert words in world.message("g-0")
+    assert words in world.message("g-1")
+    world.change(job(2, wish=REQUIRED)[0])
+    world.advance(10)
+    assert spread_of(world) == {"a": 2}
+
+
+def test_members_that_disagree_are_told_so_until_one_is_mended(world):
+    group, first, second = job(2, annotations=asking(required="rack"))
+    odd = member("g", 1, gpu=8, annotations=asking(required="block"))
+    world.add(*racks(x_a=2), group, first, odd)
+    assert "disagree on the required topology: block and rack" in world.message("g-0")
+    world.change(second)
+    world.advance(10)
+    assert spread_of(world) == {"x-a": 2}
+
+
+def test_a_misspelt_preference_draws_an_event(world):
+    world.add(*racks(a=2), *job(2, wish={"preferred": "rakc"}))
+    (notice,) = (x for x in world.reports if isinstance(x, Notice) and "Topology" in x.reason)
+    assert (spread_of(world), "is rack meant?" in notice.message) == ({"a": 2}, True)
+
+
+def test_a_requirement_is_not_ignored_outside_a_gang(world):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
+    fields = {"annotations": asking(required="rack"), "metadata": {"ownerReferences": [owner]}}
+    world.add(*racks(a=2), pod("lone", gpu=8, **fields))
+    assert "a required topology outside a gang" in world.message("lone")
+
+
+@pytest.mark.parametrize("levels", [["rack", "rack"], ["a rack"]])
+def test_wrong_levels_are_refused(levels):
+    with pytest.raises(ConfigError, match=r"levels\[[01]\]"):
+        World(with_args("Coscheduling", levels=levels))
+
+
+def test_it_evicts_in_the_rack_whose_victims_cost_least(world):
+    world.add(*racks(a=3, b=3, c=1), *on("a-0", "a-1", "a-2", "b-0"))
+    world.add(*job(3, wish=REQUIRED, priority=10))
+    assert (spread_of(world), world.evicted) == ({"b": 3}, ["on-b-0"])
+
+
+def test_a_preference_evicts_no_more_than_none_would(world):
+    world.add(*racks(a=3, b=1, c=1), *on("a-0", "a-1", "a-2"))
+    world.add(*job(3, wish=PREFERRED, priority=10))
+    assert (spread_of(world), len(world.evicted)) == ({"a": 1, "b": 1, "c": 1}, 1)
+
+
+def test_it_holds_the_rack_that_frees_first(world):
+    world.add(*(priority_class(f"for{n}", 0, minimum=100, seconds=n) for n in (600, 900)))
+    world.add(*racks(a=2, b=2))
+    for name, seconds in (("a-0", 900), ("b-0", 600)):
+        only = {"nodeSelector": {HOSTNAME: name}}
+        world.add(pod(f"on-{name}", gpu=8, priority_class=f"for{seconds}", **only))
+    world.add(*job(2, wish=REQUIRED, priority=10))
+    world.add(*(pod(f"late{n}", gpu=8, priority_class="for900") for n in range(2)))
+    assert (world.node_of("late0"), world.node_of("late1")) == ("a-1", None)
+    world.advance(602)
+    assert (spread_of(world), world.evicted) == ({"b": 2}, ["on-b-0"])
+
+
+def test_a_replacement_joins_the_others_and_says_so_if_it_cannot(world):
+    world.add(*racks(a=2, b=3), *job(2, wish=REQUIRED))
+    lost = world.node_of("g-0")
+    world.change(node(lost, gpu=8, labels={"rack": "a"}, taints=[taint("broken")]))
+    world.delete("g-0")
+    world.add(member("g", 2, gpu=8))
+    assert "outside its gang's rack, a" in world.message("g-2")
+    world.add(rack("a", 3)[2])
+    world.advance(10)
+    assert world.node_of("g-2") == "a-2"
+
+
+def test_members_beyond_the_minimum_count_for_the_choice_of_rack():
+    group, *members = job(4, wish=REQUIRED)
+    group["spec"]["minMember"] = 2
+    assert placed(*racks(a=2, b=4), group, *members) == {"b": 4}
+    assert placed(*racks(a=2, b=1), group, *members) == {"a": 2}
+
+
+def test_a_launcher_of_another_shape_needs_room_in_the_rack_too():
+    group, *workers = job(2, wish=REQUIRED, cpu=60)
+    group["spec"]["minMember"] = 3
+    cluster = *racks(a=2, b=2), node("b-cpu", cpu=8, labels={"rack": "b"})
+    assert placed(*cluster, group, *workers, member("g", 2, cpu=8)) == {"b": 3}
+
+
+def test_a_launcher_without_the_annotation_goes_anywhere():
+    group, *workers = job(2, cpu=60, annotations=asking(required="rack"))
+    group["spec"]["minMember"] = 3
+    cluster = *racks(a=2), node("cpu-0", cpu=8)
+    assert placed(*cluster, group, *workers, member("g", 2, cpu=8)) == {"a": 2, "cpu": 1}
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_the_volume_of_one_member_decides_the_rack(number):
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    disk = volume("disk", nodes=on_nodes(HOSTNAME, "c-2"))
+    data = volume_claim("data", volumeName="disk", metadata=bound)
+    group, *members = job(2, wish=REQUIRED)
+    members[number]["spec"]["volumes"] = mounts("data")
+    assert placed(*racks(a=2, b=3, c=4), disk, data, group, *members) == {"c": 2}
+
+
+def test_it_finds_the_rack_that_has_the_devices():
+    world, (group, *members) = ClaimsWorld(), job(2, wish=REQUIRED, gpu=None)
+    nodes = [*rack("a", 2, gpu=None), *rack("b", 3, gpu=None)]
+    slices = [resource_slice(x, 4, node=x) for x in ("a-0", "b-0", "b-2")]
+    for n, each in enumerate(members):
+        each["spec"]["resourceClaims"] = claims(f"c{n}")
+    own = (resource_claim(f"c{n}", wanted(4)) for n in range(2))
+    world.add(*nodes, *slices, device_class(), *own, group, *members)
+    world.reconcile()
+    assert spread_of(world) == {"b": 2}
+
+
+def fewest(rooms, size):
+    counts = range(1, len(rooms) + 1)
+    return next((n for n in counts if max(map(sum, combinations(rooms, n))) >= size), None)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_against_brute_force_it_fits_whenever_it_can_and_spans_the_fewest_children(seed):
+    random, world = Random(seed), World(LEVELS, checked=False)
+    gpus, size, room = random.choice([1, 2, 4, 8]), random.randint(2, 14), {}
+    for path in (f"{b}-{r}" for b in "xyz" for r in "abcd"[: random.randint(1, 4)]):
+        for each in rack(path, random.randint(1, 3)):
+            name, used = each["metadata"]["name"], random.choice([0, 0, 1, 4, 6, 8])
+            world.add(each, *on(name, gpu=used))
+            room[name] = (8 - used) // gpus
+    depth = random.choice([1, 2])
+    world.add(*job(size, wish={"required": ["block", "rack"][depth - 1]}, gpu=gpus))
+
+    def children(domain):
+        found = {}
+        for name in (x for x in room if x.startswith(domain)):
+            found[name[: 2 * depth + 1]] = found.get(name[: 2 * depth + 1], 0) + room[name]
+        return list(found.values())
+
+    enough = {name[: 2 * depth] for name in room if fewest(children(name[: 2 * depth]), size)}
+    nodes = [world.node_of(f"g-{n}") for n in range(size)]
+    assert all(nodes) if enough else not any(nodes)
+    if enough:
+        (domain,) = {name[: 2 * depth] for name in nodes}
+        assert sum(children(domain)) == min(sum(children(each)) for each in enough)
+        assert len({name[: 2 * depth + 1] for name in nodes}) == fewest(children(domain), size)
