@@ -90,6 +90,9 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     may_preempt: bool = True
     # Once it is terminating, that of its deletion.
     grace_seconds: int = 30
+    # Its `activeDeadlineSeconds`, and whether its restart policy lets it end by itself.
+    deadline_seconds: int | None = None
+    completes: bool = False
     scheduling_gates: tuple[str, ...] = ()
     node_selector: Selector = ()
     affinity: Affinity = Affinity()
@@ -203,6 +206,8 @@ def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
         priority_class_name=spec.priority_class_name,
         may_preempt=spec.preemption_policy != "Never",
         grace_seconds=spec.termination_grace_period_seconds if grace is None else grace,
+        deadline_seconds=spec.active_deadline_seconds,
+        completes=spec.restart_policy in ("Never", "OnFailure"),
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates),
         node_selector=equalities(spec.node_selector) if spec.node_selector else (),
         affinity=spec.affinity,
