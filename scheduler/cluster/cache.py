@@ -125,4 +125,5 @@ def _terms(reservation: Reservation | None) -> object:
         reservation.rank,
         reservation.victims,
         reservation.spares_others,
+        reservation.awaits_ends,
     )

@@ -11,7 +11,7 @@ from scheduler.config import schema
 from scheduler.config.errors import ConfigError, line, quoted, unknown
 from scheduler.framework.points import Plugin
 from scheduler.plugins import external
-from scheduler.plugins.registry import DEFAULTS, FIRST, LAST, PLUGINS, PREEMPTION
+from scheduler.plugins.registry import DEFAULTS, FIRST, LAST, LATE, PLUGINS, PREEMPTION
 
 Weights = dict[type[Plugin], int]
 Points = dict[str, tuple[type[Plugin], ...]]
@@ -88,7 +88,8 @@ def merge(plugins: schema.Plugins, path: str, known: Known) -> tuple[Points, Wei
         kept = own.kept({each: w for each, w in everywhere.items() if point in each.points})
         # Here it goes first instead, with its own weight.
         first = {each: weight for each, weight in own.enabled.items() if each in kept}
-        merged[point] = first | kept | own.enabled
+        found = first | kept | own.enabled
+        merged[point] = dict(sorted(found.items(), key=lambda each: each[0] in LATE))
 
     for point in ("queueSort", "bind"):
         if not merged[point]:

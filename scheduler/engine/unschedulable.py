@@ -54,7 +54,10 @@ def _veto_version(queued: QueuedPod) -> int:
 
 def _kept_out_by(queued: QueuedPod) -> str | None:
     by = _diagnosis(queued).kept_out_by
-    return by.pod.uid if isinstance(by, Reservation) else by.uid if by else None
+    if isinstance(by, Reservation):
+        # Its message names no such holder.
+        return None if by.awaits_ends else by.pod.uid
+    return by.uid if by else None
 
 
 def _key(queued: QueuedPod, part: int) -> float:

@@ -53,6 +53,8 @@ class Blocked(Enum):
     REFUSED = auto()
     # It could go sooner, but another pod's end may well spare it.
     COSTLY = auto()
+    # It has to end by itself. Without a deadline, nobody knows when.
+    RUNNING = auto()
 
 
 class Blocker(NamedTuple):
@@ -70,20 +72,45 @@ class Blocker(NamedTuple):
     # Whether the unit waits by choice, and how often it then expects other room to free.
     saves_work: bool = False
     ends_per_hour: float = 0
+    # The most pods whose ends it waits for on one node, if there is no time.
+    most_awaited: int = 0
 
     @property
     def uncertain(self) -> bool:
         """While its Binding is in flight, a pod's toleration has no certain start."""
-        return self.pod.stage is Stage.ASSUMED
+        return self.pod.stage is Stage.ASSUMED and self.cause is not Blocked.RUNNING
 
     def retry_at(self, now: float) -> float:
         return now + 1 if self.uncertain else self.until
 
 
 class Promise(NamedTuple):
+    # Infinite for a hold without a time.
     start: float
     node_name: str
     ends_per_hour: float = 0
+    awaits_ends: bool = False
+
+
+class Drain(NamedTuple):
+    """How a hold without a time is getting on."""
+
+    # How many pods it waits for, and since when that has been no fewer.
+    awaited: float = math.inf
+    since: float = -math.inf
+    # How often it has been given up, and the UIDs of the pods that it then waited for.
+    given_up: int = 0
+    passed_over: frozenset[str] = frozenset()
+
+
+class PlaceInLine(NamedTuple):
+    """Among the units that wait for other pods to end."""
+
+    # A bit for the row of each node that it could use. With none, it is not in line.
+    nodes: int
+    # If so many units are ahead of it there, it does not plan yet. Otherwise this is 0.
+    behind: int = 0
+    drain: Drain = Drain()
 
 
 class Veto(NamedTuple):
@@ -129,6 +156,7 @@ class Diagnosis(Struct, frozen=True):
     no_preemption: str = ""
     stuck: tuple[Pod, ...] = ()
     blocker: Blocker | None = None
+    place: PlaceInLine | None = None
     # By UID.
     promises: dict[str, Promise] | None = None
 
@@ -154,7 +182,7 @@ class Preempt(Struct, frozen=True):
 
 
 class Hold(Struct, frozen=True):
-    """Reserve the room of the blocker's plan until the blocker may be evicted."""
+    """Reserve the room of the blocker's plan until the blocker has ended, or may be evicted."""
 
     unit: Unit
     diagnosis: Diagnosis

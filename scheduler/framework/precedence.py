@@ -23,14 +23,6 @@ class QueueKey(NamedTuple):
     uid: str
 
 
-def _created_at(pod: Pod) -> float:
-    return pod.created_at
-
-
-def _in_group(pod: Pod) -> bool:
-    return bool(pod.group)
-
-
 class Precedence:
     """By priority. Another policy overrides the first three methods, from which all else follows.
 
@@ -94,14 +86,28 @@ class Precedence:
         priority, created_at, _ = self.group_rank(pod) if gang else self.own_rank(pod)
         return QueueKey(priority, not (gang and gang.incomplete), created_at, arrival, pod.uid)
 
-    def surely_behind(self, rank: Rank, pods: Rows[Pod]) -> Mask:
-        """Those of a later rank, but for some whose gang's oldest member would have to say."""
-        negated, created_at = -pods.ints(self.queue_priority), pods.floats(_created_at)
+    def _rank_part(self, pod: Pod, part: int) -> Any:
+        return self.rank(pod)[part]
+
+    def _rank_uid(self, pod: Pod) -> str:
+        return self.rank(pod).uid
+
+    def behind(self, rank: Rank, pods: Rows[Pod]) -> Mask:
+        """Those of a later rank. The table must put a pod anew when its unit has changed."""
+        negated, created_at = pods.ints(self._rank_part, 0), pods.floats(self._rank_part, 1)
         later, tied = created_at > rank.created_at, created_at == rank.created_at
-        later[tied] = pods.objects(columns.uid)[tied] > rank.uid
-        equal = (negated == rank.negated_priority) & ~pods.flags(_in_group)
+        later[tied] = pods.objects(self._rank_uid)[tied] > rank.uid
+        equal = negated == rank.negated_priority
         behind: Mask = (negated > rank.negated_priority) | (equal & later)
         return behind
+
+    def first(self, pods: Rows[Pod]) -> Pod:
+        """By rank, on the same terms."""
+        negated = pods.ints(self._rank_part, 0)
+        pods = pods.only(negated == negated.min())
+        created_at = pods.floats(self._rank_part, 1)
+        pods = pods.only(created_at == created_at.min())
+        return pods.table[pods.numbers[pods.objects(self._rank_uid).argmin()]]
 
     def may_evict(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
         """Of these standing pods, those that it may evict once nothing protects them."""

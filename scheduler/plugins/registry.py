@@ -8,6 +8,7 @@ from scheduler.plugins.fragmentation.plugin import Fragmentation
 from scheduler.plugins.give_way.harm import HarmDetector
 from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
 from scheduler.plugins.give_way.plugin import GiveWay
+from scheduler.plugins.holds.backfill.plugin import Backfill
 from scheduler.plugins.holds.plugin import Holds
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
@@ -48,6 +49,7 @@ DEFAULTS: dict[type[Plugin], int] = {
     InterPodAffinity: 2,
     DynamicResources: 0,
     PreemptionToleration: 0,
+    Backfill: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     NodePreferAvoidPods: 10000,
@@ -62,6 +64,8 @@ PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, *_OPTIONAL)}
 
 # A profile has at most one of these, or the first would evict whom the second spares.
 PREEMPTION = (PreemptionToleration, DefaultPreemption)
+# It goes by what preemption has found, so it follows the others wherever a file names it.
+LATE = (Backfill,)
 
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported,)

@@ -37,7 +37,8 @@ def arrange(unit: Unit, terms: Terms, *, explaining: bool = False) -> Steps[Tria
         if done and not (within and within.may_be_cheaper and done.start >= earliest):
             return done
         # Only on all nodes does a pod that is left over fit nowhere.
-        trial = yield from Trial(unit, terms).run(arrangement, explaining=explaining and not within)
+        telling = explaining and not (within or arrangement.pinned)
+        trial = yield from Trial(unit, terms).run(arrangement, explaining=telling)
         tried.append(trial)
         if trial.free or (arrangement.pinned and trial.complete and not trial.blocker):
             return trial
@@ -70,7 +71,7 @@ def _arrangements(
 ) -> Iterator[tuple[Arrangement, float]]:
     """Each with the earliest start that is left to hope for. `tried` grows as this goes on."""
     cluster, now = unit.profile.cluster, unit.profile.cluster.now()
-    if terms.evicts and any(pod.uid in cluster.reservations for pod in pods):
+    if hopeful and any(pod.uid in cluster.reservations for pod in pods):
         # Greedy choices need not come out the same again, and the promise rests on these.
         promised = [x for x in pods if x.uid in cluster.reservations or x.uid in cluster.nominees]
         yield Arrangement(promised, pinned=True), now

@@ -17,6 +17,13 @@ from scheduler.objects.pod import Pod
 from scheduler.preemption.candidates import overdue_at
 
 SPARE = "It gets its turn once its gang has started."
+# These name no job and no time, so that thousands of messages need not change with each.
+_HELD_FOR_OTHERS = (
+    "Room is held for other jobs. A pod may use it if its activeDeadlineSeconds end before a "
+    "start that is promised there."
+)
+_BEHIND = "Other jobs are ahead of it in the queue."
+_PLUS_GRACE = ", plus its victims' grace period"
 _MOST_NAMED = 5
 
 
@@ -41,8 +48,10 @@ def _sentences(rejection: Rejection, reader: str | None) -> Iterator[str]:
         return
     yield f"0/{diagnosis.node_count} nodes are available: {diagnosis.summary}."
     yield from filter(None, (shortfall(rejection), *diagnosis.notes))
-    if isinstance(diagnosis.kept_out_by, Reservation):
-        yield held(diagnosis.kept_out_by, reader)
+    if isinstance(hold := diagnosis.kept_out_by, Reservation):
+        yield _HELD_FOR_OTHERS if hold.awaits_ends else held(hold, reader)
+    if diagnosis.place and diagnosis.place.behind and not diagnosis.promises:
+        yield _BEHIND
     if diagnosis.give_back:
         yield "The devices that it was given before are being deallocated."
     if diagnosis.no_preemption:
@@ -65,8 +74,10 @@ def shortfall(rejection: Rejection) -> str:
 
 
 def _promised(promise: Promise) -> str:
+    if promise.start == math.inf:
+        return f"Node {promise.node_name} is held for it."
     when = f"by {rfc3339(promise.start)} on {promise.node_name}"
-    return f"It starts {when}, plus its victims' grace period."
+    return f"It starts {when}{'' if promise.awaits_ends else _PLUS_GRACE}."
 
 
 def failure(error: Exception) -> str:
@@ -114,6 +125,11 @@ def in_the_way(blocker: Blocker, reader: str | None) -> str:
     pod, until = blocker.pod, blocker.until
     if blocker.cause is Blocked.STUCK:
         return stuck(pod, reader)
+    if blocker.cause is Blocked.RUNNING and until == math.inf:
+        return "It waits for pods that have no activeDeadlineSeconds, so no time is promised."
+    if blocker.cause is Blocked.RUNNING:
+        evicts = ", and may then evict others" * bool(blocker.plan.victims)
+        return f"It waits for pods to reach their deadlines{evicts}."
     if blocker.cause is Blocked.REFUSED:
         subject = _subject(pod, reader)
         return f"{subject} is passed over until {rfc3339(until)}: its deletion was refused."
@@ -143,7 +159,8 @@ def stuck(pod: Pod, reader: str | None) -> str:
 
 
 def held(reservation: Reservation, reader: str | None) -> str:
-    pod, end = reservation.pod, "it starts" if reservation.nominated else rfc3339(reservation.start)
+    pod, timed = reservation.pod, reservation.timed and not reservation.nominated
+    end = rfc3339(reservation.start) if timed else "it starts"
     return f"Node {pod.node_name} is held for {pod_name(pod, reader)} until {end}."
 
 

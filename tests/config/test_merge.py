@@ -123,6 +123,7 @@ def our_lists(profile):
                 "Unsupported",
                 "NodePreferAvoidPods",
                 "Fragmentation",
+                "Backfill",
                 "Coscheduling",
                 "GiveWay",
                 "GangTopology",

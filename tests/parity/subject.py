@@ -21,9 +21,11 @@ NOW = 0
 
 
 def _unpacked(profile):
-    """kube-scheduler has no Fragmentation."""
+    """kube-scheduler has no Fragmentation and no Backfill."""
     plugins = profile.get("plugins", {})
-    multi = plugins.get("multiPoint", {}) | {"disabled": [{"name": "Fragmentation"}]}
+    multi = plugins.get("multiPoint", {}) | {
+        "disabled": [{"name": "Fragmentation"}, {"name": "Backfill"}]
+    }
     return profile | {"plugins": plugins | {"multiPoint": multi}}
 
 

@@ -122,8 +122,12 @@ class Coscheduling(Admit):
         if not (self._tracker.last_trials and _only_frees_room(event) and woken.any()):
             return woken
         demands = pending.values(self._demand)
-        asked = set(np.unique(demands.codes[woken]).tolist())
-        unmet = [code for x, code in demands.ids.items() if x and code in asked and not x.met()]
+        unmet = []
+        for code in np.unique(demands.codes[woken]).tolist():
+            # The fewest reservations bind the first of those that need the same.
+            first = self.handle.precedence.first(pending.only(woken & (demands.codes == code)))
+            if (demand := self._demand(first)) and not demand.met():
+                unmet.append(code)
         return woken & ~demands.coded(unmet)
 
     def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:

@@ -1,1 +1,1 @@
-"""Reserves room for a pod that only tolerations keep waiting, and promises it a start."""
+"""Reserves room for a waiting unit and, where it can, promises it a start."""

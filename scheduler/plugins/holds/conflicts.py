@@ -99,7 +99,7 @@ def blocking_nodes(
         if not trying or holder.large or pod.large:
             return row is None
         with cluster.journal.trial():
-            for uid in forecast.evictable:
+            for uid in forecast.evictable | forecast.ended:
                 cluster.put_pod(uid, None)
             cluster.put_nominee(pod.uid, None)
             if row is not None:

@@ -1,4 +1,4 @@
-"""Keeps a pod out of room that is promised to an earlier one, unless it is evictable in time.
+"""Keeps a pod out of room that is promised to another, unless it will be gone in time.
 
 A pod that a hold binds does not outrank the holder, so whoever it could evict now, the
 holder can evict at its time. Evictions therefore never change this filter's verdict.
@@ -6,7 +6,8 @@ holder can evict at its time. Evictions therefore never change this filter's ver
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -15,10 +16,14 @@ from scheduler.cluster.table import Rows, Table
 from scheduler.cluster.view import View
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import FilterFailure, NodeFilter, Remedy, Starts
+from scheduler.framework.profile import Profile
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
+from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.conflicts import blocking_nodes, conflicting
-from scheduler.plugins.holds.forecast import Forecast, Forecasts
+from scheduler.plugins.holds.ends import SLACK, longest_run, released_at
+from scheduler.plugins.holds.forecast import Forecast, Forecasts, may_evict
+from scheduler.plugins.holds.promises import Promises
 from scheduler.scheduling import messages
 
 # In seconds. A preemptor that is to be backfill must still be so when its victims have gone.
@@ -28,7 +33,9 @@ _NOBODY = -1
 # For so many holds a pod's effect on more than resources is tried out. The rest assume the worst.
 _MOST_TRIED = 32
 
-_EvictableFrom = Callable[[Forecast], float]
+
+class _GoneFrom(Protocol):
+    def __call__(self, forecast: Forecast, ending: bool = True) -> float: ...
 
 
 def _rank_part(forecast: Forecast, part: int) -> float:
@@ -54,7 +61,15 @@ def _cheaply_spare(forecast: Forecast, resource: str) -> int:
 def _preemptor(forecast: Forecast) -> object:
     """Holders that share this may evict the same pods at the same times."""
     profile, holder = forecast.profile, forecast.hold.pod
-    return profile, profile.precedence.key(holder), holder.priority
+    return profile, profile.precedence.key(holder), holder.priority, holder.spec.may_preempt
+
+
+def _firm(forecast: Forecast) -> bool:
+    return forecast.hold.firm
+
+
+def _released_at(forecast: Forecast) -> float:
+    return released_at(forecast.hold)
 
 
 def _position(forecast: Forecast) -> int:
@@ -81,6 +96,7 @@ class HoldFilter:
     def __init__(self, handle: Handle) -> None:
         self.cluster, self._precedence = handle.cluster, handle.precedence
         self._forecasts = handle.observer(Forecasts)
+        self._promises = handle.observer(Promises)
 
     def _row(self, forecast: Forecast) -> int:
         return self.cluster.row_of(forecast.hold.pod)
@@ -88,7 +104,7 @@ class HoldFilter:
     def _holder_row(self, forecast: Forecast) -> int:
         return self.cluster.reserved.row(forecast.hold.pod.uid)
 
-    def earlier(self, pod: Pod) -> Rows[Forecast]:
+    def binding(self, pod: Pod, starts: Starts = Starts.LATER) -> Rows[Forecast]:
         every, rank = self._forecasts.all(), self._precedence.rank(pod)
         priority, created_at = every.floats(_rank_part, 0), every.floats(_rank_part, 1)
         equal = every.occupied() & (priority == rank.negated_priority)
@@ -96,6 +112,14 @@ class HoldFilter:
         earlier |= equal & (created_at < rank.created_at)
         tied = equal & (created_at == rank.created_at)
         earlier[tied] = every.objects(_rank_uid)[tied] < rank.uid
+        # A gang that holds room below its minimum is first in line.
+        if not ((gang := self.cluster.groups.gang(pod.group)) and gang.incomplete):
+            earlier |= equal & every.flags(_firm)
+        own = None if starts is Starts.LATER else self._promises.firm(pod)
+        if own and own.node_name in self.cluster.nodes:
+            # Its equals there have left room for it, but for those that are to be gone by then.
+            there = every.ints(self._row) == self.cluster.nodes.row(own.node_name)
+            earlier &= ~(equal & there & (every.floats(_released_at) > own.start))
         # Its own gang's rank may have moved since, with a member's going.
         if pod.group:
             earlier &= ~every.values(_holder_group).among([pod.group])
@@ -104,58 +128,63 @@ class HoldFilter:
         return every.only(earlier)
 
     def ahead_of(self, pod: Pod) -> Rows[Pod]:
-        earlier = self.earlier(pod)
+        earlier = self.binding(pod)
         # The others count as nominees.
         return self._holders(earlier.only(earlier.flags(_waits)))
 
     def _holders(self, forecasts: Rows[Forecast]) -> Rows[Pod]:
         return Rows(self.cluster.reserved, forecasts.ints(self._holder_row))
 
-    def _evictable_from(self, pod: Pod, starts: Starts) -> _EvictableFrom:
-        """From when a holder could evict the pod, with its gang."""
+    def _gone_from(self, pod: Pod, starts: Starts) -> _GoneFrom:
+        """From when it will have ended or, with its gang, could be evicted by a holder."""
         if starts is Starts.LATER:
-            return lambda forecast: math.inf
+            return lambda forecast, ending=True: math.inf
         gang = self.cluster.groups.gang(pod.group)
         # By their own manifests, since a gang's trial lowers the priorities of its members.
         roster = self.cluster.groups.roster(pod.group) if gang else None
-        table: Table[Pod] = Table()
-        for each in roster.kinds.values() if roster else [pod]:
-            table.put(each.uid, each)
+        kinds = roster.kinds.values() if roster else [pod]
         # The server stamps a Binding in whole seconds, so this leaves it a second to arrive.
         start = math.ceil(self.cluster.now() + _STARTS_IN[starts])
-        since = np.full(len(table), float(min(start, gang.started_at if gang else math.inf)))
         known: dict[object, float] = {}
 
-        def evictable_from(forecast: Forecast) -> float:
-            like, holder = _preemptor(forecast), forecast.hold.pod
-            if like not in known:
-                rules = forecast.profile.victim_rules
-                times = [rule.evictable_from(table.all(), since, holder).max() for rule in rules]
-                lower = all(self._precedence.over(holder, each) for each in table)
-                known[like] = max(times) if lower else math.inf
-            return known[like]
+        def evictable_from(profile: Profile, holder: Pod) -> float:
+            lower = all(self._precedence.over(holder, each) for each in kinds)
+            if not (lower and may_evict(profile, holder)):
+                return math.inf
+            table: Table[Pod] = Table()
+            for each in kinds:
+                table.put(each.uid, each)
+            since = np.full(len(table), float(min(start, gang.started_at if gang else math.inf)))
+            times = (x.evictable_from(table.all(), since, holder) for x in profile.victim_rules)
+            return float(max(each.max() for each in times))
 
-        return evictable_from
+        def gone_from(forecast: Forecast, ending: bool = True) -> float:
+            if (like := _preemptor(forecast)) not in known:
+                known[like] = evictable_from(forecast.profile, forecast.hold.pod)
+            ends = ending and backfills(forecast.profile)
+            return min(known[like], start + longest_run(pod) + SLACK if ends else math.inf)
+
+        return gone_from
 
     def filter(self, pod: Pod, starts: Starts) -> NodeFilter | None:
-        if not (earlier := self.earlier(pod)).size:
+        if not (earlier := self.binding(pod, starts)).size:
             return None
-        evictable_from = self._evictable_from(pod, starts)
+        gone_from = self._gone_from(pod, starts)
         # For each node, the row of a hold that objects.
         objector = np.full(len(self.cluster.nodes.items), _NOBODY)
         if starts is not Starts.LATER:
-            crowded = self._crowded(pod, earlier, evictable_from)
+            crowded = self._crowded(pod, earlier, gone_from)
             # Of several on one node the first is named, whichever rows they happen to have.
             crowded = crowded.only(crowded.ints(_position).argsort()[::-1])
             objector[crowded.ints(self._row)] = crowded.numbers
-            for forecast, everywhere in self._crowded_by_gang(pod, earlier, evictable_from):
+            for forecast, everywhere in self._crowded_by_gang(pod, earlier, gone_from):
                 rows = slice(None) if everywhere else self._row(forecast)
                 objector[rows] = earlier.table.row(forecast.hold.pod.uid)
         related = earlier.only(conflicting(self._holders(earlier), pod))
         in_order = sorted(related, key=lambda each: (each.hold.rank, each.hold.pod.uid))
         for count, forecast in enumerate(in_order):
             backfill, trying = (
-                evictable_from(forecast) <= forecast.hold.start,
+                gone_from(forecast) <= forecast.hold.start,
                 count < _MOST_TRIED,
             )
             where = blocking_nodes(self.cluster, pod, forecast, backfill=backfill, trying=trying)
@@ -174,9 +203,7 @@ class HoldFilter:
 
         return check
 
-    def _crowded(
-        self, pod: Pod, earlier: Rows[Forecast], evictable_from: _EvictableFrom
-    ) -> Rows[Forecast]:
+    def _crowded(self, pod: Pod, earlier: Rows[Forecast], gone_from: _GoneFrom) -> Rows[Forecast]:
         short = np.zeros(earlier.size, np.bool_)
         offered = {name for names in earlier.values(_resources).ids for name in names}
         # A holder's wish for cheap victims must not cost an equal its start, or anybody a promise.
@@ -191,11 +218,11 @@ class HoldFilter:
             short &= ~(counted & (earlier.ints(self._row) == self.cluster.row_of(nominee)))
         crowded = earlier.only(short)
         _, firsts, places = np.unique(crowded.values(_preemptor).codes, True, True)
-        times = np.array([evictable_from(each) for each in crowded.only(firsts)])
+        times = np.array([gone_from(each) for each in crowded.only(firsts)])
         return crowded.only(times[places] > crowded.floats(_until))
 
     def _crowded_by_gang(
-        self, pod: Pod, earlier: Rows[Forecast], evictable_from: _EvictableFrom
+        self, pod: Pod, earlier: Rows[Forecast], gone_from: _GoneFrom
     ) -> Iterator[tuple[Forecast, bool]]:
         """Its placed siblings become as hard to evict as it is, wherever it goes itself."""
         gang = self.cluster.groups.gang(pod.group)
@@ -204,12 +231,14 @@ class HoldFilter:
         for load in filter(None, map(self.cluster.loads.get, nodes)):
             for uid, hold in load.reservations.items():
                 forecast, asked = self._forecasts.get(uid), Counter[str]()
-                if earlier.table.row(uid) not in binding or evictable_from(forecast) <= hold.start:
+                evictable = gone_from(forecast, ending=False) <= hold.start
+                if evictable or earlier.table.row(uid) not in binding:
                     continue
                 for each in load.pods.values():
                     if (
                         each.group == pod.group
                         and each.uid in forecast.evictable
+                        and each.uid not in forecast.ended
                         and not each.terminating
                     ):
                         asked.update(each.requests.amounts)

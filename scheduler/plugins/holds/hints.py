@@ -15,7 +15,9 @@ from scheduler.cluster.table import Floats, Mask, Rows
 from scheduler.framework.handle import Handle
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
-from scheduler.plugins.holds.forecast import Forecasts
+from scheduler.plugins.holds.backfill.args import backfills
+from scheduler.plugins.holds.ends import SLACK, longest_run
+from scheduler.plugins.holds.forecast import Forecasts, may_evict
 from scheduler.preemption.candidates import VictimCandidates
 
 
@@ -35,7 +37,7 @@ class HoldHints:
     def _promised(self, pod: Pod) -> float:
         """This can be a column, since a pod has a turn whenever its hold changes."""
         hold = self._cluster.reservations.get(pod.uid)
-        if not hold or pod.uid in self._cluster.nominees:
+        if not (hold and hold.timed) or pod.uid in self._cluster.nominees:
             return math.inf
         # One that has chosen to wait could have evicted sooner all along. Only free room is news.
         return -math.inf if hold.spares_others else hold.start
@@ -48,8 +50,10 @@ class HoldHints:
         load = self._cluster.loads[self._cluster.loads.row(node.name)]
         pods = pending.only(among & pending.occupied())
         kept_out = np.zeros(pods.size, np.bool_)
+        # One with a promise of its own may be exempt.
+        unpromised = pods.floats(self._promised) == math.inf
         behind = [
-            (hold, self._precedence.surely_behind(hold.rank, pods))
+            (hold, self._precedence.behind(hold.rank, pods) & (unpromised | (not hold.awaits_ends)))
             for hold in load.reservations.values()
         ]
         for hold, bound in behind:
@@ -70,7 +74,11 @@ class HoldHints:
         forecast, short = self._forecasts.get(hold.pod.uid), np.zeros(pods.size, np.bool_)
         for name, spare in forecast.spare.items():
             short |= pods.ints(columns.request, name) > spare
+        if backfills(forecast.profile):
+            short &= self._cluster.now() + pods.floats(longest_run) + SLACK > hold.start
         lower = short & self._precedence.below(hold.pod, pods)
+        if not (lower.any() and may_evict(forecast.profile, hold.pod)):
+            return short
         # A gang's toleration may have begun long ago.
         since = np.where(pods.flags(_in_group), -1e18, math.ceil(self._cluster.now()))[lower]
         rules = forecast.profile.victim_rules

@@ -63,9 +63,11 @@ class Holds(ReservationFilter, PostFilter):
             later = yield from self._waits.cheaper_later(unit, rejection.plan, self.cluster.now())
             diagnosis = replace(diagnosis, nominees=(), retry_at=math.inf)
             return self._told(self._hold(unit, diagnosis, later)) if later else rejection
+        if isinstance(rejection, Hold):
+            return self._told(rejection)
         if not (isinstance(rejection, Unschedulable) and diagnosis.searched_for_victims):
             return rejection
-        behind_others = self.cluster.reservations and self._filter.earlier(first).size
+        behind_others = self.cluster.reservations and self._filter.binding(first).size
         blocker = diagnosis.blocker if grants_holds(unit.profile, first) else None
         if behind_others and grants_holds(unit.profile, first):
             # It may get there sooner, but is promised only room beside the earlier holders.

@@ -16,6 +16,7 @@ from scheduler.cluster.events import (
 from scheduler.cluster.journal import Journaled
 from scheduler.cluster.reservations import Reservation
 from scheduler.framework.decision import (
+    Blocked,
     Decision,
     Diagnosis,
     Gate,
@@ -34,6 +35,8 @@ from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.pod import HOLD, Pod, Stage
 from scheduler.plugins.holds import conflicts
+from scheduler.plugins.holds.backfill.args import backfills
+from scheduler.plugins.holds.ends import overruns
 from scheduler.plugins.holds.stored import encoded, stored_promise
 from scheduler.plugins.preemption.toleration import policy_changed
 from scheduler.preemption.candidates import overdue_at
@@ -54,6 +57,7 @@ class Slip(StrEnum):
     POLICY = auto()
     RESIZED = auto()
     STUCK = auto()
+    OVERRUN = auto()
     BUDGET = auto()
     OTHER_SCHEDULER = auto()
     SPREAD = auto()
@@ -80,6 +84,7 @@ class _Made(NamedTuple):
     pod: Pod
     # The cache's version when it was last made.
     version: int
+    firm: bool
     # The first thing since that may have cost it its room.
     cause: Slip | None = None
 
@@ -87,7 +92,7 @@ class _Made(NamedTuple):
 def grants_holds(profile: Profile, pod: Pod) -> bool:
     """Not to another scheduler's pod, which a simulation places too. That holds nothing."""
     own = pod.spec.scheduler_name == profile.name
-    return own and profile.preemption is not None and profile.preemption.holds
+    return own and (profile.preemption.holds if profile.preemption else backfills(profile))
 
 
 class Promises(Observer):
@@ -105,8 +110,8 @@ class Promises(Observer):
         promise = pod.scheduled_condition and stored_promise(pod)
         if promise and grants_holds(profile, pod) and profile.passes_own_gates(pod):
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
-            self._reserve(profile, place, promise.start)
-            self._made[pod.uid] = _Made(promise.start, place, self._cache.version)
+            self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
+            self._remember(place, promise.start, promise.awaits_ends)
         elif pod.uid in self.cluster.reservations:
             self._cache.reserve(pod.uid, None)
             self.dequeued(pod.uid)
@@ -122,12 +127,24 @@ class Promises(Observer):
         pod: Pod,
         start: float,
         victims: frozenset[str] = frozenset(),
+        *,
         spares_others: bool = False,
+        awaits_ends: bool,
     ) -> None:
         nominated, rank = pod.uid in self.cluster.nominees, self._precedence.rank(pod)
         pod = conflicts.without_requests(pod) if nominated else replace(pod, assumed_objects=())
-        hold = Reservation(pod, start, rank, profile.name, nominated, victims, spares_others)
-        self._cache.reserve(pod.uid, hold)
+        start = start if start < math.inf else -math.inf
+        terms = nominated, victims, spares_others, awaits_ends
+        self._cache.reserve(pod.uid, Reservation(pod, start, rank, profile.name, *terms))
+
+    def _remember(self, place: Pod, start: float, firm: bool) -> None:
+        if start < math.inf:
+            self._made[place.uid] = _Made(start, place, self._cache.version, firm)
+
+    def firm(self, pod: Pod) -> Promise | None:
+        """Unlike its reservation, this lasts until its Binding has landed."""
+        made = self._made.get(pod.uid)
+        return Promise(made.start, made.pod.node_name) if made and made.firm else None
 
     def dequeued(self, uid: str) -> None:
         if made := self._made.pop(uid, None):
@@ -161,7 +178,8 @@ class Promises(Observer):
             return None
         nodes = blocker.plan.nodes if isinstance(rejection, Hold) else {}
         if not blocker.uncertain:
-            return {x: Promise(blocker.until, nodes[x], blocker.ends_per_hour) for x in nodes}
+            terms = blocker.ends_per_hour, blocker.cause is Blocked.RUNNING
+            return {uid: Promise(blocker.until, nodes[uid], *terms) for uid in nodes}
         if (slipping := self._slip(rejection)) and self._in_doubt(rejection, slipping):
             return {each.pod.uid: Promise(each.start, each.pod.node_name) for each in slipping}
         kept = () if slipping else (uid for uid in nodes if uid in self._made)
@@ -202,9 +220,13 @@ class Promises(Observer):
                 self._cache.reserve(pod.uid, None)
                 continue
             start = blocker.until if blocker else old.start if old else self.timers.now
-            self._reserve(unit.profile, place, start, victims, bool(blocker and blocker.saves_work))
+            ends = blocker.cause is Blocked.RUNNING if blocker else bool(old and old.firm)
+            saves = bool(blocker and blocker.saves_work)
+            self._reserve(
+                unit.profile, place, start, victims, spares_others=saves, awaits_ends=ends
+            )
             if not (blocker and blocker.uncertain):
-                self._made[pod.uid] = _Made(start, place, self._cache.version)
+                self._remember(place, start, ends)
             elif old:
                 self._made[pod.uid] = old._replace(pod=place)
 
@@ -220,6 +242,8 @@ class Promises(Observer):
         for pod in (pod for each in made for pod in cluster.pods_on(each.pod.node_name)):
             if overdue_at(pod) <= self.timers.now or pod.uid in cluster.passed_over:
                 return Slip.STUCK
+            if made[0].firm and overruns(pod, self.timers.now):
+                return Slip.OVERRUN
         blocker = rejection.diagnosis.blocker
         # A pod that came as backfill may be under a budget that has not changed.
         if (strict and cluster.objects(DISRUPTION_BUDGETS)) or (

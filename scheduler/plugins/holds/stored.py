@@ -1,5 +1,6 @@
 """A hold as it is stored on its pod, so that it outlasts a restart."""
 
+import math
 import re
 from contextlib import suppress
 from datetime import datetime
@@ -17,12 +18,14 @@ _FORMAT_1 = re.compile(r"It starts by (\S+) on (\S+), plus its victims' grace pe
 
 class _StoredHold(Fields, frozen=True, omit_defaults=True):
     node: Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
-    starts_by: Rfc3339
+    starts_by: Rfc3339 | None = None
     ends_per_hour: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
+    awaits_ends: bool = False
 
 
 def encoded(promise: Promise) -> str:
-    hold = _StoredHold(promise.node_name, rfc3339(promise.start), promise.ends_per_hour or None)
+    start = rfc3339(promise.start) if promise.start < math.inf else None
+    hold = _StoredHold(promise.node_name, start, promise.ends_per_hour or None, promise.awaits_ends)
     return msgspec.json.encode(hold).decode()
 
 
@@ -38,6 +41,9 @@ def stored_promise(pod: Pod) -> Promise | None:
         text = (pod.scheduler_annotations or {}).get(HOLD) or migrated(condition.message)
         with suppress(ValueError, RecursionError):
             hold = msgspec.json.decode(text or "", type=_StoredHold)
-            start = datetime.fromisoformat(hold.starts_by).timestamp()
-            return Promise(start, hold.node, hold.ends_per_hour or 0)
+            if hold.starts_by:
+                start = datetime.fromisoformat(hold.starts_by).timestamp()
+                return Promise(start, hold.node, hold.ends_per_hour or 0, hold.awaits_ends)
+            if hold.awaits_ends:
+                return Promise(math.inf, hold.node, awaits_ends=True)
     return None

@@ -74,7 +74,8 @@ class Waits(Observer):
         each = np.max([rule.tolerates_for(victims, first) for rule in rules], axis=0)
         longest = float(each.min()) if each.size else 0
         latest = self.timers.now + min(longest, profile.preemption.max_wait_seconds)
-        promised = (x.start for pod in unit.pods if (x := cluster.reservations.get(pod.uid)))
+        holds = filter(None, (cluster.reservations.get(pod.uid) for pod in unit.pods))
+        promised = (hold.start for hold in holds if hold.timed)
         fixed = (y.deadline for pod in unit.pods if (y := self._terms.get(pod.uid)))
         return min([math.floor(latest), *promised, *fixed])
 

@@ -17,7 +17,7 @@ from scheduler.cluster import columns
 from scheduler.cluster.table import VACANT, Floats, Ints, Mask, Rows
 from scheduler.cluster.topology import Topology
 from scheduler.cluster.view import View
-from scheduler.framework.points import UnschedulableError
+from scheduler.framework.points import Starts, UnschedulableError
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 from scheduler.plugins.dynamic_resources.counts import claims_of, devices_asked
@@ -99,6 +99,14 @@ class DomainCapacity:
             labelled = nodes.table.derived(Topology, key).labelled
             limit[labelled] = limit[labelled].clip(max=1)
         return limit
+
+    def leave_reserved_room(self) -> None:
+        """From now on, count no node on which others' reservations would refuse a member."""
+        for alike, limit in zip(self._shapes, self._limits, strict=True):
+            for plugin in self._unit.profile.reservation_filters:
+                check = plugin.filter(alike.pod, Starts.NOW)
+                for failure in check(self._nodes) if check else ():
+                    limit[failure.nodes] = 0
 
     def _copies(self, free: Callable[[str], Ints]) -> Iterator[Ints]:
         """For each shape, how many each node could take."""

@@ -29,7 +29,12 @@ class GangDemand:
         preempts = self.unit.profile.preemption and self.unit.pods[0].spec.may_preempt
         victims = victims_for(self.unit) if preempts else None
         gone = victims.pods.only(victims.evictable_from < self.before) if victims else None
-        return bool(DomainCapacity(self.unit, self.shapes, self.levels).sufficient(gone).any())
+        capacity = DomainCapacity(self.unit, self.shapes, self.levels)
+        enough = capacity.sufficient(gone).any()
+        if enough and self.unit.profile.cluster.reservations and self.before == math.inf:
+            capacity.leave_reserved_room()
+            enough = capacity.sufficient(gone).any()
+        return bool(enough)
 
 
 def demand_of(decision: Decision) -> GangDemand | None:

@@ -196,7 +196,7 @@ class Replayer:
             case Rejected(pod, _, diagnosis) if diagnosis and pod.uid in (diagnosis.promises or ()):
                 promises = self._lives[pod.uid].attempt.promises
                 by = (diagnosis.promises or {})[pod.uid].start - self._start
-                if not promises or promises[-1].slip or promises[-1].by != by:
+                if by < math.inf and (not promises or promises[-1].slip or promises[-1].by != by):
                     promises.append(PromisedStart(self._now, by))
             case Slipped():
                 self._slipped(report)

@@ -1,0 +1,1 @@
+"""Holds room for the first waiting units until other pods have ended by themselves."""

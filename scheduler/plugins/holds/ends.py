@@ -1,0 +1,65 @@
+"""By when pods, and the holders that follow them, will have gone without being evicted."""
+
+import math
+
+import numpy as np
+
+from scheduler.cluster.reservations import Reservation
+from scheduler.cluster.table import Floats, Rows
+from scheduler.objects.pod import Pod
+
+# In seconds. A kubelet needs a moment to start a pod, and to say that it has ended.
+SLACK = 10
+# So long a pod that has outlived its end is still waited for.
+_OVERRUN = 300
+# A holder may have to wait out a victim's grace period. This is Kubernetes' default.
+_USUAL_GRACE = 30
+
+
+def ends_by_itself(pod: Pod) -> bool:
+    return pod.spec.completes or pod.spec.deadline_seconds is not None
+
+
+def longest_run(pod: Pod) -> float:
+    deadline = pod.spec.deadline_seconds
+    return math.inf if deadline is None else deadline + max(0, pod.spec.grace_seconds)
+
+
+def has_end(pod: Pod) -> bool:
+    return pod.spec.deadline_seconds is not None or (pod.spec.completes and pod.terminating)
+
+
+def _declared_end(pod: Pod) -> float:
+    """Infinite also while its Binding is in flight."""
+    began = pod.started_at if pod.started_at < math.inf else pod.scheduled_at
+    return min(began + longest_run(pod), pod.deleted_at) if has_end(pod) else math.inf
+
+
+def end_of(pod: Pod, now: float) -> float:
+    end = _declared_end(pod)
+    end = math.ceil(now) + longest_run(pod) if end == math.inf else end
+    end += _OVERRUN * (end + SLACK <= now)
+    return end if end + SLACK > now else math.inf
+
+
+def ends_of(pods: Rows[Pod], now: float) -> Floats:
+    """`end_of` each."""
+    ends = pods.floats(_declared_end)
+    ends = np.where(ends == math.inf, math.ceil(now) + pods.floats(longest_run), ends)
+    ends += _OVERRUN * (ends + SLACK <= now)
+    return np.where(ends + SLACK > now, ends, math.inf)
+
+
+def overruns(pod: Pod, now: float) -> bool:
+    """Whether it has outlived its end, or began too late to keep to the one that was counted on."""
+    late = pod.scheduled_at + SLACK <= pod.started_at < math.inf
+    return has_end(pod) and (late or _declared_end(pod) <= now)
+
+
+def gone_by(start: float, run: float) -> float:
+    """For a holder that is promised this start."""
+    return start + _USUAL_GRACE + run + SLACK
+
+
+def released_at(hold: Reservation) -> float:
+    return gone_by(hold.start, longest_run(hold.pod)) if hold.firm else math.inf
