@@ -18,10 +18,10 @@ from scheduler.framework.handle import Handle
 from scheduler.framework.points import FilterFailure, NodeFilter, Remedy, Starts
 from scheduler.framework.profile import Profile
 from scheduler.objects.node import Node
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import Pod, Stage
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.conflicts import blocking_nodes, conflicting
-from scheduler.plugins.holds.ends import SLACK, longest_run, released_at
+from scheduler.plugins.holds.ends import SLACK, longest_run
 from scheduler.plugins.holds.forecast import Forecast, Forecasts, may_evict
 from scheduler.plugins.holds.promises import Promises
 from scheduler.scheduling import messages
@@ -68,10 +68,6 @@ def _firm(forecast: Forecast) -> bool:
     return forecast.hold.firm
 
 
-def _released_at(forecast: Forecast) -> float:
-    return released_at(forecast.hold)
-
-
 def _position(forecast: Forecast) -> int:
     return forecast.position
 
@@ -113,13 +109,15 @@ class HoldFilter:
         tied = equal & (created_at == rank.created_at)
         earlier[tied] = every.objects(_rank_uid)[tied] < rank.uid
         # A gang that holds room below its minimum is first in line.
-        if not ((gang := self.cluster.groups.gang(pod.group)) and gang.incomplete):
+        gang = self.cluster.groups.gang(pod.group)
+        if not (gang and gang.incomplete and any(x.stage is Stage.BOUND for x in gang.placed)):
             earlier |= equal & every.flags(_firm)
         own = None if starts is Starts.LATER else self._promises.firm(pod)
         if own and own.node_name in self.cluster.nodes:
-            # Its equals there have left room for it, but for those that are to be gone by then.
+            # Its equals that come no sooner, or have no time, have left room for it there.
             there = every.ints(self._row) == self.cluster.nodes.row(own.node_name)
-            earlier &= ~(equal & there & (every.floats(_released_at) > own.start))
+            until = every.floats(_until)
+            earlier &= ~(equal & there & ((until >= own.start) | (until == -math.inf)))
         # Its own gang's rank may have moved since, with a member's going.
         if pod.group:
             earlier &= ~every.values(_holder_group).among([pod.group])
