@@ -22,7 +22,7 @@ from scheduler.framework.scoring import scores
 from scheduler.framework.timers import Backoff
 from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
 from scheduler.objects.meta import rfc3339
-from scheduler.objects.pod import GANG_EVICTION, PODS, SCHEDULER_ANNOTATIONS
+from scheduler.objects.pod import GANG_EVICTION, HOLD, PODS, SCHEDULER_ANNOTATIONS
 from scheduler.plugins.external import External
 from scheduler.simulation.server import PretendServer
 
@@ -175,8 +175,16 @@ class World(PretendServer):
     def message(self, name):
         return self.condition(name).get("message")
 
-    def nominated(self, name):
+    def shown_node(self, name):
         return self.objects["Pod", name].get("status", {}).get("nominatedNodeName") or None
+
+    def hold(self, name):
+        stored = self.objects["Pod", name]["metadata"].get("annotations", {}).get(HOLD)
+        return json.loads(stored) if stored and not self.node_of(name) else None
+
+    def nominated(self, name):
+        """Not if that only shows its hold."""
+        return None if self.hold(name) else self.shown_node(name)
 
     def rejections(self, name=None):
         return sum(

@@ -114,7 +114,12 @@ class Lifecycle:
                 continue
             self._queue.move(pod.uid, State.UNSCHEDULABLE, diagnosis.retry_at, errors=0)
             if diagnosis.reason:
-                self.statuses.set(pod.uid, diagnosis.reason, message.text, nodes.get(pod.uid, ""))
+                node_name = nodes.get(pod.uid) or self._shown_node(pod.uid)
+                self.statuses.set(pod.uid, diagnosis.reason, message.text, node_name)
+
+    def _shown_node(self, uid: str) -> str:
+        observers = self._observers.of[Observer.shown_node]
+        return max((each.shown_node(self.queued[uid]) for each in observers), default="")
 
     def set_aside(self, uid: str, rejection: Rejection | None) -> None:
         """For a decision that is not carried out."""

@@ -90,6 +90,10 @@ class Observer:
         """What to store on a pod with its status. None removes a key."""
         return {}
 
+    def shown_node(self, queued: QueuedPod) -> str:
+        """For the status of a pod that is no nominee. It binds only those who read that."""
+        return ""
+
     def decided(self, decision: Decision) -> None: ...
 
     def failed(self, unit: Unit) -> None:

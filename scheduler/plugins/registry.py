@@ -8,6 +8,7 @@ from scheduler.plugins.fragmentation.plugin import Fragmentation
 from scheduler.plugins.give_way.harm import HarmDetector
 from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
 from scheduler.plugins.give_way.plugin import GiveWay
+from scheduler.plugins.holds.autoscalers import HoldNominations
 from scheduler.plugins.holds.backfill.plugin import Backfill
 from scheduler.plugins.holds.plugin import Holds
 from scheduler.plugins.image_locality import ImageLocality
@@ -70,4 +71,4 @@ LATE = (Backfill,)
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported,)
 LAST: tuple[type[Plugin], ...] = (GangTopology, Holds, PreemptionThrottle)
-OBSERVERS = (OtherSchedulers, HarmDetector)
+OBSERVERS = (OtherSchedulers, HarmDetector, HoldNominations)

@@ -109,6 +109,8 @@ class Promises(Observer):
         pod, profile = queued.pod, queued.profile
         promise = pod.scheduled_condition and stored_promise(pod)
         if promise and grants_holds(profile, pod) and profile.passes_own_gates(pod):
+            # Its nomination is only for autoscalers to see.
+            self._cache.nominate(pod, "")
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
             self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
             self._remember(place, promise.start, promise.awaits_ends)

@@ -28,15 +28,22 @@ class TimedSearch:
         self._pods, self._ends = every.only(leaving), ends[leaving]
         self._evictable_from = evictable_from[leaving].clip(self._now)
         self._frees = np.minimum(self._ends + SLACK, self._evictable_from)
-        self._others, self._run = others, max(map(longest_run, unit.pods))
-        self._starts = np.array([hold.start for hold in others])
+        self._others, self._firm = others, any(hold.firm for hold in room.holds)
         self._releases = np.array([released_at(hold) for hold in others])
+        # Each hold is in the way of a start after this, until it is released.
+        lasts = gone_by(0, max(map(longest_run, unit.pods)))
+        self._meets = np.array([hold.start - lasts for hold in others])
 
     def soonest(self) -> Steps[Blocker | None]:
         """No later than it has been promised, if that still holds."""
         promised, kept = max((x.start for x in self._room.holds), default=-math.inf), None
         if promised > self._now:
             kept = yield from self._tried(promised, self._room.held_rows(), pinned=True)
+        if self._firm and not kept:
+            # A delay does not cost it its place. Those that were to follow it slip as well.
+            rank = self._room.holds[0].rank
+            later = np.array([hold.rank > rank for hold in self._others], np.bool_)
+            self._meets = np.where(later, [hold.start for hold in self._others], self._meets)
         times = np.unique(np.append(self._frees, self._releases))
         times = times[times < (promised if kept else math.inf)].clip(self._now).tolist()
         for place, wide in attempts(self._lowest(times), len(times)):
@@ -55,14 +62,14 @@ class TimedSearch:
         place, met = 0, -1
         while place < len(times):
             reach = times[place]
-            if met == (met := int((self._starts < gone_by(reach, self._run)).sum())):
+            if met == (met := int((self._meets < reach).sum())):
                 break
             place += self._room.lowest(times[place:], lambda time, x=reach: self._view(time, x))  # type: ignore[misc]
         return place
 
     def _view(self, time: float, reach: float) -> View:
         """Beside the holds that a run from `reach` on would meet, unless they are over."""
-        there = (self._starts < gone_by(reach, self._run)) & (self._releases > time)
+        there = (self._meets < reach) & (self._releases > time)
         uids = (self._others[place].pod.uid for place in there.nonzero()[0].tolist())
         nodes = View(self._cluster).without(self._pods.only(self._frees <= time))
         return nodes.adding(self._cluster.reserved.rows(uids)) if there.any() else nodes
@@ -72,12 +79,11 @@ class TimedSearch:
         # A promise that has been made may use up its slack.
         ended = here & (self._ends + SLACK * (not pinned) <= time)
         evicts = (here & ~ended & (self._evictable_from <= time)).any()
-        tied, firm = self._unit.profile.precedence.tied, any(x.firm for x in self._room.holds)
+        tied, firm = self._unit.profile.precedence.tied, self._firm
         released = [
             hold.pod
-            for hold in self._others
-            if released_at(hold) <= time
-            or hold.start >= gone_by(time, self._run)
+            for hold, meets in zip(self._others, self._meets, strict=True)
+            if not meets < time < released_at(hold)
             # Its equals that come later, or have no time, have planned around its promise.
             or (pinned and firm and tied(first, hold.pod) and not -math.inf < hold.start <= time)
         ]
