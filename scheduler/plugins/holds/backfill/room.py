@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -38,12 +39,18 @@ class FutureRoom:
         self._capacity = DomainCapacity(unit, self._shapes, levels)
         holds = (self._cluster.reservations.get(pod.uid) for pod in unit.pods)
         self.holds = [hold for hold in holds if hold]
+        self._allowed = np.ones(len(self._cluster.nodes.items), np.bool_)
+
+    def without(self, pods: Iterable[Pod]) -> "FutureRoom":
+        """It counts no room on their nodes."""
+        room = copy(self)
+        room._allowed = self._allowed.copy()
+        room._allowed[list(map(self._cluster.row_of, pods))] = False
+        return room
 
     def _slots(self, nodes: View, filterings: Sequence[Filtering | None]) -> list[Ints]:
         pairs = zip(self._capacity.slots(nodes), filterings, strict=True)
-        return [
-            slots * filtering.feasible(nodes) if filtering else slots for slots, filtering in pairs
-        ]
+        return [x * self._allowed * (each.feasible(nodes) if each else 1) for x, each in pairs]
 
     def _filterings(self) -> Iterator[Filtering | None]:
         """Not for a member that may fit only beside its siblings."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 from scheduler.plugins.holds.backfill.room import FutureRoom, attempts
 from scheduler.plugins.holds.ends import SLACK, ends_of, gone_by, longest_run, released_at
+
+# In seconds, for a nominee's victims to go.
+_USUAL_START = 60
 
 
 class TimedSearch:
@@ -44,27 +48,29 @@ class TimedSearch:
             rank = self._room.holds[0].rank
             later = np.array([hold.rank > rank for hold in self._others], np.bool_)
             self._meets = np.where(later, [hold.start for hold in self._others], self._meets)
+        # It would be let in there at once, ahead of a holder that may need the room any time.
+        room = self._room.without([hold.pod for hold in self._others if not hold.timed])
         times = np.unique(np.append(self._frees, self._releases))
         times = times[times < (promised if kept else math.inf)].clip(self._now).tolist()
-        for place, wide in attempts(self._lowest(times), len(times)):
+        for place, wide in attempts(self._lowest(room, times), len(times)):
             gone = self._pods.only(self._frees <= times[place])
             costs = np.bincount(
                 gone.ints(self._cluster.row_of), None, len(self._cluster.nodes.items)
             )
             view = self._view(times[place], times[place])
-            rows = self._room.nodes(view, costs.astype(np.float64), wide=wide)
+            rows = room.nodes(view, costs.astype(np.float64), wide=wide)
             if rows.size and (found := (yield from self._tried(times[place], rows, pinned=False))):
                 return found
         return kept
 
-    def _lowest(self, times: list[float]) -> int:
+    def _lowest(self, room: FutureRoom, times: list[float]) -> int:
         """A later start meets more holds, which may put it off again."""
         place, met = 0, -1
         while place < len(times):
             reach = times[place]
             if met == (met := int((self._meets < reach).sum())):
                 break
-            place += self._room.lowest(times[place:], lambda time, x=reach: self._view(time, x))  # type: ignore[misc]
+            place += room.lowest(times[place:], partial(self._view, reach=reach))
         return place
 
     def _view(self, time: float, reach: float) -> View:
@@ -87,6 +93,10 @@ class TimedSearch:
             # Its equals that come later, or have no time, have planned around its promise.
             or (pinned and firm and tied(first, hold.pod) and not -math.inf < hold.start <= time)
         ]
+        starts = self._now + (_USUAL_START + SLACK) * (not pinned)
+        own = {pod.uid for pod in self._unit.pods}
+        nominees = (pod for pod in self._cluster.nominees if pod.uid not in own)
+        released += [pod for pod in nominees if starts + longest_run(pod) <= time]
         pods: Rows[Pod] = self._pods.only(ended)
         uids = [pod.uid for pod in released]
         plan = yield from self._room.plan(pods, uids, time if evicts else None, pinned=pinned)
