@@ -12,6 +12,8 @@ from collections import deque
 from functools import reduce
 from itertools import count
 
+import numpy as np
+
 from scheduler.cluster.view import View
 from scheduler.config.load import parse_config
 from scheduler.engine.engine import Engine
@@ -308,5 +310,6 @@ def scored(plugin, *manifests, config=None):
     world = World(config)
     world.add(*manifests)
     (queued,) = world.engine.queue.pods.values()
-    found = scores(queued.profile, queued.pod, View(world.engine.cluster))
-    return next((score.tolist() for each, score in found.items() if each.name == plugin), None)
+    found = scores(queued.profile, queued.pod, nodes := View(world.engine.cluster))
+    score = next((score for each, score in found.items() if each.name == plugin), None)
+    return None if score is None else np.broadcast_to(score, nodes.size).tolist()

@@ -45,20 +45,39 @@ def preferences(profile: Profile, pod: Pod, nodes: View) -> Ints:
     return _total(profile, (x for x in profile.scorers if not x.is_default(pod)), pod, nodes)
 
 
+def _open_to_packing(pod: Pod, preferred: Ints) -> Mask | bool:
+    """A pod's own preferences may differ by a few points, which packing must not outweigh."""
+    affinity = pod.spec.affinity
+    kinds = affinity.node_affinity, affinity.pod_affinity, affinity.pod_anti_affinity
+    soft = any(each.when_unsatisfiable == "ScheduleAnyway" for each in pod.spec.spread)
+    return preferred == preferred.max() if soft or any(x.preferred for x in kinds) else True
+
+
+def best_packed(profile: Profile, pod: Pod, nodes: View) -> Mask:
+    """The nodes that packing likes best, which are all where it has nothing to say."""
+    packed = sum(_packing(profile, pod, nodes).values(), np.zeros(nodes.size))
+    best: Mask = packed >= packed.max() - _TIE
+    return best
+
+
 def scores(profile: Profile, pod: Pod, nodes: View) -> dict[Plugin, Ints | int]:
     """Each plugin's weighted score for the feasible nodes. One that only breaks ties has 0."""
     packing, every = _packing(profile, pod, nodes), _weighted(profile, profile.scorers, pod, nodes)
     found: dict[Plugin, Ints | int] = {
         plugin: 0 if packing and plugin.is_default(pod) else score for plugin, score in every
     }
-    return found | {plugin: (score + _TIE).astype(np.int64) for plugin, score in packing.items()}
+    for plugin, score in packing.items():
+        counts = _open_to_packing(pod, preferences(profile, pod, nodes))
+        found[plugin] = (score * counts + _TIE).astype(np.int64)
+    return found
 
 
 def best_node(profile: Profile, pod: Pod, nodes: View, feasible: Mask) -> str:
     nodes = nodes if np.count_nonzero(feasible) == nodes.size else nodes.only(feasible)
     plugins: Iterable[Score] = profile.scorers
     if nodes.size > 1 and (packing := _packing(profile, pod, nodes)):
-        packed = np.sum([preferences(profile, pod, nodes), *packing.values()], axis=0)
+        preferred = preferences(profile, pod, nodes)
+        packed = preferred + np.sum([*packing.values()], axis=0) * _open_to_packing(pod, preferred)
         nodes = nodes.only(packed >= packed.max() - _TIE)
         plugins = (each for each in profile.scorers if each.is_default(pod))
     total = _total(profile, plugins, pod, nodes)

@@ -19,7 +19,7 @@ from tests.builders import (
 )
 from tests.engine.claims import ClaimsWorld
 from tests.engine.racks import job, on, rack, racks, spread_of
-from tests.world import World, with_args
+from tests.world import GATED, World, scored, with_args
 
 OFF = {"profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "Fragmentation"}]}}}]}
 
@@ -51,6 +51,29 @@ def test_small_gangs_leave_whole_racks_for_a_large_one(world):
     world.add(*job(8, wish={"required": "rack"}))
     used = {name for n in range(4) for name in spread_of(world, f"small{n}")}
     assert (len(used), spread_of(world).total()) == (1, 8)
+
+
+def test_racks_are_known_by_the_label_that_a_gang_asks_for(world):
+    world.add(*(node(f"{x}{n}", gpu=8, labels={"leaf": x}) for x in "abcd" for n in range(4)))
+    world.add(job(2, wish={"required": "leaf"})[0])
+    assert len({name[0] for name in notebooks(world, 4, gpu=8)}) == 1
+
+
+def test_a_whole_rack_is_kept_though_a_used_one_has_more_room(world):
+    world.add(*racks(a=1, b=4), *on("b-0"))
+    assert notebooks(world, 1).pop()[0] == "b"
+
+
+def test_of_nodes_that_strand_nothing_the_fullest_is_taken(world):
+    world.add(*racks(a=4))
+    for n in range(4):
+        world.add(*(pod(f"p{n}-{i}", gpu=1, node=f"a-{n}") for i in range(n + 1)))
+    assert notebooks(world, 4) == {"a-3"}
+
+
+def test_the_shapes_of_waiting_pods_count(world):
+    world.add(node("a", gpu=4), pod("large", gpu=8))
+    assert usage(world) == [("nvidia.com/gpu", 4, 4.0, 1)]
 
 
 def test_any_extended_resource_is_packed(world):
@@ -103,6 +126,31 @@ def test_a_pods_own_wishes_count_for_more(world):
     wish = {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": liked}]}}
     world.add(pod("liking", gpu=1, affinity=wish))
     assert world.node_of("liking") == "b-0"
+
+
+def test_even_a_slight_preference_counts_for_more(world):
+    def liking(name, weight):
+        liked = {"matchExpressions": [{"key": "rack", "operator": "In", "values": [name]}]}
+        return {"weight": weight, "preference": liked}
+
+    wish = {"nodeAffinity": {PREFERRED: [liking("a", 100), liking("b", 90)]}}
+    world.add(*racks(a=1, b=1), *on("b-0", gpu=1))
+    assert notebooks(world, 1, affinity=wish) == {"a-0"}
+    cluster = *racks(a=1, b=1), *on("b-0", gpu=1), pod("p", gpu=1, affinity=wish, **GATED)
+    assert scored("Fragmentation", *cluster) == [0, 0]
+
+
+def test_a_soft_spread_stays_even_as_the_pods_grow_many(world):
+    world.add(*racks(a=4, b=4))
+    apart = [spread("rack", {"app": "nb"}, hard=False)]
+    assert len(notebooks(world, 20, labels={"app": "nb"}, topologySpreadConstraints=apart)) == 4
+    assert sum(world.node_of(f"nb{n}")[0] == "a" for n in range(20)) == 10
+
+
+def test_a_score_that_only_breaks_ties_counts_as_nothing():
+    cluster = *racks(a=2), *on("a-0", gpu=1, cpu=8), pod("p", gpu=1, **GATED)
+    assert scored("Fragmentation", *cluster) == [100, 0]
+    assert scored("NodeResourcesFit", *cluster) == [0, 0]
 
 
 def test_a_cluster_without_gpus_is_as_it_was():
