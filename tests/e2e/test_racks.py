@@ -7,18 +7,19 @@ from tests.engine.racks import job, racks
 from tests.rig import eventually
 
 
-def test_small_work_leaves_a_whole_rack_and_a_gang_evicts_only_in_one(api, tenure, see):
+def test_small_work_leaves_a_whole_rack_and_a_gang_evicts_only_in_one(api, kubelets, tenure, see):
     def racks_of(*names):
         eventually(lambda: all(map(api.node_of, names)), PATIENCE)
         return {api.node_of(name)[0] for name in names}
 
-    api.create(*racks(a=3, b=3), priority_class("high", 100))
+    api.create(*racks(a=3, b=3), priority_class("middle", 50), priority_class("high", 100))
     tenure()
-    api.create(*(pod(f"nb{n}", gpu=1, cpu=4) for n in range(8)))
+    api.create(*(pod(f"nb{n}", gpu=1, cpu=4, terminationGracePeriodSeconds=1) for n in range(8)))
     (used,) = racks_of(*(f"nb{n}" for n in range(8)))
     assert len({api.node_of(f"nb{n}") for n in range(8)}) == 1
 
-    api.create(*job(3, wish={"required": "rack"}))
+    # Were it the notebooks' equal, the seconds that each has run would decide who is evicted.
+    api.create(*job(3, wish={"required": "rack"}, priority_class="middle"))
     assert racks_of("g-0", "g-1", "g-2") == {"a", "b"} - {used}
     assert [api.node_of(f"g-{n}")[-1] for n in range(3)] == ["0", "1", "2"]
 
