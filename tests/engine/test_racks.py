@@ -7,10 +7,13 @@ import pytest
 
 from scheduler.config.errors import ConfigError
 from scheduler.framework.reports import Notice
+from scheduler.plugins.topology.room import rooms
 from tests.builders import (
     HOSTNAME,
     affinity,
     claims,
+    container,
+    device,
     device_class,
     member,
     mounts,
@@ -20,6 +23,7 @@ from tests.builders import (
     priority_class,
     resource_claim,
     resource_slice,
+    spread,
     taint,
     term,
     volume,
@@ -80,6 +84,22 @@ def test_a_preference_falls_back_to_the_next_level_and_no_further_than_is_requir
     assert placed(*cluster, *job(5, wish=PREFERRED), config=LEVELS).total() == 5
 
 
+def test_of_equal_racks_it_takes_the_one_in_the_fuller_block():
+    found = placed(*racks(x_a=2, x_b=4, y_a=2), *job(2, wish=REQUIRED), config=LEVELS)
+    assert found == {"y-a": 2}
+
+
+def test_the_nodes_that_members_prefer_count_for_more_than_a_tight_fit():
+    liked = {"weight": 1, "preference": on_nodes("rack", "b")["nodeSelectorTerms"][0]}
+    wish = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [liked]}}
+    assert placed(*racks(a=2, b=4), *job(2, wish=REQUIRED, affinity=wish)) == {"b": 2}
+
+
+def test_kueues_annotation_is_ignored_once_kueue_has_chosen_the_nodes():
+    admitted = {"kueue.x-k8s.io/podset-required-topology": "rack", "kueue.x-k8s.io/workload": "w"}
+    assert placed(*racks(a=1, b=1), *job(2, annotations=admitted)) == {"a": 1, "b": 1}
+
+
 def test_racks_of_one_name_in_two_blocks_are_two():
     assert placed(*racks(x_a=2, y_a=2), *job(3, wish=REQUIRED), config=LEVELS) == {}
 
@@ -137,6 +157,9 @@ def test_a_preference_is_a_requirement_for_its_wait(world, restarts):
         (asking(required="rakc"), "no node has the topology label rakc (is rack meant?)."),
         (asking(required="a rack"), "tenure/topology-required is 'a rack'; set it to the key"),
         (asking(requierd="rack"), "is tenure/topology-required meant?"),
+        ({"tenure/toplogy-wait": "5m"}, "is tenure/topology-wait meant?"),
+        ({"tenure/required-topology": "rack"}, "is tenure/topology-required meant?"),
+        ({"tenure/preferred-topology": "rack"}, "is tenure/topology-preferred meant?"),
         (asking(preferred="rack", wait="soon"), "tenure/topology-wait is 'soon'"),
         (
             asking(required="rack") | {"kai.scheduler/topology-required-placement": "block"},
@@ -169,10 +192,28 @@ def test_members_that_disagree_are_told_so_until_one_is_mended(world):
     assert spread_of(world) == {"x-a": 2}
 
 
+def test_members_that_disagree_on_the_wait_are_told_so(world):
+    world.add(*racks(a=2), *job(2, wish=PREFERRED | {"wait": "5m"}, annotations=asking(wait="1h")))
+    assert "disagree on the seconds to wait: 300 and 3600" in world.message("g-0")
+
+
+def test_a_rack_whose_label_is_empty_has_a_name(world):
+    world.add(node("a", gpu=8, labels={"rack": ""}), *job(2, wish=REQUIRED))
+    assert 'the best, "", has room for 1' in world.message("g-0")
+
+
 def test_a_misspelt_preference_draws_an_event(world):
     world.add(*racks(a=2), *job(2, wish={"preferred": "rakc"}))
     (notice,) = (x for x in world.reports if isinstance(x, Notice) and "Topology" in x.reason)
     assert (spread_of(world), "is rack meant?" in notice.message) == ({"a": 2}, True)
+
+
+@pytest.mark.parametrize("wish", [REQUIRED, PREFERRED])
+def test_a_misspelt_level_above_its_own_draws_an_event(wish):
+    world = World(with_args("Coscheduling", levels=["blok", "rack", "unused"]))
+    world.add(*racks(x_a=2), *job(2, wish=wish))
+    (notice,) = (x for x in world.reports if isinstance(x, Notice) and "Topology" in x.reason)
+    assert "levels is ignored: no node has the topology label blok (is block" in notice.message
 
 
 def test_a_requirement_is_not_ignored_outside_a_gang(world):
@@ -194,6 +235,28 @@ def test_it_evicts_in_the_rack_whose_victims_cost_least(world):
     assert (spread_of(world), world.evicted) == ({"b": 3}, ["on-b-0"])
 
 
+def test_ranks_are_in_order_on_the_nodes_of_its_victims(world):
+    world.add(*racks(a=6), *on(*(f"a-{n}" for n in range(6))))
+    world.victims_linger = True
+    world.add(*job(6, wish=REQUIRED, priority=10), *racks(b=1))
+    for name in world.evicted:
+        world.delete(name)
+    world.advance(10)
+    assert [world.node_of(f"g-{n}") for n in range(6)] == [f"a-{n}" for n in range(6)]
+
+
+def test_it_starts_where_it_has_evicted_though_a_tighter_rack_has_come(world):
+    world.victims_linger = True
+    world.add(*racks(a=3), *on("a-0", "a-1", gpu=4), *job(2, wish=REQUIRED, gpu=6, priority=10))
+    nominated = {world.nominated(f"g-{n}") for n in range(2)}
+    world.lagging = True
+    world.delete(world.evicted[0])
+    world.add(*rack("aa", 2), *rack("a", 5)[3:])
+    world.lagging = False
+    world.advance(10)
+    assert {world.node_of(f"g-{n}") for n in range(2)} == nominated
+
+
 def test_a_preference_evicts_no_more_than_none_would(world):
     world.add(*racks(a=3, b=1, c=1), *on("a-0", "a-1", "a-2"))
     world.add(*job(3, wish=PREFERRED, priority=10))
@@ -213,6 +276,26 @@ def test_it_holds_the_rack_that_frees_first(world):
     assert (spread_of(world), world.evicted) == ({"b": 2}, ["on-b-0"])
 
 
+def test_room_that_is_held_for_another_gang_is_not_told_as_room(world):
+    world.add(*(priority_class(f"for{n}", 0, minimum=100, seconds=n) for n in (600, 900)))
+    world.add(*racks(a=4), pod("old", gpu=8, priority_class="for600"))
+    world.add(*racks(b=2))
+    world.add(*job(4, "holder", wish=REQUIRED, priority=10))
+    world.add(*job(4, wish=REQUIRED, priority_class="for900"))
+    assert "the best, a, has room for 3" in world.message("holder-0")
+    assert "the best, b, has room for 2" in world.message("g-0")
+
+
+def test_room_that_waits_for_a_gang_is_told_to_that_gang_alone(world):
+    world.victims_linger = True
+    world.add(*racks(a=4, b=2), *on("a-0"))
+    world.add(*job(4, "first", wish=REQUIRED, priority=10))
+    world.add(*job(4, wish=REQUIRED))
+    first = world.engine.preview(world.objects["Pod", "first-0"]["metadata"]["uid"])
+    assert [(x.name, x.members) for x in rooms(first.unit)] == [("a", 3), ("b", 2)]
+    assert "the best, b, has room for 2" in world.message("g-0")
+
+
 def test_a_replacement_joins_the_others_and_says_so_if_it_cannot(world):
     world.add(*racks(a=2, b=3), *job(2, wish=REQUIRED))
     lost = world.node_of("g-0")
@@ -225,11 +308,57 @@ def test_a_replacement_joins_the_others_and_says_so_if_it_cannot(world):
     assert world.node_of("g-2") == "a-2"
 
 
+def test_a_later_member_prefers_the_rack_of_the_others_to_a_tighter_one(world):
+    world.add(*racks(a=4, b=1), *job(2, wish=PREFERRED))
+    world.add(member("g", 2, gpu=8))
+    assert spread_of(world) == {"a": 3}
+
+
+def test_members_that_terminate_do_not_tie_the_next_ones_to_their_rack(world):
+    world.add(*racks(a=2, b=3), *job(2, wish=REQUIRED))
+    for name in ("g-0", "g-1"):
+        world.terminate(name)
+    world.add(member("g", 2, gpu=8), member("g", 3, gpu=8))
+    assert spread_of(world) == {"a": 2, "b": 2}
+
+
 def test_members_beyond_the_minimum_count_for_the_choice_of_rack():
     group, *members = job(4, wish=REQUIRED)
     group["spec"]["minMember"] = 2
     assert placed(*racks(a=2, b=4), group, *members) == {"b": 4}
     assert placed(*racks(a=2, b=1), group, *members) == {"a": 2}
+    assert placed(*racks(a=2, b=3), group, *members) == {"b": 3}
+
+
+@pytest.mark.parametrize("difference", [{"image": "other"}, container(gpu=8, cpu=2)])
+def test_a_master_with_the_gpus_of_a_worker_is_counted_and_ranked_with_them(world, difference):
+    group, *members = job(5, wish=PREFERRED)
+    members[0]["spec"]["containers"][0] |= difference
+    world.add(*racks(a=3, b=2, c=1, d=1), group, *members)
+    assert [world.node_of(f"g-{n}") for n in range(5)] == ["a-0", "a-1", "a-2", "b-0", "b-1"]
+
+
+@pytest.mark.parametrize("size", [4, 8])
+@pytest.mark.parametrize(
+    "apart",
+    [
+        {"affinity": affinity(far=[term(HOSTNAME, OWN, weight=1)])},
+        {"topologySpreadConstraints": [spread(HOSTNAME, OWN, hard=False)]},
+    ],
+)
+def test_members_that_would_rather_not_share_a_node_spread_in_their_rack(world, apart, size):
+    world.add(*racks(a=1, b=4), *job(size, wish=REQUIRED, gpu=1, **apart))
+    assert len({world.node_of(f"g-{n}") for n in range(size)}) == 4
+    emptied = world.node_of("g-3")
+    world.delete("g-3")
+    world.add(member("g", size, gpu=1, **apart))
+    assert world.node_of(f"g-{size}") == emptied
+
+
+def test_a_gang_without_gpus_keeps_off_gpu_nodes_where_it_can():
+    cluster = *racks(a=4), *rack("plain", 3, gpu=None), *rack("vast", 5, gpu=None)
+    assert placed(*cluster, *job(4, wish=REQUIRED, gpu=None, cpu=60)) == {"vast": 4}
+    assert placed(*cluster[:7], *job(4, wish=REQUIRED, gpu=None, cpu=60)) == {"a": 4}
 
 
 def test_a_launcher_of_another_shape_needs_room_in_the_rack_too():
@@ -268,9 +397,43 @@ def test_it_finds_the_rack_that_has_the_devices():
     assert spread_of(world) == {"b": 2}
 
 
-def fewest(rooms, size):
-    counts = range(1, len(rooms) + 1)
-    return next((n for n in counts if max(map(sum, combinations(rooms, n))) >= size), None)
+def with_claims(nodes, devices, size, *requests):
+    """A world with a gang whose members each name a claim."""
+    world, (group, *members) = ClaimsWorld(checked=False), job(size, wish=REQUIRED, gpu=None)
+    names = [each["metadata"]["name"] for each in nodes]
+    for n, each in enumerate(members):
+        each["spec"]["resourceClaims"] = claims(f"c{n}")
+        world.create(resource_claim(f"c{n}", *requests))
+    slices = (resource_slice(name, devices, node=name) for name in names)
+    world.add(*nodes, *slices, device_class(), group, *members)
+    world.reconcile()
+    return world
+
+
+def test_the_devices_of_claims_that_members_name_are_counted():
+    world = with_claims([*rack("a", 2, gpu=None), *rack("b", 3, gpu=None)], 4, 4, wanted(4))
+    assert "needs 4 in one rack; the best, b, has room for 3" in world.message("g-0")
+
+
+def test_a_claim_that_members_share_is_not_counted_for_each():
+    world, shared = ClaimsWorld(), resource_claim("all", wanted(4))
+    cluster = *rack("a", 1, gpu=None), resource_slice("a-0", 4, node="a-0"), device_class()
+    world.add(*cluster, shared, *job(3, wish=REQUIRED, gpu=None, resourceClaims=claims("all")))
+    world.reconcile()
+    assert spread_of(world) == {"a": 3}
+
+
+def test_where_the_count_is_too_high_the_roomiest_rack_gets_its_turn():
+    small = [x for n in range(20) for x in rack(f"r{n}", 4, gpu=None)]
+    devices = [device("new", new=True), device("old", new=False)]
+    new = wanted(1, 'device.attributes["gpu.example.com"].new')
+    world = with_claims([*small, *rack("large", 8, gpu=None)], devices, 8, new)
+    assert spread_of(world) == {"large": 8}
+
+
+def fewest(sizes, size):
+    counts = range(1, len(sizes) + 1)
+    return next((n for n in counts if max(map(sum, combinations(sizes, n))) >= size), None)
 
 
 @pytest.mark.parametrize("seed", range(60))

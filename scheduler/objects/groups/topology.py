@@ -25,7 +25,9 @@ _UNSUPPORTED = (
 )
 # On the pods for which Kueue has chosen the nodes itself.
 _PLACED_BY_KUEUE = "kueue.x-k8s.io/workload"
-PREFIXES = ("tenure/top", *_FIELDS, *_UNSUPPORTED, _PLACED_BY_KUEUE)
+# So that a key which is misspelt, or has its words in Kueue's order, is not passed over.
+_OWN = ("tenure/top", "tenure/req", "tenure/pref")
+PREFIXES = (*_OWN, *_FIELDS, *_UNSUPPORTED, _PLACED_BY_KUEUE)
 _LONGEST_WAIT = 10**9
 
 
@@ -43,7 +45,9 @@ def _one(key: str, text: str) -> TopologyRequest:
     if key in _UNSUPPORTED:
         return TopologyRequest(problem=f"tenure does not support the annotation {key}")
     if key not in _FIELDS:
-        meant = get_close_matches(key[:80], (REQUIRED, PREFERRED, WAIT), 1, 0)[0]
+        own = {_FIELDS[each]: each for each in (REQUIRED, PREFERRED, WAIT)}
+        word = key[:80].removeprefix("tenure/").replace("topology", "")
+        meant = own[get_close_matches(word, own, 1, 0)[0]]
         return TopologyRequest(
             problem=f"the annotation {key[:80]!r} is unknown (is {meant} meant?)"
         )
@@ -64,10 +68,11 @@ def merged(requests: Iterable[TopologyRequest], who: str) -> TopologyRequest:
     requests, agreed = list(requests), dict[str, Any]()
     if problems := [each.problem for each in requests if each.problem]:
         return TopologyRequest(problem=min(problems))
-    for field, what in (("required", "required"), ("preferred", "preferred"), ("wait", "wait for")):
+    for field in ("required", "preferred", "wait"):
         given = sorted({getattr(each, field) for each in requests} - {"", 0})
         if len(given) > 1:
-            problem = f"{who} disagree on the {what} topology: {given[0]} and {given[1]}"
+            what = "seconds to wait" if field == "wait" else f"{field} topology"
+            problem = f"{who} disagree on the {what}: {given[0]} and {given[1]}"
             return TopologyRequest(problem=problem)
         agreed |= {field: given[0]} if given else {}
     return TopologyRequest(**agreed)
@@ -77,6 +82,6 @@ def requested(annotations: Mapping[str, str]) -> TopologyRequest | None:
     keys = [key for key in annotations if key.startswith(PREFIXES)]
     if _PLACED_BY_KUEUE in keys:
         keys = [key for key in keys if not key.startswith("kueue.")]
-    known = (x for x in keys if x in _FIELDS or x in _UNSUPPORTED or x.startswith("tenure/"))
+    known = (x for x in keys if x in _FIELDS or x in _UNSUPPORTED or x.startswith(_OWN))
     found = [_one(key, text) for key in known if (text := annotations[key].strip())]
     return merged(found, "its annotations") if found else None

@@ -28,7 +28,7 @@ class PodShape(NamedTuple):
 Shapes = dict[str, Counter[PodShape]]
 
 
-def _asks_for_gpus(pod: Pod) -> bool:
+def asks_for_gpus(pod: Pod) -> bool:
     return bool(pod.resource_claims) or any(map(is_extended, pod.requests.amounts))
 
 
@@ -56,7 +56,7 @@ class SeenShapes(Observer):
 
     def pod_observed(self, uid: str, pod: Pod | None) -> None:
         shapes, sizes, left = self._known
-        if left and (subject := pod or self.cluster.pods.get(uid)) and _asks_for_gpus(subject):
+        if left and (subject := pod or self.cluster.pods.get(uid)) and asks_for_gpus(subject):
             familiar = subject.finished or sizes >= gpus_asked(self.cluster, subject).items()
             self._put(_Knowledge(shapes, sizes, (left - 1) * familiar))
 
@@ -67,9 +67,9 @@ class SeenShapes(Observer):
 
     def step(self) -> None:
         standing = self.cluster.pods.all()
-        rows = standing.flags(_asks_for_gpus).nonzero()[0]
+        rows = standing.flags(asks_for_gpus).nonzero()[0]
         queued = (each.pod for each in self.handle.queued.values())
-        waiting = [x for x in queued if _asks_for_gpus(x) and x.uid not in self.cluster.pods]
+        waiting = [x for x in queued if asks_for_gpus(x) and x.uid not in self.cluster.pods]
         count = len(rows) + len(waiting)
         stride = 1 + count // _SAMPLE
         shapes, sizes = defaultdict[str, Counter[PodShape]](Counter), set[tuple[str, int]]()

@@ -6,6 +6,7 @@ import numpy as np
 
 from scheduler.cluster.topology import Topology
 from scheduler.framework.unit import Unit
+from scheduler.objects.node import HOSTNAME
 from scheduler.objects.pod import Pod
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler.plugins.inter_pod_affinity.terms import Term, owner, terms
@@ -50,6 +51,13 @@ def preferred_key(unit: Unit) -> str:
     drawing.sort(key=lambda term: -(term.weight or 0))
     own = (term for term in drawing if selects_all(unit, term, unit.pods))
     return next((term.spec.topology_key for term in own), "")
+
+
+def shuns_own_node(unit: Unit, pod: Pod) -> bool:
+    """Whether it would rather not share a node with other members."""
+    far = (x for x in _terms(unit, pod) if x.anti and x.spec.topology_key == HOSTNAME)
+    spreads = any(each.topology_key == HOSTNAME for each in pod.spec.spread)
+    return spreads or any(term.matches(unit.profile.cluster, pod) for term in far)
 
 
 def sharing_a_domain(unit: Unit, wish: Term) -> Unit:

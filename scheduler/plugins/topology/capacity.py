@@ -7,8 +7,9 @@ node", and no more.
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, reduce
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -60,13 +61,15 @@ def shapes_of(unit: Unit) -> list[Alike] | None:
 
 
 def _devices_needed(unit: Unit, alike: Alike) -> list[tuple[str, int]]:
-    """Of claims that are each member's own, and that none has been given yet."""
-    cluster, claims = unit.profile.cluster, alike.pod.resource_claims
-    if not (claims and device_counts(unit.profile) and all(each.template for each in claims)):
+    """The least that a member's own claims ask for, unless one has been given devices already."""
+    if not (alike.pod.resource_claims and device_counts(unit.profile)):
         return []
-    if any(claim.allocation for pod in alike.members for claim in claims_of(cluster, pod)):
+    claims = {pod.uid: claims_of(unit.profile.cluster, pod) for pod in unit.pods}
+    if any(claim.allocation for pod in alike.members for claim in claims[pod.uid]):
         return []
-    return list(devices_asked(claims_of(cluster, alike.pod)).items())
+    users = Counter(id(claim) for each in claims.values() for claim in each)
+    own = ([x for x in claims[pod.uid] if users[id(x)] == 1] for pod in alike.members)
+    return list(reduce(and_, map(devices_asked, own)).items())
 
 
 class DomainCapacity:
@@ -125,16 +128,17 @@ class DomainCapacity:
         """For each shape, how many each node could take if it had them to itself."""
         return list(self._copies(self._free(None, nodes)))
 
-    def _room(self, free: Callable[[str], Ints]) -> Floats:
+    def room_in(self, slots: Iterable[Ints]) -> Floats:
+        """By domain, for how many of the members, with these slots for each shape."""
         total = np.zeros(self.domains.max(initial=0) + 1)
-        for alike, copies in zip(self._shapes, self._copies(free), strict=True):
+        for alike, copies in zip(self._shapes, slots, strict=True):
             total += np.bincount(self.domains, copies, len(total)).clip(max=len(alike.members))
         total[VACANT] = 0
         return total
 
     def room(self) -> Floats:
         """By domain, for how many of the members."""
-        return self._room(self._free(None))
+        return self.room_in(self.slots())
 
     def cheapest(self, usable: Mask, victims: Rows[Pod], at: float) -> Mask:
         """The domain in which it has begun to evict, or else the one that looks cheapest."""
@@ -172,7 +176,7 @@ class DomainCapacity:
     def sufficient(self, gone: Rows[Pod] | None = None) -> Mask:
         """The nodes of the domains that could take the unit, were those pods gone."""
         unit, free = self._unit, self._free(gone)
-        enough = self._room(free) >= unit.minimum
+        enough = self.room_in(self._copies(free)) >= unit.minimum
         if len(self._shapes) > 1 and unit.minimum == sum(len(x.members) for x in self._shapes):
             # Each shape was counted as if it had the nodes to itself. Floats may lose a little.
             asked = Counter[str]()

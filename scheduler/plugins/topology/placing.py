@@ -9,16 +9,20 @@ from itertools import islice, product
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler.cluster.table import Ints, Mask
+from scheduler.cluster.table import Floats, Ints, Mask
 from scheduler.cluster.view import View
 from scheduler.framework.filtering import Filtering
 from scheduler.framework.points import NodeSet, UnschedulableError
-from scheduler.framework.scoring import preferences
+from scheduler.framework.scoring import best_packed, preferences
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
+from scheduler.objects.requests import is_extended
+from scheduler.plugins.fragmentation.shapes import asks_for_gpus
+from scheduler.plugins.topology.affinity import shuns_own_node
 from scheduler.plugins.topology.capacity import Alike, DomainCapacity, shapes_of
 from scheduler.plugins.topology.domains import most_domains
 from scheduler.plugins.topology.ranks import rank
+from scheduler.plugins.topology.room import without_own_nominees
 from scheduler.plugins.topology.wish import Wish, placed_members, wish_of
 from scheduler.preemption.cost import share_of
 
@@ -39,6 +43,18 @@ def _dominant(unit: Unit, shapes: list[Alike] | None) -> Alike:
     )
 
 
+def _role(pod: Pod) -> object:
+    gpus = {name: amount for name, amount in pod.requests.amounts.items() if is_extended(name)}
+    return replace(pod.spec, images=()), gpus
+
+
+def _with_peers(alike: Alike, shapes: list[Alike] | None) -> list[Pod]:
+    """A master that takes a worker's GPUs takes a worker's slot, whatever its image or CPU."""
+    if not (shapes and any(map(is_extended, alike.pod.requests.amounts))):
+        return alike.members
+    return [x for each in shapes if _role(each.pod) == _role(alike.pod) for x in each.members]
+
+
 class _Placement:
     """Making one may raise UnschedulableError."""
 
@@ -47,15 +63,12 @@ class _Placement:
         self._cluster = cluster = unit.profile.cluster
         self._tree, self._members = wish.tree(cluster), {pod.uid for pod in part.pods}
         self._alike = _dominant(part, self._shapes)
-        self._ranked = sorted(self._alike.members, key=rank)
+        self._ranked = sorted(_with_peers(self._alike, self._shapes), key=rank)
         self._near = self._per_node(placed_members(cluster, wish, self._ranked[0]))
         self._nominated = self._per_node(
             filter(None, (cluster.nominees.get(x.uid) for x in self._ranked))
         )
-        with cluster.journal.trial():
-            for pod in unit.pods:
-                if pod.uid in cluster.nominees:
-                    cluster.put_nominee(pod.uid, None)
+        with without_own_nominees(unit):
             self._slots, self._reachable = self._count(unit, self._alike.pod)
 
     def _per_node(self, pods: Iterator[Pod]) -> Ints:
@@ -72,25 +85,39 @@ class _Placement:
         ):
             # Where its own volumes are says nothing of the others'.
             usable = Filtering(unit.profile, replace(pod, volumes=()), extra=extra).feasible(nodes)
-        slots = DomainCapacity(self._part, [self._alike], ()).slots(filtering.with_nominees(nodes))[
-            0
-        ]
+        capacity = DomainCapacity(self._part, [self._alike], ())
+        (slots,) = capacity.slots(filtering.with_nominees(nodes))
         return slots * usable, feasible
 
     def _liked(self) -> Iterator[Ints]:
         """The slots on the nodes that the members like best, then on more and more."""
+        profile, pod = self._part.profile, self._alike.pod
         nodes = View(self._cluster).only(self._slots > 0)
         scores = np.zeros(len(self._slots), np.int64)
-        scores[nodes.index] = preferences(self._part.profile, self._alike.pod, nodes)
+        scores[nodes.index] = 2 * preferences(profile, pod, nodes)
+        if not asks_for_gpus(pod):
+            # The tightest domain may be one whose GPUs it would strand.
+            scores[nodes.index] += best_packed(profile, pod, nodes)
         for least in np.unique(scores[nodes.index])[:0:-1][:_PREFERENCES]:
             yield self._slots * (scores >= least)
         yield self._slots
 
+    def _thinned(self, slots: Ints) -> Iterator[Ints]:
+        """For members that would rather be apart, first one to a node, then two, four and so on."""
+        most = min(int(slots.max()), len(self._ranked))
+        if shuns_own_node(self._part, self._alike.pod):
+            for power in range((most - 1).bit_length()):
+                yield slots.clip(max=2**power)
+        yield slots
+
+    def _room(self, depth: int, slots: Ints) -> tuple[Ints, Floats]:
+        """Each node's domain, and each domain's slots. Depth -1 is the cluster."""
+        domains = self._tree.domains[depth] if depth >= 0 else np.ones(len(slots), np.int64)
+        return domains, np.bincount(domains, slots).astype(np.float64)
+
     def _domains(self, depth: int, slots: Ints, members: int) -> Iterator[Mask]:
-        """Those at a depth that have so many slots, the tightest first. Depth -1 is the cluster."""
-        levels = self._wish.levels[: depth + 1]
-        domains = self._tree.domains[depth] if levels else np.ones(len(slots), np.int64)
-        room = np.bincount(domains, slots)
+        """Those at a depth that have so many slots, the tightest first."""
+        levels, (domains, room) = self._wish.levels[: depth + 1], self._room(depth, slots)
         enough = (room >= members) & (np.bincount(domains, self._reachable) > 0)
         if self._near.any():
             near = np.bincount(domains, self._near)
@@ -105,7 +132,9 @@ class _Placement:
         if depth > 0:
             parents[domains] = np.bincount(above := self._tree.domains[depth - 1], slots)[above]
         order = np.lexsort((parents, room))
-        return (domains == each for each in order[enough[order]])
+        # Once several have failed, the count is too high, and the roomiest is the best hope.
+        tight, rest = np.split(order[enough[order]], [most_domains(members) // 2])
+        return (domains == each for each in np.append(tight, rest[::-1]))
 
     def _node_set(self, nodes: Mask, slots: Ints, members: int) -> NodeSet:
         rows = self._tree.share_out(slots * nodes, members, self._near)
@@ -125,9 +154,12 @@ class _Placement:
         if not self._slots.any():
             return
         widest = -1 if wish.required is None else wish.required
-        narrowest, liked = widest if wish.preferred is None else wish.preferred, list(self._liked())
+        narrowest = widest if wish.preferred is None else wish.preferred
+        liked = [thin for slots in self._liked() for thin in self._thinned(slots)]
+        # Members beyond the minimum must follow later, so room for as many as can be comes first.
+        most = int(np.clip(self._room(widest, self._slots)[1].max(), least, every))
         for members, depth in product(
-            dict.fromkeys((every, least)), range(narrowest, widest - 1, -1)
+            dict.fromkeys((most, least)), range(narrowest, widest - 1, -1)
         ):
             found = (
                 self._node_set(nodes, slots, members)

@@ -31,7 +31,7 @@ from scheduler.plugins.topology import domains, placing
 from scheduler.plugins.topology.capacity import may_fit
 from scheduler.plugins.topology.room import rooms
 from scheduler.plugins.topology.tree import domains_of
-from scheduler.plugins.topology.wish import annotated_wish, placed_members, request_of
+from scheduler.plugins.topology.wish import Wish, annotated_wish, placed_members, request_of
 
 
 def _unknown_label(cluster: Cluster, label: str) -> str:
@@ -44,6 +44,14 @@ def _unknown_label(cluster: Cluster, label: str) -> str:
     return f"no node has the topology label {label}" + (f" (is {near[0]} meant?)" if near else "")
 
 
+def ignored_labels(cluster: Cluster, wish: Wish) -> Iterator[str]:
+    """A misspelt level above the gang's own would make one rack of all that share a name."""
+    for depth, label in enumerate(wish.levels[: (wish.preferred or wish.required or 0) + 1]):
+        if depth != wish.required and (wrong := _unknown_label(cluster, label)):
+            what = "Its preference" if depth == wish.preferred else "One of the scheduler's levels"
+            yield f"{what} is ignored: {wrong}"
+
+
 class _Preferences(Observer):
     """What no filter can do for a preference: end its wait, and report a label that is wrong."""
 
@@ -53,11 +61,10 @@ class _Preferences(Observer):
             return
         if isinstance(decision, Rejection):
             self.timers.at(wish.relaxes_at, self._wake, pod.uid)
-        starts = isinstance(decision, Start) and decision.unit.group and wish.preferred is not None
-        if starts and (wrong := _unknown_label(self.cluster, wish.levels[wish.preferred or 0])):
+        elif isinstance(decision, Start) and decision.unit.group:
             group = self.cluster.objects(POD_GROUPS)[pod.group].reference
-            text = f"Its preference is ignored: {wrong}"
-            self.handle.reports.append(Notice(group, "UnknownTopologyLabel", text))
+            for text in ignored_labels(self.cluster, wish):
+                self.handle.reports.append(Notice(group, "UnknownTopologyLabel", text))
 
     def dequeued(self, uid: str) -> None:
         self.timers.cancel(self._wake, uid)

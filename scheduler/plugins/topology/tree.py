@@ -48,8 +48,8 @@ class Tree:
 
     def name(self, depth: int, row: int) -> str:
         node = self._nodes.table[row]
-        path = (node.labels.get(label) for label in self.levels[: depth + 1])
-        return "/".join(filter(None, path)) if self.labelled[depth][row] else f"node {node.name}"
+        path = (node.labels[x] or '""' for x in self.levels[: depth + 1] if x in node.labels)
+        return "/".join(path) if self.labelled[depth][row] else f"node {node.name}"
 
     def share_out(self, slots: Ints, members: int, near: Ints, depth: int = 0) -> list[int]:
         """A node's row for each member, in the tree's order. `slots` must be enough.
