@@ -251,15 +251,16 @@ LIKE_A_POD = (DeviceFields, DeviceResult)
 SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _DEVICE_EFFECTS = ("None", "NoSchedule", "NoExecute")
+_RESTARTS = ("Always", "OnFailure", "Never")
 CHOICES: dict[type, dict[str, Collection[str]]] = {
     Requirement: {"operator": (*SET_OPERATORS, "Gt", "Lt")},
     Toleration: {"operator": ("Equal", "Exists"), "effect": _EFFECTS},
     Taint: {"effect": _EFFECTS},
     DeviceToleration: {"operator": ("Equal", "Exists"), "effect": _DEVICE_EFFECTS},
     DeviceTaint: {"effect": _DEVICE_EFFECTS},
-    Container: {"restartPolicy": ("Always", "OnFailure", "Never")},
+    Container: {"restartPolicy": _RESTARTS},
     HostPort: {"protocol": ("TCP", "UDP", "SCTP")},
-    PodSpec: {"preemptionPolicy": ("PreemptLowerPriority", "Never")},
+    PodSpec: {"preemptionPolicy": ("PreemptLowerPriority", "Never"), "restartPolicy": _RESTARTS},
     ClassFields: {"volumeBindingMode": ("Immediate", "WaitForFirstConsumer")},
     **{each: {"volumeMode": ("Filesystem", "Block")} for each in (ClaimSpec, VolumeSpec)},
     DeviceRequest: {"allocationMode": ("ExactCount", "All")},
@@ -291,7 +292,7 @@ RANGES = {
     "weight": range(1, 101),
     **dict.fromkeys(("hostPort", "containerPort"), range(2**16)),
     **dict.fromkeys(("minAvailable", "maxUnavailable", "succeeded", "minReplicas"), _COUNT),
-    **dict.fromkeys(("maxSkew", "minDomains"), _POSITIVE),
+    **dict.fromkeys(("maxSkew", "minDomains", "activeDeadlineSeconds"), _POSITIVE),
     **dict.fromkeys(("replicas", "parallelism", "completions", "minMember", "start"), _COUNT),
     **dict.fromkeys(("priority", "value"), range(-(2**31), 2**31)),
 }
