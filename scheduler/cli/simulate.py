@@ -29,7 +29,7 @@ def simulate(
         bool, Option("--scale-down", help="Find nodes that can be emptied together.")
     ] = False,
     replay: Annotated[
-        bool, Option("--replay", help="Run the pods through time, as their annotations say.")
+        bool, Option("--replay", help="Run annotated pods, or a table of jobs, through time.")
     ] = False,
     variant: Annotated[
         list[Path] | None,

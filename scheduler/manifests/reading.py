@@ -20,7 +20,7 @@ from scheduler.manifests.admission import (
 from scheduler.manifests.operators import CustomWorkload, custom_workload
 from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest
 from scheduler.manifests.snapshot import forbidden_kind
-from scheduler.manifests.sources import NOTHING, Item
+from scheduler.manifests.sources import JOB_TABLE, NOTHING, Item
 from scheduler.manifests.tidy import Tidier, Warn
 from scheduler.manifests.workloads import Identity, spec_path
 from scheduler.objects.devices import API_VERSION as DEVICES
@@ -124,7 +124,7 @@ class Reader:
                     meta, node = NODES.parse(item.raw)
                     if meta.name and node.allocatable:
                         return NODES, node.name, node
-        if item.fault and item.kind in ("", "List", *KINDS):
+        if item.fault and item.kind in ("", "List", JOB_TABLE, *KINDS):
             raise ConfigError(*item.fault)
         if item.kind == NOTHING:
             self._warnings.append(line(item.origin, "is empty"))

@@ -26,6 +26,10 @@ _BLANK = re.compile(r"\s*")
 _FAULT = "\N{WARNING SIGN}"
 # Stands as the kind of an input without a document.
 NOTHING = "(nothing)"
+# Stands as the kind of a file that is a table of jobs. It is known by its name or its first line.
+JOB_TABLE = "(job table)"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".psv")
+_TABLE_HEADER = re.compile(rb'(\xef\xbb\xbf)?"?\w+"?([,;\t|] ?"?\w+"?){2,200}\|?[\r\n]')
 
 
 class Item(NamedTuple):
@@ -174,7 +178,11 @@ def _from_file(path: Path) -> Iterator[Item]:
             data = read_stream(sys.stdin.buffer, source, LIMITS) if sys.stdin else b""
         else:
             data = read_file(path, LIMITS)
-        yield from _from_bytes(data, source)
+        if path.suffix.lower() in _TABLE_SUFFIXES or _TABLE_HEADER.match(data):
+            cause = "is a job table, which only a replay takes"
+            yield Item(source, JOB_TABLE, "", Raw(data), fault=(cause,))
+        else:
+            yield from _from_bytes(data, source)
     except ConfigError as error:
         yield _unreadable(source, *error.args[1:])
     except RecursionError:

@@ -78,7 +78,7 @@ def _check_time(now: float | None) -> None:
 
 
 def replay(*inputs: object, config: _Config = None, now: float | None = None) -> Replay:
-    """Run pods through time, as their annotations say. See docs/simulate.md.
+    """Run pods through time, as their annotations or a job table say. See docs/simulate.md.
 
     Each input is an object or the path of a file or folder. Paths are read first, and an object
     replaces an earlier one of its name. Raises InputError.

@@ -332,6 +332,8 @@ class ManifestLoader:
     def count_budgets(self) -> None:
         """Work out what each budget allows whose status no controller has written."""
         world = self._world
+        if not (self._counted or world.notes_moves):
+            return
         moved = list(world.moved.values())
         world.moved.clear()
         world.notes_moves = world.notes_moves or bool(self._counted)

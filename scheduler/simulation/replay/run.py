@@ -14,17 +14,31 @@ from msgspec.structs import replace
 
 from scheduler.framework.keyed_heap import KeyedHeap
 from scheduler.framework.reports import Notice, Preempted, Rejected, Report, Scheduled
+from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.plugins.holds.promises import Slipped
 from scheduler.preemption.cost import gpus
 from scheduler.simulation.load.references import assumptions
-from scheduler.simulation.replay.record import Attempt, PromisedStart, Replay, utilization, waits
-from scheduler.simulation.replay.scenario import Arrival, Scenario
+from scheduler.simulation.replay.arrival import Arrival
+from scheduler.simulation.replay.record import (
+    Attempt,
+    PromisedStart,
+    Replay,
+    ReplayedJob,
+    utilization,
+    waited,
+    waits,
+    waits_by_size,
+    waits_by_team,
+)
+from scheduler.simulation.replay.scenario import Scenario
 from scheduler.simulation.replay.timing import LONGEST, span
 
 # A plugin may turn a pod back for ever, with a timer each time.
 MOST_RETRIES = 1000
+# Wording a status takes a fiftieth of a step.
+_STEPS_PER_STATUS = 32
 
 
 @dataclass
@@ -35,6 +49,8 @@ class _Life:
     # The seconds of work that earlier attempts saved.
     saved: float = 0
     attempt: Attempt = field(init=False)
+    # The deadline of this attempt comes before its work is done.
+    overdue: bool = False
 
 
 class Replayer:
@@ -48,6 +64,8 @@ class Replayer:
         self._serials = count()
         self._attempts: list[Attempt] = []
         self._finished, self._retries = 0, 0
+        # The pods that make up the jobs, each once.
+        self._submitted = [each for each in scenario.arrivals if not each.pod.node_name]
         self._last, self._lost_cpu, self._lost_gpu = 0.0, 0.0, 0.0
 
     @property
@@ -66,19 +84,19 @@ class Replayer:
             if pod.node_name:
                 self._lives[pod.uid] = life
                 self._begin(life, pod.scheduled_at - self._start)
-                self._started(pod.uid, pod.node_name, pod.scheduled_at)
+                self._started(pod.uid, pod.node_name, pod.scheduled_at, pod.started_at)
             else:
                 self._expect(life, pod.created_at)
-        time = self._start
+        time, steps = self._start, count()
         while time < math.inf:
             if time > self._start + LONGEST or self._retries > MOST_RETRIES:
                 bound = "100 years" if self._retries <= MOST_RETRIES else "fruitless retries"
                 self._scenario.warnings.append(f"the replay was stopped after {bound}")
                 break
             self._step(time)
-            progress(f"{name}: {span(self._now)} replayed, {self._finished:,} pods finished")
-            firsts = (agenda.first() for agenda in (self._arrivals, self._ends))
-            due = [first[1][0] for first in firsts if first]
+            if next(steps) % _STEPS_PER_STATUS == 0:
+                progress(f"{name}: {span(self._now)} replayed, {self._finished:,} pods finished")
+            due = [first[1][0] for first in (self._arrivals.first(), self._ends.first()) if first]
             self._retries += not due
             time = max(time, min((*due, world.timers.deadline)))
 
@@ -125,16 +143,25 @@ class Replayer:
         self._last = max(self._last, self._now)
 
     def _arrive(self, uid: str) -> None:
-        self._begin(self._lives[uid], self._now)
-        self._world.put_pod(self._lives[uid].arrival.pod)
+        world, life = self._world, self._lives[uid]
+        self._begin(life, self._now)
+        if (group := life.arrival.group) and group.key not in world.cluster.objects(POD_GROUPS):
+            world.put(POD_GROUPS, group.key, group)
+        world.put_pod(life.arrival.pod)
 
-    def _started(self, uid: str, node_name: str, time: float) -> None:
+    def _started(self, uid: str, node_name: str, time: float, start_time: float) -> None:
+        """`start_time` is the kubelet's, from which a deadline counts."""
         life, serial = self._lives[uid], next(self._serials)
         life.attempt.node, life.attempt.started = node_name, time - self._start
         self._last, self._retries = self._now, 0
         _, duration, interval = life.arrival.timing
-        if duration < math.inf:
-            self._ends.put(uid, (time + duration - life.saved, serial))
+        pod, end = life.arrival.pod, time + duration - life.saved
+        deadline = start_time + (pod.spec.deadline_seconds or math.inf)
+        life.overdue = deadline < end
+        if life.overdue:
+            end = min(end, deadline + pod.spec.grace_seconds * (not self._world.stops_at_once(pod)))
+        if end < math.inf:
+            self._ends.put(uid, (end, serial))
         if interval < math.inf:
             self._checkpoints.put(uid, (time + interval, serial))
 
@@ -153,6 +180,32 @@ class Replayer:
         return life
 
     def _finish(self, uid: str) -> None:
+        life = self._lives[uid]
+        self._expire(uid) if life.overdue else self._succeed(uid)
+        if group := life.arrival.group:
+            self._clear_away(group.key)
+
+    def _expire(self, uid: str) -> None:
+        """The pod fails. Its controller then ends the rest of its gang, and makes none again."""
+        world = self._world
+        members = world.cluster.groups.members.get(self._lives[uid].arrival.pod.group, {})
+        for each in dict.fromkeys((uid, *members)):
+            if (life := self._lives.get(each)) is None:
+                continue
+            # A member whose work is done at this very second has finished.
+            if life.overdue or self._ends.get(each, (math.inf, 0))[0] > world.timers.now:
+                self._ended(each).attempt.expired = True
+                world.remove_pod(life.arrival.pod)
+
+    def _clear_away(self, key: str) -> None:
+        """A table's gang, once all of it has ended. A long table would else pile them up."""
+        members = self._world.cluster.groups.members.get(key, {})
+        if self._lives.keys().isdisjoint(reversed(members)):
+            for pod in list(members.values()):
+                self._world.remove_pod(pod)
+            self._world.put(POD_GROUPS, key, None)
+
+    def _succeed(self, uid: str) -> None:
         world, arrival = self._world, self._ended(uid).arrival
         self._finished += 1
         if (pod := world.by_uid(uid)) and pod.group:
@@ -162,7 +215,10 @@ class Replayer:
         elif pod:
             world.remove_pod(pod)
         if name := next(arrival.successors, ""):
-            self._expect(_Life(arrival), world.timers.now, name)
+            life = _Life(arrival)
+            self._expect(life, world.timers.now, name)
+            if not arrival.pod.group:
+                self._submitted.append(life.arrival)
 
     def _evicted(self, victim: Pod, preemptor: Pod) -> None:
         life, now = self._ended(victim.uid), self._world.timers.now
@@ -190,18 +246,31 @@ class Replayer:
     def _hear(self, report: Report) -> None:
         match report:
             case Scheduled(pod, node_name):
-                self._started(pod.uid, node_name, self._world.timers.now)
+                self._started(pod.uid, node_name, self._world.timers.now, self._world.timers.now)
             case Preempted(victim, preemptor):
                 self._evicted(victim, preemptor)
             case Rejected(pod, _, diagnosis) if diagnosis and pod.uid in (diagnosis.promises or ()):
                 promises = self._lives[pod.uid].attempt.promises
                 by = (diagnosis.promises or {})[pod.uid].start - self._start
-                if not promises or promises[-1].slip or promises[-1].by != by:
+                # A hold may have no time, and then it promises nothing.
+                if by < math.inf and (not promises or promises[-1].slip or promises[-1].by != by):
                     promises.append(PromisedStart(self._now, by))
-            case Slipped():
+            case Slipped() if report.promised < math.inf:
                 self._slipped(report)
             case Notice():
                 self._scenario.warnings.append(str(report))
+
+    def _jobs(self, waited: dict[str, float]) -> list[ReplayedJob]:
+        jobs: dict[tuple[str, str], ReplayedJob] = {}
+        for each in self._submitted:
+            pod, key = each.pod, each.pod.key
+            if key in waited:
+                name = each.job or pod.group.partition("/")[2] or pod.name
+                job = ReplayedJob(name, each.team or pod.namespace)
+                job = jobs.setdefault((pod.group, "" if pod.group else key), job)
+                job.pods.append(key)
+                job.gpus, job.waited = job.gpus + gpus(pod), max(job.waited, waited[key])
+        return list(jobs.values())
 
     def _result(self, name: str) -> Replay:
         world, attempts, end = self._world, self._attempts, self._last
@@ -214,20 +283,33 @@ class Replayer:
             for uid, life in self._lives.items()
             if world.by_uid(uid) is None
         }
+        jobs = self._jobs(waited(attempts[stood:], end))
+        # Pods that come back, and a Job's later ones, follow from how the replay went.
+        came = [
+            x.pod.created_at - self._start for x in self._scenario.arrivals if not x.pod.node_name
+        ]
+        first, last = (min(max(0, pick(came, default=0)), end) for pick in (min, max))
         return Replay(
             name=name,
             start=rfc3339(self._start),
             duration=end,
             finished=self._finished,
+            expired=sum(each.expired for each in attempts),
             evictions=sum(each.preemptor is not None for each in attempts),
             lost_cpu_hours=round(self._lost_cpu / 3600, 4),
             lost_gpu_hours=round(self._lost_gpu / 3600, 4),
             utilization=utilization(attempts, nodes, end),
+            first_arrival=first,
+            last_arrival=last,
+            utilization_during_arrivals=utilization(attempts, nodes, last, first),
             waits=list(waits(attempts[stood:], end)),
+            waits_by_size=waits_by_size(jobs),
+            waits_by_team=waits_by_team(jobs),
             promised=len(promises),
             slips=dict(sorted(Counter(each.slip for each in promises if each.slip).items())),
             pending={pod.key: world.message(pod) for pod in world.pending()} | unborn,
             nodes=nodes,
+            jobs=jobs,
             attempts=attempts,
             warnings=self._scenario.warnings,
             not_simulated=self._scenario.loader.not_simulated,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -12,23 +11,20 @@ from scheduler.config.errors import ConfigError, line
 from scheduler.config.load import Config
 from scheduler.config.schema import KIND
 from scheduler.manifests.reading import title
-from scheduler.manifests.sources import Item
+from scheduler.manifests.sources import JOB_TABLE, Item
 from scheduler.manifests.workloads import Workload, identity_of
 from scheduler.objects.meta import ObjectMeta, seconds, shared
+from scheduler.objects.node import NODES
 from scheduler.objects.pod import Pod
 from scheduler.simulation.load.loader import MOST_REPLICAS, Batch, ManifestLoader
-from scheduler.simulation.replay.timing import Timing, doubts, timing
+from scheduler.simulation.replay.arrival import Arrival
+from scheduler.simulation.replay.table.pods import arrivals_of
+from scheduler.simulation.replay.table.reading import read_table
+from scheduler.simulation.replay.timing import doubts, timing
 from scheduler.simulation.world import SimulatedCluster
 
 # 2030-01-01, for an input that names no time. The present would make two outputs differ.
 _SOME_TIME = 1893456000
-
-
-class Arrival(NamedTuple):
-    pod: Pod
-    timing: Timing
-    # The names of its Job's later completions. Its siblings draw on the same.
-    successors: Iterator[str]
 
 
 class Scenario:
@@ -40,10 +36,17 @@ class Scenario:
         # At time 0, so that a creationTimestamp which was filled in can be told from a given one.
         self.world = SimulatedCluster(config, 0)
         self.loader = ManifestLoader(self.world)
-        batch = self.loader.read([*items, *(x._replace(overrides=True) for x in variant)])
+        every = [*items, *(x._replace(overrides=True) for x in variant)]
+        batch = self.loader.read(x for x in every if x.kind != JOB_TABLE)
         self.errors, self.warnings = batch.errors, batch.warnings
         if not self.errors:
-            self._check([*items, *variant])
+            self._check(every)
+        jobs = [
+            job
+            for each in every
+            if each.kind == JOB_TABLE
+            for job in read_table(bytes(each.raw), each.origin, self.errors, self.warnings)
+        ]
         self.errors += [
             line(each.origin, f"a {KIND} has no effect here; give it as the config")
             for each in variant
@@ -59,9 +62,16 @@ class Scenario:
             for x in workloads
             if x.later > MOST_REPLICAS
         ]
+        if jobs and not self.errors and not any(kind is NODES for kind, _, _ in batch.objects):
+            self.errors.append("a job table needs nodes; give a file of them too")
         if not self.errors:
             self.start = _start(batch) if now is None else now
             self.arrivals = self._arrivals(batch, workloads)
+        if jobs and not self.errors:
+            try:
+                self.arrivals += arrivals_of(jobs, self.world, [x.pod.key for x in self.arrivals])
+            except ConfigError as error:
+                self.errors.append(str(error))
 
     def _check(self, items: Sequence[Item]) -> None:
         for item in items:
@@ -100,7 +110,9 @@ class Scenario:
                 pod = replace(self._as_ours(pod), created_at=created or self.start)
             else:
                 since = min(pod.scheduled_at or self.start, self.start)
-                pod = self._as_ours(pod).bound_to(pod.node_name, since)
+                # Its deadline counts from here.
+                started = min(pod.started_at, self.start) if pod.started_at < math.inf else since
+                pod = replace(self._as_ours(pod).bound_to(pod.node_name, since), started_at=started)
                 world.put_pod(pod)
             if not pod.terminating:
                 arrivals.append(Arrival(pod, told, successors))

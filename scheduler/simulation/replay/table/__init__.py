@@ -1,0 +1,1 @@
+"""Reads a table of jobs, and makes their pods."""
