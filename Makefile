@@ -58,6 +58,7 @@ evidence: $(READY) ## Replay the GPU traces for docs/performance.md (TRACE=their
 	$(if $(TRACE),,$(error Give the trace's folder as TRACE=...; see docs/performance.md))
 	$(BIN)/python -m tests.bench.trace_replay "$(TRACE)"
 	$(BIN)/python -m tests.bench.packing "$(TRACE)"
+	$(BIN)/python -m tests.bench.queueing "$(TRACE)"
 
 parity: $(READY) ## Compare 20,000 decisions with kube-scheduler's (ARGS=--help for options)
 	@$(BIN)/python -m tests.parity $(ARGS)

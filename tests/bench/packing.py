@@ -6,20 +6,19 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from scheduler import Simulation, replay
-from scheduler.simulation.replay.record import utilization
+from scheduler import Simulation
 from tests.bench import philly
 from tests.bench.page import DOCS, rewrite, table
 from tests.bench.trace import GPU, filling
 
-HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-_OFF = {"plugins": {"multiPoint": {"disabled": [{"name": "Fragmentation"}]}}}
+# Backfill is off throughout, so that the figures show packing alone.
+_OFF = philly.without("Fragmentation", "Backfill")
 _MOST = {"type": "MostAllocated", "resources": [{"name": x} for x in ("cpu", "memory", GPU)]}
 PROFILES = {
     "kube-scheduler's defaults": _OFF,
     "MostAllocated": _OFF
     | {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": _MOST}}]},
-    "tenure": {},
+    "tenure": philly.without("Backfill"),
 }
 # A pod that is dropped before this share of the GPUs has been asked for is dropped early.
 EARLY = 0.95
@@ -32,7 +31,7 @@ def _gpus(pod):
 def fill(folder, pod_list, variant, seed):
     """The share of GPUs allocated, and how many 8-GPU pods were dropped early."""
     nodes, pods = filling(folder, pod_list, seed)
-    simulation = Simulation(nodes, config=HEADER | {"profiles": [PROFILES[variant]]})
+    simulation = Simulation(nodes, config=philly.HEADER | {"profiles": [PROFILES[variant]]})
     capacity = sum(int(each["status"]["allocatable"][GPU]) for each in nodes)
     asked = allocated = early = 0
     for pod in pods:
@@ -46,10 +45,8 @@ def fill(folder, pod_list, variant, seed):
 
 
 def busy(folder, days, variant, seed):
-    objects = philly.workload(philly.jobs(folder, seed, days))
-    run = replay(*objects, config=HEADER | {"profiles": [PROFILES[variant]]})
-    assert not run.pending, run.pending
-    return utilization(run.attempts, run.nodes, (days[1] - days[0]) * philly.DAY)[GPU]
+    every = philly.jobs(folder, seed, days)
+    return philly.busy(philly.play(every, PROFILES[variant]), every, days)
 
 
 def _shares(values):

@@ -1,4 +1,4 @@
-"""Writes figures into their place in docs/performance.md."""
+"""Writes figures into their place in docs/performance.md, or in a plot."""
 
 from pathlib import Path
 
@@ -10,10 +10,11 @@ def table(columns, rows):
     return "\n".join([next(lines), "|---" * len(columns) + "|", *lines, ""])
 
 
-def rewrite(part, text, folder):
-    print(text)
+def rewrite(part, text, folder, name="performance.md"):
+    if name.endswith(".md"):
+        print(text)
     begin, end = (f"<!-- {part}: {mark} -->\n" for mark in ("begin", "end"))
-    page = (DOCS / "performance.md").read_text()
+    page = (DOCS / name).read_text()
     folder.mkdir(parents=True, exist_ok=True)
     before, after = page[: page.index(begin)], page[page.index(end) :]
-    (folder / "performance.md").write_text(before + begin + text + after)
+    (folder / name).write_text(before + begin + text + after)

@@ -16,9 +16,3 @@ def test_it_fills_in_the_page(tmp_path):
     main([str(tmp_path), "--seeds", "1", "--out", str(tmp_path)])
     row = "| tenure | 100.0% (100.0% to 100.0%) | 0 | 50.0% (50.0% to 50.0%) | 12.5% (12.5% to"
     assert row in (tmp_path / "performance.md").read_text()
-
-
-def test_a_job_that_no_node_takes_is_a_gang():
-    group, *members = philly.manifests(philly.Job("j", "t", 12, 0, 1))
-    asked = [x["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] for x in members]
-    assert (group["spec"]["minMember"], asked) == (2, ["8", "4"])

@@ -1,0 +1,1 @@
+"""The real Slurm as a peer, on a fast clock."""
