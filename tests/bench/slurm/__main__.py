@@ -80,7 +80,7 @@ def _means(piece, least):
 
 def publish(results, overrun, out):
     every = {peer: [x for _, piece in results for x in piece[peer]] for peer in PEERS}
-    named = [*((f"day {day}", piece) for day, piece in results), ("all", every)]
+    named = [*((f"#{n}, day {day}", x) for n, (day, x) in enumerate(results, 1)), ("all", every)]
     rows = [
         (
             name,
@@ -91,12 +91,10 @@ def publish(results, overrun, out):
     ]
     text = table(("piece", "jobs", "Slurm", "tenure", "tenure without Backfill"), rows)
     rewrite("slurm", f"{text}\nThe fast clock added {overrun:.0f} s to the mean job.\n", out)
-    # Two pieces may begin on one day.
-    numbered = [*((f"#{n}", x) for n, (_, x) in enumerate(results, 1)), ("all", every)]
     panels = {
         f"Mean wait of {who}, {unit}": {
-            name: {peer: x / minutes for peer, x in _means(piece, least).items()}
-            for name, piece in numbered
+            name.partition(",")[0]: {peer: x / minutes for peer, x in _means(piece, least).items()}
+            for name, piece in named
         }
         for who, least, unit, minutes in (
             ("jobs of 16 GPUs and more", 16, "hours", 60),
