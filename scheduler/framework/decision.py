@@ -92,7 +92,7 @@ class Promise(NamedTuple):
     awaits_ends: bool = False
 
 
-class Drain(NamedTuple):
+class DrainProgress(NamedTuple):
     """How a hold without a time is getting on."""
 
     # How many pods it waits for, and since when that has been no fewer.
@@ -110,7 +110,7 @@ class PlaceInLine(NamedTuple):
     nodes: int
     # If so many units are ahead of it there, it does not plan yet. Otherwise this is 0.
     behind: int = 0
-    drain: Drain = Drain()
+    drain: DrainProgress = DrainProgress()
 
 
 class Veto(NamedTuple):

@@ -141,7 +141,8 @@ def _combined(unit: Unit, found: list[_PodDiagnosis]) -> tuple[Diagnosis, str]:
         return found[0].diagnosis, found[0].nearest
     counts, every = Counter(map(shape, unit.pods)), [each.diagnosis for each in found]
     odd = [each for each in found if each.diagnosis.reason is not Reason.UNSCHEDULABLE]
-    needed = len(unit.pods) - sum(counts[shape(each.pod)] for each in odd) < unit.minimum
+    left = len(unit.pods) - sum(counts[shape(each.pod)] for each in odd)
+    needed = bool(odd) and left < unit.minimum
     usual = (each for each in found if each.diagnosis.reason is Reason.UNSCHEDULABLE)
     lead = odd[0] if needed else next(usual, found[0])
     diagnosis = replace(

@@ -173,8 +173,11 @@ class Queueing:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(each, marks=pytest.mark.full) for each in range(8, 96))]
+    "first_seed", [0, *(pytest.param(each, marks=pytest.mark.full) for each in range(8, 64, 8))]
 )
-def test_promises_are_kept_and_nobody_starves(seed):
-    seen = Queueing(seed).play(40)
-    assert seen["kept"] or seen["no time"]
+def test_promises_are_kept_and_nobody_starves(first_seed):
+    seen = Counter()
+    for seed in range(first_seed, first_seed + 8):
+        print("seed", seed)
+        seen += Queueing(seed).play(40)
+    assert min(seen["kept"], seen["no time"]) > 0

@@ -461,3 +461,10 @@ def test_against_brute_force_it_fits_whenever_it_can_and_spans_the_fewest_childr
         (domain,) = {name[: 2 * depth] for name in nodes}
         assert sum(children(domain)) == min(sum(children(each)) for each in enough)
         assert len({name[: 2 * depth + 1] for name in nodes}) == fewest(children(domain), size)
+
+
+def test_a_gang_of_two_shapes_is_told_that_no_rack_has_room():
+    world, (group, *workers) = World(), job(3, wish={"required": "rack"})
+    group["spec"]["minMember"] = 4
+    world.add(*racks(a=2, b=2), group, *workers, member("g", 3, cpu=1))
+    assert "needs 4 in one rack; the best, a, has room for 3" in world.message("g-0")

@@ -17,7 +17,7 @@ from scheduler.cluster.events import (
 from scheduler.cluster.journal import Journaled
 from scheduler.cluster.reservations import Rank
 from scheduler.cluster.state import Load
-from scheduler.framework.decision import Decision, Defer, Drain, Hold, Rejection
+from scheduler.framework.decision import Decision, Defer, DrainProgress, Hold, Rejection
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.keyed_heap import KeyedHeap
 from scheduler.framework.unit import Unit, shape
@@ -59,7 +59,10 @@ class Line(Observer):
         super().__init__(handle)
         journal = handle.cluster.journal
         # By a unit's key.
-        self._first, self.drains = Journaled[str, First](journal), Journaled[str, Drain](journal)
+        self._first, self.drains = (
+            Journaled[str, First](journal),
+            Journaled[str, DrainProgress](journal),
+        )
         self._behind: dict[str, _Behind] = {}
         self._lines: dict[tuple[int, int], KeyedHeap[str, Rank]] = {}
         # Whether pods have left that nobody could have waited for.
@@ -86,7 +89,7 @@ class Line(Observer):
             self._first[key] = self._as_first(decision, place.nodes)
         elif old:
             del self._first[key]
-        if place and place.drain != Drain():
+        if place and place.drain != DrainProgress():
             self.drains[key] = place.drain
         if was_behind or (old and old != self._first.get(key)):
             self._move_up()

@@ -11,7 +11,7 @@ from scheduler.framework.decision import (
     Blocked,
     Blocker,
     Decision,
-    Drain,
+    DrainProgress,
     Hold,
     PlaceInLine,
     Reason,
@@ -27,7 +27,7 @@ from scheduler.objects.pod import Pod, Spec
 from scheduler.objects.requests import Requests
 from scheduler.plugins.holds.backfill.args import BackfillArgs
 from scheduler.plugins.holds.backfill.line import Line, key_of
-from scheduler.plugins.holds.backfill.room import FutureRoom
+from scheduler.plugins.holds.backfill.room import FutureRoom, holds_of
 from scheduler.plugins.holds.backfill.timed import TimedSearch
 from scheduler.plugins.holds.backfill.untimed import Nearest, UntimedSearch
 from scheduler.plugins.holds.ends import ends_by_itself, has_end
@@ -54,19 +54,19 @@ class Backfill(PostFilter):
         if not self._concerns(rejection) or not (usable := self._usable(rejection)):
             return rejection
         rank, depth = self.handle.precedence.rank(unit.pods[0]), self.args.depth
-        holds = (cluster.reservations.get(pod.uid) for pod in unit.pods)
-        promised = any(hold and hold.timed for hold in holds)
-        place = PlaceInLine(usable, drain=self._line.drains.get(key_of(unit), Drain()))
+        holds = holds_of(unit)
+        promised = any(hold.timed for hold in holds)
+        place = PlaceInLine(usable, drain=self._line.drains.get(key_of(unit), DrainProgress()))
         if not promised and self._line.is_behind(rank, usable, depth):
             if len(unit.pods) > 1 and not self._could_ever_fit(unit):
                 return rejection
             return replace(
                 rejection, diagnosis=replace(diagnosis, place=place._replace(behind=depth))
             )
-        room, times = FutureRoom(unit), self._evictable_from(unit)
+        times = self._evictable_from(unit)
         others = [each.hold for each in self._filter.binding(unit.pods[0])]
-        if cluster.pods.all().flags(has_end).any() or any(x.firm for x in (*others, *room.holds)):
-            blocker = yield from TimedSearch(unit, room, times, others).soonest()
+        if cluster.pods.all().flags(has_end).any() or any(x.firm for x in (*others, *holds)):
+            blocker = yield from TimedSearch(unit, times, others).soonest()
             if blocker:
                 # Where only tolerations are in the way, Holds weighs the victims.
                 return (
@@ -76,7 +76,7 @@ class Backfill(PostFilter):
                 )
         if diagnosis.blocker and diagnosis.blocker.until < math.inf and not others:
             return rejection
-        return (yield from self._without_a_time(rejection, place, room, times, others))
+        return (yield from self._without_a_time(rejection, place, times, others))
 
     def _concerns(self, rejection: Rejection) -> bool:
         """A gang below its minimum saves room up already, ahead of all these."""
@@ -131,26 +131,23 @@ class Backfill(PostFilter):
         self,
         rejection: Rejection,
         place: PlaceInLine,
-        room: FutureRoom,
         times: Floats,
         others: list[Reservation],
     ) -> Steps[Decision]:
         unit, now, drain = rejection.unit, self.cluster.now(), place.drain
         rank = self.handle.precedence.rank(unit.pods[0])
-        if now < (due := rank.created_at + self.args.hold_after_seconds) and not room.holds:
+        if now < (due := rank.created_at + self.args.hold_after_seconds) and not holds_of(unit):
             return _waiting(rejection, place, due) if self._could_ever_fit(unit) else rejection
-        while found := (
-            yield from UntimedSearch(unit, room, times, others, drain.passed_over).nearest()
-        ):
+        while found := (yield from UntimedSearch(unit, times, others, drain.passed_over).nearest()):
             if not found.awaited and not any(hold.timed for hold in others):
                 return rejection
-            if len(found.awaited) < drain.awaited or not room.holds:
+            if len(found.awaited) < drain.awaited or not holds_of(unit):
                 drain = drain._replace(awaited=len(found.awaited), since=now)
             if now < (due := drain.since + self._patience(found, place.nodes) * 2**drain.given_up):
                 break
             passed_over = drain.passed_over.union(pod.uid for pod in found.awaited)
             still_there = frozenset(filter(self.cluster.pods.__contains__, passed_over))
-            drain = Drain(given_up=drain.given_up + 1, passed_over=still_there)
+            drain = DrainProgress(given_up=drain.given_up + 1, passed_over=still_there)
         place = place._replace(drain=drain)
         ahead = [x for x in self._line.ahead_of(rank, place.nodes) if x.promised == math.inf]
         if found is None:

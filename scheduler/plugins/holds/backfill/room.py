@@ -3,11 +3,11 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import copy
 
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.table import VACANT, Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.decision import Steps
@@ -28,25 +28,23 @@ _MORE_LEVELS = 4
 _WIDER, _WIDEST = 4, 32
 
 
+def holds_of(unit: Unit) -> list[Reservation]:
+    return list(filter(None, (unit.profile.cluster.reservations.get(x.uid) for x in unit.pods)))
+
+
 class FutureRoom:
     """Each pod that may go has a level, such as a time. At a level, all up to it have gone."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, avoiding: Iterable[Pod] = ()) -> None:
+        """It counts no room on the nodes of the pods that it is `avoiding`."""
         self._unit, self._cluster = unit, unit.profile.cluster
         wish, part = wish_of(unit) or (None, unit)
         levels = wish.confined_by if wish and len(part.pods) == len(unit.pods) else ()
         self._shapes = shapes_of(unit) or []
         self._capacity = DomainCapacity(unit, self._shapes, levels)
-        holds = (self._cluster.reservations.get(pod.uid) for pod in unit.pods)
-        self.holds = [hold for hold in holds if hold]
+        self.holds = holds_of(unit)
         self._allowed = np.ones(len(self._cluster.nodes.items), np.bool_)
-
-    def without(self, pods: Iterable[Pod]) -> "FutureRoom":
-        """It counts no room on their nodes."""
-        room = copy(self)
-        room._allowed = self._allowed.copy()
-        room._allowed[list(map(self._cluster.row_of, pods))] = False
-        return room
+        self._allowed[list(map(self._cluster.row_of, avoiding))] = False
 
     def _slots(self, nodes: View, filterings: Sequence[Filtering | None]) -> list[Ints]:
         pairs = zip(self._capacity.slots(nodes), filterings, strict=True)

@@ -22,9 +22,9 @@ _USUAL_START = 60
 class TimedSearch:
     """`evictable_from` is by the rows of the cluster's pods. `others` are the holds that bind."""
 
-    def __init__(
-        self, unit: Unit, room: FutureRoom, evictable_from: Floats, others: Sequence[Reservation]
-    ) -> None:
+    def __init__(self, unit: Unit, evictable_from: Floats, others: Sequence[Reservation]) -> None:
+        # It would be let in there at once, ahead of a holder that may need the room any time.
+        room = FutureRoom(unit, avoiding=[hold.pod for hold in others if not hold.timed])
         self._unit, self._room, self._cluster = unit, room, unit.profile.cluster
         self._now, every = self._cluster.now(), self._cluster.pods.all()
         ends = ends_of(every, self._now)
@@ -48,29 +48,27 @@ class TimedSearch:
             rank = self._room.holds[0].rank
             later = np.array([hold.rank > rank for hold in self._others], np.bool_)
             self._meets = np.where(later, [hold.start for hold in self._others], self._meets)
-        # It would be let in there at once, ahead of a holder that may need the room any time.
-        room = self._room.without([hold.pod for hold in self._others if not hold.timed])
         times = np.unique(np.append(self._frees, self._releases))
         times = times[times < (promised if kept else math.inf)].clip(self._now).tolist()
-        for place, wide in attempts(self._lowest(room, times), len(times)):
+        for place, wide in attempts(self._lowest(times), len(times)):
             gone = self._pods.only(self._frees <= times[place])
             costs = np.bincount(
                 gone.ints(self._cluster.row_of), None, len(self._cluster.nodes.items)
             )
             view = self._view(times[place], times[place])
-            rows = room.nodes(view, costs.astype(np.float64), wide=wide)
+            rows = self._room.nodes(view, costs.astype(np.float64), wide=wide)
             if rows.size and (found := (yield from self._tried(times[place], rows, pinned=False))):
                 return found
         return kept
 
-    def _lowest(self, room: FutureRoom, times: list[float]) -> int:
+    def _lowest(self, times: list[float]) -> int:
         """A later start meets more holds, which may put it off again."""
         place, met = 0, -1
         while place < len(times):
             reach = times[place]
             if met == (met := int((self._meets < reach).sum())):
                 break
-            place += room.lowest(times[place:], partial(self._view, reach=reach))
+            place += self._room.lowest(times[place:], partial(self._view, reach=reach))
         return place
 
     def _view(self, time: float, reach: float) -> View:

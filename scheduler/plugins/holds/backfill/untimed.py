@@ -43,12 +43,11 @@ class UntimedSearch:
     def __init__(
         self,
         unit: Unit,
-        room: FutureRoom,
         evictable_from: Floats,
         others: Sequence[Reservation],
         passed_over: Collection[str],
     ) -> None:
-        self._unit, self._room, cluster = unit, room, unit.profile.cluster
+        self._unit, self._room, cluster = unit, FutureRoom(unit), unit.profile.cluster
         self._cluster, every = cluster, cluster.pods.all()
         stuck = every.flags(has_end) & (ends_of(every, cluster.now()) == math.inf)
         ending = every.flags(ends_by_itself) & ~stuck
