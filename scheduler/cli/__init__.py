@@ -10,6 +10,7 @@ import typer
 from scheduler.cli.avoid import avoid
 from scheduler.cli.doctor import doctor
 from scheduler.cli.explain import explain
+from scheduler.cli.queue import queue
 from scheduler.cli.run import run
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
@@ -21,6 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command()(queue)
 app.command()(explain)
 app.command()(simulate)
 app.command()(snapshot)

@@ -16,6 +16,8 @@ class ConfigError(Exception):
 
 def printable(text: str) -> str:
     """Escapes whatever a terminal would act on instead of showing it."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -76,6 +76,8 @@ class Watch(Generic[T]):
         *,
         timeout: int = 25,
         page_size: int = 500,
+        namespace: str = "",
+        field_selector: str = "",
     ) -> None:
         self.kind = kind
         # Why the store may be out of date. Empty while it is fresh.
@@ -88,6 +90,7 @@ class Watch(Generic[T]):
         self._on_restart = on_restart
         self._timeout = timeout
         self._page_size = page_size
+        self._namespace, self._field_selector = quote(namespace), field_selector
         # Where to resume. Empty when a list is needed.
         self._version = ""
         # The kind in the API version of the last list.
@@ -143,9 +146,10 @@ class Watch(Generic[T]):
         missing = set(self._store.keys(self.kind))
         async for page in pages(
             self._client,
-            self._served.path(),
+            self._served.path(self._namespace),
             size=self._page_size,
             patience=2 * self._timeout,
+            fieldSelector=self._field_selector,
         ):
             for raw, pause in _paced(page.items or ()):
                 missing.discard(self._put(raw)[0])
@@ -160,9 +164,11 @@ class Watch(Generic[T]):
     async def _watch(self) -> None:
         """Returns when the server ends the watch in good order."""
         path = (
-            f"{self._served.path()}?watch=true&allowWatchBookmarks=true"
+            f"{self._served.path(self._namespace)}?watch=true&allowWatchBookmarks=true"
             f"&timeoutSeconds={self._timeout}&resourceVersion={quote(self._version)}"
         )
+        if self._field_selector:
+            path += f"&fieldSelector={quote(self._field_selector)}"
         started, version = time.monotonic(), self._version
         async with self._client.stream(path, self._timeout + min(self._timeout, 3)) as chunks:
             settled = asyncio.get_running_loop().call_later(_SETTLE, self._settled)

@@ -43,8 +43,9 @@ GANG_EVICTION = "tenure/GangEviction"
 # In bytes. The lists of a shorter bound pod are not worth counting.
 _LONG = 32 * 1024
 CHECKPOINT = "tenure/checkpoint-time"
-# What the scheduler stores on a pending pod for its successor.
-HOLD, IN_VAIN = SCHEDULER_ANNOTATIONS = "tenure/hold", "tenure/preemptions-in-vain"
+# What the scheduler stores on a pending pod for its successor, and for `tenure queue`.
+SCHEDULER_ANNOTATIONS = "tenure/hold", "tenure/preemptions-in-vain", "tenure/cause"
+HOLD, IN_VAIN, CAUSE = SCHEDULER_ANNOTATIONS
 
 
 class Stage(Enum):

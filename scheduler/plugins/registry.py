@@ -1,6 +1,7 @@
 """Every plugin that a configuration may name, and the default profile."""
 
 from scheduler.framework.points import Plugin
+from scheduler.plugins.causes import Causes
 from scheduler.plugins.coscheduling.plugin import Coscheduling
 from scheduler.plugins.dynamic_resources.plugin import DynamicResources
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
@@ -70,4 +71,4 @@ LATE = (Backfill,)
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported,)
 LAST: tuple[type[Plugin], ...] = (GangTopology, Holds, PreemptionThrottle)
-OBSERVERS = (OtherSchedulers, HarmDetector)
+OBSERVERS = (OtherSchedulers, HarmDetector, Causes)

@@ -1,0 +1,44 @@
+"""Why a pod waits, in one word on the pod, so that `tenure queue` need not read its message.
+
+The word follows from what the message says, so it changes only in a write that is due anyway.
+"""
+
+from enum import StrEnum
+
+from scheduler.framework.decision import Blocked, Preempt, Reason, Rejection
+from scheduler.framework.handle import Observer
+from scheduler.framework.queued_pod import QueuedPod
+from scheduler.objects.pod import CAUSE
+
+
+class Cause(StrEnum):
+    HOLDING = "Holding"  # room is held for it, while pods run to their ends
+    PROTECTED = "Protected"  # it could evict pods, but not yet
+    PREEMPTING = "Preempting"
+    QUEUED = "Queued"  # others come first, or the room is held for them
+    RESOURCES = "Resources"
+    NO_NODE = "NoNode"  # no pod's going would help
+    RETRYING = "Retrying"  # a plugin turned it back, or its attempt failed
+
+
+def _cause(rejection: Rejection) -> Cause | Reason:
+    unit, diagnosis, blocker = rejection.unit, rejection.diagnosis, rejection.diagnosis.blocker
+    if diagnosis.reason and diagnosis.reason is not Reason.UNSCHEDULABLE:
+        return diagnosis.reason
+    if isinstance(rejection, Preempt):
+        return Cause.PREEMPTING
+    if blocker and blocker.cause is Blocked.RUNNING:
+        return Cause.HOLDING
+    if blocker and blocker.cause in (Blocked.PROTECTED, Blocked.COSTLY):
+        return Cause.PROTECTED
+    if diagnosis.kept_out_by or (diagnosis.place and diagnosis.place.behind):
+        return Cause.QUEUED
+    # Nobody is evicted for devices, but they do come free.
+    claims = bool(unit.pods[0].resource_claims)
+    devices = claims and not diagnosis.rejected_by.isdisjoint(unit.profile.claim_plugins)
+    return Cause.RESOURCES if diagnosis.resolvable or devices else Cause.NO_NODE
+
+
+class Causes(Observer):
+    def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
+        return {CAUSE: (_cause(queued.rejection) if queued.rejection else Cause.RETRYING).value}

@@ -1,0 +1,1 @@
+"""`tenure queue`: the waiting jobs, from what the scheduler has recorded on their pods."""
