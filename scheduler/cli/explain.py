@@ -20,7 +20,10 @@ from scheduler.cli.terminal import complain, progress, show, show_json
 
 
 def explain(
-    pod: Annotated[str | None, Argument(metavar="POD", help="NAME or NAMESPACE/NAME.")] = None,
+    pod: Annotated[
+        str | None,
+        Argument(metavar="POD", help="NAME, NAMESPACE/NAME, job/NAME or podgroup/NAME."),
+    ] = None,
     namespace: Namespace = None,
     filename: Annotated[
         Path | None,
@@ -36,7 +39,7 @@ def explain(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say when a pod will start, or why it will not."""
+    """Say when a pod or a job will start, or why it will not."""
     if not (pod or filename):
         raise typer.BadParameter("give a pod's name, or -f with a file")
     time = clock(now)
@@ -44,8 +47,9 @@ def explain(
     from scheduler.config.load import load_config
     from scheduler.framework.points import PluginError
     from scheduler.manifests.sources import from_paths
-    from scheduler.simulation import explain as explaining
     from scheduler.simulation.capacity.simulate import Simulator
+    from scheduler.simulation.explain import answer as explaining
+    from scheduler.simulation.explain.subject import first_of_job, pod_key
     from scheduler.simulation.render.explanation_text import opening, sections
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
@@ -64,8 +68,12 @@ def explain(
         simulator.load(found.items if found else from_paths(source or ()))
         complaints, known = len(simulator.findings.errors), simulator.findings.not_simulated
         arrived = simulator.load(from_paths([filename]), home, at_least=1) if filename else []
-        key = _key(pod, home) if pod else next((each.key for each in arrived), "")
-        subject = simulator.world.pod(key)
+        key = pod_key(pod, home) if pod else next((each.key for each in arrived), "")
+        subject, job = simulator.world.pod(key), None
+        # A namespace may be called job. Its pod is meant, unless another namespace is given.
+        if key == pod and (namespace or not subject):
+            job = first_of_job(simulator.world, key, home)
+            subject = job or subject
         warnings = (found.warnings if found else []) + simulator.findings.warnings
         complain("warning", warnings)
         complain("error", simulator.findings.errors)
@@ -73,6 +81,8 @@ def explain(
             raise typer.Exit(1)
         if subject is None or subject.finished or (subject.terminating and not subject.node_name):
             absent = f"there is no pending or running pod {key}"
+            if key.startswith(("job/", "podgroup/")):
+                absent = f"{key} has no pending or running pod in the namespace {home}"
             new = (x for x in simulator.findings.not_simulated if x not in known)
             causes = (f"{x.kind} {x.key} is not simulated: {x.cause}" for x in new)
             cause = next(causes, "has no pod that would be pending")
@@ -81,6 +91,8 @@ def explain(
         answer = explaining.explain(
             simulator.world, simulator.loader, subject, copies=bool(filename)
         )
+        if job:
+            answer.notes.append(f"This is about its pod {job.key}.")
         if not pod and len(arrived) > 1:
             note = f"This is about {key} alone, of the file's {len(arrived):,} pods."
             answer.notes.append(f"{note} tenure simulate places them all.")
@@ -90,8 +102,3 @@ def explain(
         show(opening(answer), sections(answer))
     if simulator.findings.errors and source:
         raise typer.Exit(1)
-
-
-def _key(name: str, namespace: str) -> str:
-    name = name.removeprefix("pod/").removeprefix("pods/")
-    return name if "/" in name else f"{namespace}/{name}"

@@ -1,4 +1,4 @@
-"""A Job, as far as it says whether evicted pods are made again."""
+"""A Job, as far as it says whether evicted pods are made again, and has a deadline."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -24,6 +24,8 @@ class Job(Struct, frozen=True, gc=False):
     uid: str
     # How many more of its pods can be evicted without failing it. None if there is no limit.
     evictions_left: int | None
+    # Its own `activeDeadlineSeconds`, which is not that of its pods.
+    has_deadline: bool = False
 
     def survives(self, evictions: int) -> bool:
         return self.evictions_left is None or evictions <= self.evictions_left
@@ -84,6 +86,7 @@ class _FailurePolicy(Fields, frozen=True):
 
 
 class JobSpec(Fields, frozen=True):
+    active_deadline_seconds: int | None = None
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _FailurePolicy = _FailurePolicy()
@@ -114,7 +117,9 @@ def _evictions_left(spec: JobSpec, status: JobStatus) -> int | None:
 
 def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Job]:
     fields = msgspec.json.decode(raw, type=_JobFields)
-    return fields.metadata, Job(fields.metadata.uid, _evictions_left(fields.spec, fields.status))
+    meta, spec = fields.metadata, fields.spec
+    left = _evictions_left(spec, fields.status)
+    return meta, Job(meta.uid, left, spec.active_deadline_seconds is not None)
 
 
 JOBS = Kind("Job", "batch/v1", "jobs", _JobFields, _parse)

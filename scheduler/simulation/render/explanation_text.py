@@ -1,12 +1,12 @@
 """An explanation in words and tables."""
 
-from scheduler.simulation.explain import MOST_COPIES, Domain, Explanation, Victim
+from scheduler.simulation.explain.explanation import MOST_COPIES, Domain, Explanation, Victim
 from scheduler.simulation.load.gaps import caveats, gap_sections
 from scheduler.simulation.render.sections import Section, listed
 
 _SCORED = 5
 _NAMED = 3
-_DOMAINS = 10
+_DOMAINS = _JOBS = 10
 _PACKED = "A score that only breaks the ties of Fragmentation counts as 0."
 
 
@@ -42,6 +42,15 @@ def sections(found: Explanation) -> list[Section]:
     plugins = list(best[0].scores) if best else []
     every = [
         *gap_sections(found),
+        Section(
+            f"Jobs that are ahead of it: {len(found.ahead):,}",
+            [f"These {_JOBS} are first."] * (len(found.ahead) > _JOBS),
+            columns=("namespace", "job", "pods", "priority", "starts by"),
+            rows=[
+                (x.namespace, x.name, f"{x.pods:,}", str(x.priority), x.starts_by or "-")
+                for x in found.ahead[:_JOBS]
+            ],
+        ),
         *([_room(found.domains)] if found.domains else []),
         Section(
             f"Nodes that it does not fit: {total - len(fitting):,} of {total:,}",
@@ -80,7 +89,8 @@ def sections(found: Explanation) -> list[Section]:
             "Room that is held for earlier pods",
             columns=("node", "pod", "priority", "until"),
             rows=[
-                (x.node, f"{x.namespace}/{x.name}", str(x.priority), x.until) for x in found.holds
+                (x.node, f"{x.namespace}/{x.name}", str(x.priority), x.until or "it starts")
+                for x in found.holds
             ],
         ),
         Section("The scheduler's message", [found.message] * bool(found.message)),
