@@ -59,6 +59,12 @@ def pod(
     }
 
 
+def batch(seconds=None):
+    """The fields of a pod that ends by itself, and at once if it reaches this deadline."""
+    fields = _present(restartPolicy="Never", activeDeadlineSeconds=seconds)
+    return fields | {"terminationGracePeriodSeconds": 0}
+
+
 def node(
     name,
     *,

@@ -12,6 +12,7 @@ panels:
     unit: s
     queries:
       "{{profile}}": max by (profile) (tenure_oldest_pending_pod_age_seconds{OURS})
+      "{{profile}}, not in line": max by (profile) (tenure_oldest_stalled_pod_age_seconds{OURS})
 
   - title: Idle GPUs
     queries:
@@ -22,6 +23,19 @@ panels:
   - title: Whole free GPU nodes
     queries:
       "{{resource}}": max by (resource) (tenure_free_gpu_nodes{OURS})
+
+  - title: Mean wait of the jobs that started in the last hour
+    unit: s
+    queries:
+      "{{gpus}} GPUs": sum by (gpus) (rate(tenure_job_wait_seconds_sum{OURS}[1h])) / sum by (gpus) (rate(tenure_job_wait_seconds_count{OURS}[1h]))
+  - title: Their wait, 95th percentile
+    unit: s
+    queries:
+      "{{gpus}} GPUs": histogram_quantile(0.95, sum by (gpus, le) (rate(tenure_job_wait_seconds_bucket{OURS}[1h])))
+  - title: Holds
+    queries:
+      GPUs idle for holds: sum(rate(tenure_hold_idle_gpu_seconds_total{OURS}[$__rate_interval]))
+      pods with a hold: sum(tenure_holds{OURS})
 
   - title: Attempts
     unit: ops

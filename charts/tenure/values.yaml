@@ -25,6 +25,10 @@ pool: ""
 # toleration and node selector. It needs the MutatingAdmissionPolicy API.
 routing:
   enabled: false
+# Gives the batch pods of namespaces labelled, say, tenure/default-deadline=12h that
+# activeDeadlineSeconds, unless they have their own. It needs the same API.
+defaultDeadline:
+  enabled: false
 
 # One leads, and the others stand by.
 replicaCount: 2

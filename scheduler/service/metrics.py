@@ -12,8 +12,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from scheduler.engine.engine import Engine
-from scheduler.framework.decision import Blocked
-from scheduler.framework.queued_pod import State
+from scheduler.engine.host import Host
+from scheduler.framework.decision import Blocked, Hold
+from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.tracker import GangTracker
@@ -21,9 +22,11 @@ from scheduler.plugins.fragmentation.plugin import Fragmentation, GpuUsage
 from scheduler.plugins.give_way.harm import Harm
 from scheduler.plugins.give_way.plugin import Contention
 from scheduler.plugins.holds.promises import Slip
+from scheduler.service.waits import SIZES, IdleForHolds, JobStarts
 
 _MOST_BROKEN = 100
 _MOST_RESOURCES = 16
+_WAITS = (1, 10, 60, 300, 900, *(3600 * hours for hours in (1, 2, 4, 8, 16, 24, 48, 96, 168, 336)))
 _QUEUES = {
     State.ACTIVE: "active",
     State.BACKOFF: "backoff",
@@ -81,6 +84,18 @@ class Metrics:
         self.slips = counter(
             "tenure_hold_slips_total", "Promised start times that moved later.", "cause"
         )
+        self.job_wait = Histogram(
+            "tenure_job_wait_seconds",
+            "Time from the creation of a gang, or of a pod outside any, to its start.",
+            ["gpus"],
+            buckets=_WAITS,
+            registry=registry,
+        )
+        engine.observers.require(JobStarts, Host(engine, next(iter(engine.profiles))))
+        idle = counter(
+            "tenure_hold_idle_gpu_seconds_total", "GPU-time that stood idle for pods with a hold."
+        )
+        self.idle_for_holds = IdleForHolds(engine, idle.inc)
         self.gave_way = counter(
             "tenure_gave_way_total",
             "Placements that another scheduler's pod delayed or moved.",
@@ -118,11 +133,18 @@ class Metrics:
             self.gave_way.labels(contention)
         for harm in Harm:
             self.conflicts.labels(harm)
+        for size in SIZES.values():
+            self.job_wait.labels(size)
         for cause in Slip:
             self.slips.labels(cause)
         for profile in engine.profiles:
             for result in ("scheduled", "unschedulable", "error"):
                 self.attempts.labels(profile, result)
+
+
+def _in_line(entry: QueuedPod) -> bool:
+    place = entry.rejection and entry.rejection.diagnosis.place
+    return isinstance(entry.rejection, Hold) or bool(place and place.nodes)
 
 
 class _EngineGauges(Collector):
@@ -221,13 +243,15 @@ class _EngineGauges(Collector):
             }
         )
         blocked = dict.fromkeys(self._engine.profiles, 0)
-        oldest = dict.fromkeys(self._engine.profiles, now)
+        oldest, stalled = (dict.fromkeys(self._engine.profiles, now) for _ in range(2))
         for entry in self._engine.queue.pods.values():
             profile, queue = entry.profile.name, _QUEUES.get(entry.state)
             if queue:
                 queues[queue] += 1
             if queue != "gated":
                 oldest[profile] = min(oldest[profile], entry.pod.created_at)
+                if entry.pod.created_at < stalled[profile] and not _in_line(entry):
+                    stalled[profile] = entry.pod.created_at
             if queue == "unschedulable" and entry.rejection:
                 diagnosis = entry.rejection.diagnosis
                 cause = diagnosis.blocker and diagnosis.blocker.cause
@@ -254,7 +278,13 @@ class _EngineGauges(Collector):
             "Age of the oldest pod that is neither bound nor gated.",
             labels=["profile"],
         )
+        stalled_age = GaugeMetricFamily(
+            "tenure_oldest_stalled_pod_age_seconds",
+            "The same, of the pods that neither hold room nor are in line for it.",
+            labels=["profile"],
+        )
         for profile in self._engine.profiles:
+            stalled_age.add_metric([profile], now - stalled[profile])
             held_up.add_metric([profile], blocked[profile])
             age.add_metric([profile], now - oldest[profile])
-        yield from (pending, unschedulable, held_up, age)
+        yield from (pending, unschedulable, held_up, age, stalled_age)

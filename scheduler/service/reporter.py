@@ -25,6 +25,7 @@ from scheduler.plugins.holds.promises import Slipped
 from scheduler.preemption.cost import gpus
 from scheduler.scheduling.messages import pod_name
 from scheduler.service.metrics import Metrics
+from scheduler.service.waits import JobStarted
 
 log = structlog.get_logger()
 
@@ -68,6 +69,8 @@ class Reporter:
             case Waited(seconds, allowed):
                 result = "Success" if allowed else "Unschedulable"
                 self._metrics.permit_wait.labels(result).observe(seconds)
+            case JobStarted(size, waited):
+                self._metrics.job_wait.labels(size).observe(waited)
             case Preempted():
                 self._preempted(report)
             case Slipped(pod, promised, cause):

@@ -159,7 +159,10 @@ class Service:
                 credentials=self._credentials.source,
                 listen=f"{host}:{port}",
             )
-            jobs = self._driver.run(), self._audit.run(), keep_releasing()
+            sampling = self._metrics.idle_for_holds.run(
+                lambda: not self._shadow and self._leading()
+            )
+            jobs = self._driver.run(), self._audit.run(), keep_releasing(), sampling
             tasks = [group.create_task(job) for job in jobs]
             electing = group.create_task(self._elect())
             await self._stop.wait()

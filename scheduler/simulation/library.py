@@ -118,7 +118,10 @@ class Simulation:
             raise TypeError("objects are manifests; Simulation.from_files reads a path")
         _check_time(now)
         self._world = SimulatedCluster(
-            _config(config), int(time.time()) if now is None else now, self._hear
+            _config(config),
+            int(time.time()) if now is None else now,
+            self._hear,
+            keeps_deadlines=True,
         )
         self._loader, self._skip_invalid = ManifestLoader(self._world), skip_invalid
         self._outcome = Outcome()

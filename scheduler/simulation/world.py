@@ -1,6 +1,7 @@
 """The pretend server with a simulation's controllers, and tenure as every scheduler."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -51,6 +52,7 @@ class SimulatedCluster(PretendServer):
         *,
         instant_grace: float = DEFAULT_GRACE,
         makes_calls: bool = False,
+        keeps_deadlines: bool = False,
     ) -> None:
         """A plugin's pre-bind may act on the real world, so it is passed over unless asked for."""
         # Nobody waits for the engine here, so a large gang need not rest between trials.
@@ -61,6 +63,7 @@ class SimulatedCluster(PretendServer):
         super().__init__(engine, instant_grace=instant_grace)
         self.profile = next(iter(engine.profiles.values()))
         self._listeners, self._makes_calls = [listener], makes_calls
+        self._keeps_deadlines = keeps_deadlines
         self.controllers = Controllers(self.cluster, self.put)
         # The pods that have come, changed or gone, for whoever clears this once it is switched on.
         self.moved, self.notes_moves = Journaled[int, Pod](self.cluster.journal), False
@@ -121,6 +124,15 @@ class SimulatedCluster(PretendServer):
         self._note(pod)
         if pod.finished and not pod.group:
             super().remove_pod(pod)
+        elif self._keeps_deadlines and pod.node_name and pod.spec.deadline_seconds is not None:
+            began = pod.started_at if pod.started_at < math.inf else pod.scheduled_at
+            end = began + pod.spec.deadline_seconds
+            self.timers.at(end if end > self.timers.now else math.inf, self._end, pod.uid)
+
+    def _end(self, uid: str) -> None:
+        """As a kubelet does at its deadline."""
+        if (pod := self.by_uid(uid)) and pod.node_name and not pod.finished:
+            self.put_pod(replace(pod, phase="Failed", finished_at=self.timers.now))
 
     def remove_pod(self, pod: Pod) -> None:
         if found := self.by_uid(pod.uid):

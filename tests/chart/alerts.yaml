@@ -105,8 +105,10 @@ TenureProtectedPodEvicted:
     - [tenure_conflicts_total, {reason: ProtectedPodEvicted}, 0x40 1x19]
   labels: [{severity: warning}]
 TenurePodPendingLong:
-  quiet:
-    - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 0+60x60]
+  quiet: # A large job may wait in line for days.
+    - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 259200+60x60]
+    - [tenure_oldest_stalled_pod_age_seconds, {profile: gpu}, 0+60x60]
   firing:
-    - [tenure_oldest_pending_pod_age_seconds, {profile: gpu}, 21600+60x60]
-  labels: [{severity: info, profile: gpu}]
+    - [tenure_oldest_stalled_pod_age_seconds, {profile: gpu}, 21600+60x60]
+    - [tenure_oldest_pending_pod_age_seconds, {profile: cpu}, 604800+60x60]
+  labels: [{severity: info, profile: gpu}, {severity: info, profile: cpu}]

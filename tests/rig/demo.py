@@ -1,6 +1,8 @@
-"""`make demo`: an urgent pod waits out a batch pod's toleration, and then takes its place."""
+"""`make demo`: an urgent pod waits out a toleration, and a large job gets its promised start."""
 
+import json
 import re
+import subprocess
 import time
 from datetime import datetime
 
@@ -9,10 +11,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tests.builders import node, pod, priority_class
+from tests.builders import batch, node, pod, priority_class
 from tests.rig import ControlPlane, Kubelets, Tenure, eventually
+from tests.rig.process import environment
+from tests.rig.schedulers import TENURE
 
 TOLERATION_SECONDS = 15
+DEADLINE_SECONDS = 20
 BATCH = ["batch-1", "batch-2", "batch-3", "batch-4"]
 
 console = Console(highlight=False)
@@ -92,6 +97,43 @@ def metrics_show_it(tenure):
     show_metric(tenure, "scheduler_preemption_victims_sum", 1)
 
 
+def stored_hold(api, name):
+    annotations = api.get("Pod", name)["metadata"].get("annotations", {})
+    return json.loads(annotations.get("tenure/hold", "null"))
+
+
+def large_job_is_promised_a_start(api):
+    say(f"A node with 8 GPUs joins. A job takes 4, for at most {DEADLINE_SECONDS} s.")
+    api.create(node("gpu", gpu=8), pod("running", gpu=4, **batch(DEADLINE_SECONDS)))
+    eventually(lambda: api.node_of("running"))
+    say("A large job needs all 8. It is promised a start, from that activeDeadlineSeconds.")
+    api.create(pod("large", gpu=8, **batch(3600)))
+    hold = eventually(lambda: stored_hold(api, "large"))
+    show(Text(api.condition("large", "PodScheduled")["message"], "yellow"))
+    return hold["startsBy"]
+
+
+def short_job_is_backfilled(api, plane):
+    say("Two jobs of 2 GPUs follow. The one of 5 s will be gone in time, and the one of 1 h not.")
+    # Creation times are in whole seconds.
+    time.sleep(1)
+    api.create(pod("long", gpu=2, **batch(3600)), pod("short", gpu=2, **batch(5)))
+    eventually(lambda: api.node_of("short") and api.condition("long", "PodScheduled"))
+    assert not api.node_of("long"), "the long job took held room"
+    show("[green]short is backfilled on gpu.[/] [cyan]tenure queue -A[/] shows the others:")
+    command = [TENURE, "queue", "-A", "--kubeconfig", plane.kubeconfig]
+    table = subprocess.check_output(command, env=environment(), text=True)
+    console.print(Text(table.rstrip()), soft_wrap=True)
+
+
+def promise_is_kept(api, promised):
+    with console.status("The first job runs to its deadline"):
+        eventually(lambda: api.node_of("large"), 3 * DEADLINE_SECONDS)
+    started = api.condition("large", "PodScheduled")["lastTransitionTime"]
+    assert started <= promised, f"the large job started at {started}, after {promised}"
+    say(f"The promise is kept: the large job started at {started}, and was promised {promised}.")
+
+
 def main():
     say("Starting a real etcd and kube-apiserver on loopback, and tenure.")
     with ControlPlane() as plane, Kubelets(api := plane.api), Tenure(plane) as tenure:
@@ -108,6 +150,9 @@ def main():
             toleration_ends(api, end)
             urgent_pod_binds(api)
             metrics_show_it(tenure)
+            promised = large_job_is_promised_a_start(api)
+            short_job_is_backfilled(api, plane)
+            promise_is_kept(api, promised)
         except AssertionError as error:
             raise SystemExit(f"\nThe demo failed: {error}\n\n{tenure.output}") from None
     console.print("\nNothing is left running. [cyan]make sandbox[/] keeps such a cluster up.")

@@ -9,6 +9,10 @@ from tests.rig.api import ApiError, Unreachable
 
 RUN_SECONDS = "rig.tenure.test/run-seconds"
 STOP = "rig.tenure.test/stop"
+EXCEEDED = {
+    "reason": "DeadlineExceeded",
+    "message": "Pod was active on the node longer than the specified deadline",
+}
 
 SLOW_TO_STOP = {STOP: "on-release"}
 """Annotations for a pod that, once deleted, keeps running until `Kubelets.release`."""
@@ -20,12 +24,13 @@ def runs_for(seconds):
 
 
 class Kubelets:
-    """Starts bound pods and removes deleted ones, for the length of a `with` block."""
+    """Starts bound pods, ends them at their deadlines and removes deleted ones, in a `with`."""
 
     def __init__(self, api):
         self._api = api
         self._stopped = threading.Event()
         self._ends = {}  # By UID: when a pod succeeds, and the pod.
+        self._deadlines = {}  # By UID: when it fails, on the wall clock, and the pod.
 
     def __enter__(self):
         threading.Thread(target=self._run, name="kubelets", daemon=True).start()
@@ -60,6 +65,10 @@ class Kubelets:
                 if end <= time.monotonic():
                     self._sync(pod)
                     del self._ends[uid]
+            for uid, (deadline, pod) in list(self._deadlines.items()):
+                if deadline <= time.time():
+                    self._sync(pod)
+                    del self._deadlines[uid]
             for change, pod in self._api.watch("Pod", version, 1, namespace=None, **bound):
                 version = pod["metadata"]["resourceVersion"]
                 if change != "DELETED":
@@ -91,13 +100,23 @@ class Kubelets:
                     )
         elif phase == "Pending":
             self._set_phase(pod, "Running", **unchanged)
+        elif phase == "Running" and self._is_past_deadline(pod):
+            self._set_phase(pod, "Failed", EXCEEDED, **unchanged)
         elif phase == "Running" and RUN_SECONDS in annotations:
             end, _ = self._ends.get(uid, (time.monotonic() + float(annotations[RUN_SECONDS]), pod))
             self._ends[uid] = end, pod
             if end <= time.monotonic():
                 self._set_phase(pod, "Succeeded", **unchanged)
 
-    def _set_phase(self, pod, phase, **precondition):
+    def _is_past_deadline(self, pod):
+        seconds, began = pod["spec"].get("activeDeadlineSeconds"), pod["status"].get("startTime")
+        if not (seconds and began):
+            return False
+        deadline = datetime.fromisoformat(began).timestamp() + seconds
+        self._deadlines[pod["metadata"]["uid"]] = deadline, pod
+        return deadline <= time.time()
+
+    def _set_phase(self, pod, phase, why=None, **precondition):
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         conditions = {"Ready": phase == "Running"}
         if not any(each["type"] == "PodScheduled" for each in pod["status"].get("conditions", [])):
@@ -111,5 +130,5 @@ class Kubelets:
             ],
         }
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        patch = {"metadata": precondition, "status": status}
+        patch = {"metadata": precondition, "status": status | (why or {})}
         self._api.patch("Pod", name, patch, namespace, how="strategic", subresource="status")

@@ -106,3 +106,14 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
 {{- range $i, $_ := (include "tenure.config" . | fromYaml).profiles }}{{ if $i }},{{ end }}{{ .schedulerName }}{{ end }}
 {{- end }}
 {{- end }}
+
+{{/* The newest version of MutatingAdmissionPolicy that the cluster serves, if any. */}}
+{{- define "tenure.mutationVersion" -}}
+{{- $version := "" }}
+{{- range list "v1alpha1" "v1beta1" "v1" }}
+  {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}
+    {{- $version = . }}
+  {{- end }}
+{{- end }}
+{{- $version }}
+{{- end }}

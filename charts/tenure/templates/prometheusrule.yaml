@@ -111,9 +111,10 @@ spec:
             summary: Another scheduler evicted a protected pod.
         - alert: TenurePodPendingLong
           expr: |
-            max by (namespace, service, profile) (tenure_oldest_pending_pod_age_seconds{ {{- $ours -}} }) > 6 * 3600
+            max by (namespace, service, profile) (tenure_oldest_stalled_pod_age_seconds{ {{- $ours -}} }) > 6 * 3600
+              or max by (namespace, service, profile) (tenure_oldest_pending_pod_age_seconds{ {{- $ours -}} }) > 7 * 86400
           for: 5m
           labels: {severity: info}
           annotations:
-            summary: A pod has been pending for over six hours.
+            summary: A pod has been pending for over six hours without a place in line, or for over a week.
 {{- end }}

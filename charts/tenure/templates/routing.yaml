@@ -1,10 +1,5 @@
 {{- if include "tenure.routes" . -}}
-{{- $version := "" }}
-{{- range list "v1alpha1" "v1beta1" "v1" }}
-  {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}
-    {{- $version = . }}
-  {{- end }}
-{{- end }}
+{{- $version := include "tenure.mutationVersion" . }}
 {{- if not $version }}
   {{- fail "routing.enabled needs the MutatingAdmissionPolicy API, which this cluster does not serve; turn it on as docs/sharing.md says, or leave routing off and set schedulerName in the pods" }}
 {{- end }}

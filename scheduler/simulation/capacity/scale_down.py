@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Container
 
-from scheduler.objects.node import Node
+from scheduler.objects.node import NODES, Node
 from scheduler.objects.pod import Pod
+from scheduler.scheduling import messages
 from scheduler.simulation.capacity.drain import Drainer, largest_first, unowned, why_unpacked
 from scheduler.simulation.capacity.findings import KeptNode, Move, ScaleDown
+from scheduler.simulation.capacity.out_of_line import out_of_line
 from scheduler.simulation.world import SimulatedCluster
 
 
@@ -20,11 +22,15 @@ def scale_down(
 
     `placed` has the pods that it has placed itself, and `stuck` the nodes whose drain fails.
     """
+    # A node that is emptied for a waiting job is not spare, and takes no pod of another node.
+    held = {x.pod.node_name: messages.held(x, None) for x in world.cluster.reservations.values()}
     # Those that are still pending must not take the room.
     for pod in world.pending():
         world.remove_pod(pod)
     nodes = [node for node in world.cluster.nodes if node.name]
     nodes.sort(key=lambda node: (_load(node, drainer.movable(node.name)), node.name))
+    for name in held:
+        drainer.cordon(name)
     found, moved = ScaleDown([], [], [], []), dict[str, Pod]()
     for i, node in enumerate(nodes):
         progress(f"emptying node {i + 1:,} of {len(nodes):,}")
@@ -32,7 +38,7 @@ def scale_down(
         world.engine.fork()
         # A pod that is here only on paper is not disrupted by going somewhere else.
         fresh = [pod for pod in pods if pod.key not in moved and pod.key not in placed]
-        failing = "Its drain would not go through." * (name in stuck)
+        failing = "Its drain would not go through." * (name in stuck) or held.get(name)
         if reason := failing or _empty(world, drainer, node, pods, fresh):
             world.engine.revert()
             found.kept.append(KeptNode(name, reason))
@@ -40,6 +46,9 @@ def scale_down(
             world.cluster.journal.commit()
             found.nodes.append(name)
             moved |= {pod.key: pod for pod in fresh}
+    for node in nodes:
+        if node.name in held:
+            world.put(NODES, node.name, node)
     for key, pod in sorted(moved.items()):
         now = world.pod(key)
         assert now is not None
@@ -68,7 +77,8 @@ def _empty(
         return " ".join(objections)
     world.remove_node(node.name)
     drainer.recreate(largest_first(pods, node))
-    world.run()
+    with out_of_line(world, pods):
+        world.run()
     stranded = (
         f"Pod {pod.key} would stay Pending: {why_unpacked(world, pod)}" for pod in world.pending()
     )

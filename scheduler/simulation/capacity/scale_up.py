@@ -17,6 +17,7 @@ from scheduler.objects.selectors import selects
 from scheduler.objects.storage import CSI_NODES, CsiNode
 from scheduler.simulation.capacity.drain import largest_first, why_unpacked
 from scheduler.simulation.capacity.findings import ScaleUp, Unhelped
+from scheduler.simulation.capacity.out_of_line import out_of_line
 from scheduler.simulation.load.loader import ManifestLoader
 from scheduler.simulation.render.sections import listed
 from scheduler.simulation.verdicts import verdicts
@@ -78,7 +79,7 @@ class NodeAdder:
         waiting = world.pending()
         for pod in waiting:
             world.remove_pod(pod)
-        with world.reporting_to(self._hear):
+        with world.reporting_to(self._hear), out_of_line(world, waiting):
             self._pack_all(waiting, progress)
         with world.what_if():
             name, daemons = self._add_node(self._added)

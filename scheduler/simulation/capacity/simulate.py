@@ -26,6 +26,7 @@ from scheduler.simulation.capacity.findings import (
     Usage,
     Utilization,
 )
+from scheduler.simulation.capacity.out_of_line import out_of_line
 from scheduler.simulation.capacity.packing import idle_gpus, racks
 from scheduler.simulation.capacity.scale_down import scale_down
 from scheduler.simulation.capacity.scale_up import NodeAdder, NodeTemplate
@@ -109,8 +110,10 @@ class Simulator:
             findings.drains.append(Drain(name, [], objections, unowned(pods)))
             asked = {pod.key: pod for pod in pods} | asked
             drainer.close(name)
-        drainer.recreate([pod for pods in leaving.values() for pod in pods])
-        world.run()
+        disrupted = [pod for pods in leaving.values() for pod in pods]
+        drainer.recreate(disrupted)
+        with out_of_line(world, disrupted):
+            world.run()
         for drain in findings.drains:
             keys = {pod.key for pod in leaving[drain.node]}
             if victims := sum(each.preemptor in keys for each in findings.evictions):
@@ -122,7 +125,6 @@ class Simulator:
         messages = {pod.key: world.message(pod) for pod in world.pending()}
         for drain in findings.drains:
             drain.stranded = [pod.key for pod in leaving[drain.node] if pod.key in messages]
-        disrupted = [pod for pods in leaving.values() for pod in pods]
         if shrink:
             stuck = {each.node for each in findings.drains if each.stranded or each.objections}
             findings.scale_down, moved = scale_down(world, drainer, asked, stuck, self._progress)
