@@ -119,7 +119,7 @@ def test_a_watch_prints_each_change_to_a_pipe_and_ends_when_that_closes(api, vie
 def test_a_watch_draws_over_a_terminal(api, viewer):
     api.create(pod("p", namespace="team"))
     ours, theirs = pty.openpty()
-    with open(ours, "rb") as screen, watching(viewer, stdout=theirs):
+    with os.fdopen(ours, "rb") as screen, watching(viewer, stdout=theirs):
         os.close(theirs)
         frames = [[screen.readline() for _ in range(4)] for _ in range(2)]
         assert [(x[0][:3], b"pod/p" in x[2]) for x in frames] == [(b"\x1b[H", True)] * 2

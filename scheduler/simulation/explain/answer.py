@@ -54,7 +54,7 @@ def explain(
     victims = [victim for x in planned if (victim := world.pod(f"{x.namespace}/{x.name}"))]
     for victim in victims:
         missing += references.of_disruption(victim, pod)
-    found.notes += [*notes.on_victims(world.cluster, victims), *notes.on_pod(world.cluster, pod)]
+    found.notes += [*notes.on_victims(world.cluster, victims), *notes.on_pod(world, pod)]
     found.not_simulated, found.assumptions = loader.not_simulated, assumptions(missing)
     return found
 

@@ -9,12 +9,17 @@ from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.job import HOW_TO_SURVIVE, JOBS, failed_by_one_eviction, job_key, job_of
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
+from scheduler.plugins.topology.plugin import ignored_labels
+from scheduler.plugins.topology.wish import annotated_wish
 from scheduler.simulation.render.sections import counted
 from scheduler.simulation.world import SimulatedCluster
 
 
-def on_pod(cluster: Cluster, pod: Pod) -> Iterator[str]:
+def on_pod(world: SimulatedCluster, pod: Pod) -> Iterator[str]:
+    cluster = world.cluster
     groups, key = cluster.objects(POD_GROUPS), job_key(pod)
+    if wish := annotated_wish(world.profile_of(pod), pod):
+        yield from ignored_labels(cluster, wish)
     if (group := groups.get(pod.group)) and (broken := group.broken):
         yield f"PodGroup {pod.group} has been broken since {rfc3339(broken.since)}: {broken.cause}"
     members = cluster.groups.members.get(pod.group, {}).values() or [pod]
