@@ -64,6 +64,9 @@ class Host:
     def wake_on(self, event: ClusterEvent) -> None:
         self._engine.queue.offer(event)
 
+    def refresh_status(self, uid: str) -> None:
+        self._engine.lifecycle.refresh_status(uid)
+
     def reorder(self, uid: str) -> None:
         self._engine.queue.reorder(uid)
 

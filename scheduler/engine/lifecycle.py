@@ -117,6 +117,12 @@ class Lifecycle:
                 node_name = nodes.get(pod.uid) or self._shown_node(pod.uid)
                 self.statuses.set(pod.uid, diagnosis.reason, message.text, node_name)
 
+    def refresh_status(self, uid: str) -> None:
+        queued = self.queued[uid]
+        reason = queued.rejection and queued.rejection.diagnosis.reason
+        if queued.state is State.UNSCHEDULABLE and reason and queued.message:
+            self.statuses.set(uid, reason, queued.message.text, self._shown_node(uid))
+
     def _shown_node(self, uid: str) -> str:
         observers = self._observers.of[Observer.shown_node]
         return max((each.shown_node(self.queued[uid]) for each in observers), default="")

@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent, ReservationEvent
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.table import Mask, Rows, Table
@@ -49,7 +47,8 @@ def _vetoed(queued: QueuedPod) -> int:
 
 
 def _veto_version(queued: QueuedPod) -> int:
-    return _diagnosis(queued).veto.nodes_added
+    veto = _diagnosis(queued).veto
+    return veto.nodes_added if veto.rows else -1
 
 
 def _kept_out_by(queued: QueuedPod) -> str | None:
@@ -105,7 +104,7 @@ class UnschedulablePods:
         rows = rows.only(helped & (rows.ints(_ticket) < offer.ticket))
         if not rows.size:
             return None
-        for part in range(4):
+        for part in range(4 * (rows.size > 1)):
             key = rows.floats(_key, part)
             rows = rows.only(key == key.min())
         return min(each.pod.uid for each in rows)
@@ -114,7 +113,7 @@ class UnschedulablePods:
         cluster, pods, node_name = profile.cluster, self._pods.all(), event.node_name
         here: Mask | bool = isinstance(event, NodeEvent) and not event.old
         anywhere: Mask | bool = False
-        for plugin in profile.plugins.values():
+        for plugin in profile.hinting:
             if plugin.node_local and node_name:
                 # Whether or not it rejected them: it may have ruled this node out since.
                 here = here | plugin.queueing_hint(event, pods)
@@ -125,16 +124,19 @@ class UnschedulablePods:
                 anywhere |= hint & listeners.among(ids for ids in listeners.ids if plugin in ids)
         if here is False or not (node := cluster.node(node_name)):
             return anywhere
-        here = here & rows.values(_profile).among([profile])
+        here = rows.values(_profile).among([profile]) & here
+        if not here.any():
+            return anywhere
         if not isinstance(event, NodeEvent):
             vetoing = here & (rows.ints(_veto_version) == cluster.nodes_added)
-            here[vetoing] = (
-                rows.objects(_vetoed)[vetoing] >> cluster.nodes.row(node_name)
-            ) & 1 == 0
+            if vetoing.any():
+                here[vetoing] = (
+                    rows.objects(_vetoed)[vetoing] >> cluster.nodes.row(node_name) & 1 == 0
+                )
         for each in profile.filters:
-            if np.any(here):
-                here = here & each.node_hint(node, pods)
+            if (hint := each.node_hint(node, pods)) is not True and not (here := here & hint).any():
+                return anywhere
         for last in profile.reservation_filters:
-            if cluster.reservations and np.any(here):
-                here = last.node_hint(node, pods, np.asarray(here))
+            if cluster.reservations:
+                here = last.node_hint(node, pods, here)
         return here | anywhere

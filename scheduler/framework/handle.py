@@ -58,6 +58,9 @@ class Handle(PermitHandle, Protocol):
     def wake_on(self, event: ClusterEvent) -> None:
         """Put an event of the plugin's own to the queueing hints."""
 
+    def refresh_status(self, uid: str) -> None:
+        """An observer's `shown_node` has changed for an unschedulable pod that is no nominee."""
+
     def reorder(self, uid: str) -> None:
         """A queued pod's unit may have moved up."""
 

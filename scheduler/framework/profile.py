@@ -67,6 +67,9 @@ class Profile:
             name: at(BindingCyclePlugin, name)
             for name in ("reserve", "permit", "preBind", "postBind")
         }
+        self.hinting = [
+            x for x in self.plugins.values() if type(x).queueing_hint is not Plugin.queueing_hint
+        ]
         # None if the profile never preempts.
         every = (each.args for each in self.post_filters)
         self.preemption = next((x for x in every if isinstance(x, PreemptionArgs)), None)

@@ -129,11 +129,11 @@ def test_scale_up_adds_no_node_for_pods_that_fit_in_idle_room(tmp_path):
     small = [pod(f"s{i}", gpu=2, **batch(9000)) for i in range(4)]
     template = written(tmp_path, node("new", gpu=4))
     found = simulate([*NODES, *running(gpu=4), *gangs(1), *small], "--scale-up", template)
-    assert found["scaleUp"]["nodes"] == 0
+    assert found["scaleUp"]["nodeCount"] == 0
 
     template = written(tmp_path, node("new", gpu=8))
     found = simulate([*NODES, *running(gpu=4), *gangs(5), *small], "--scale-up", template)
-    assert (found["scaleUp"]["nodes"], all(fates(found).values())) == (10, True)
+    assert (found["scaleUp"]["nodeCount"], all(fates(found).values())) == (10, True)
 
 
 def test_scale_down_keeps_an_idle_node_that_is_held_and_moves_nothing_there():

@@ -29,11 +29,14 @@ class HoldNominations(Observer):
 
     def decided(self, decision: Decision) -> None:
         if isinstance(decision, Hold) and not self.handle.dry_run:
-            pod = decision.unit.pods[0]
-            self.timers.at(self._phase(pod)[1], self._wake, pod.uid)
+            for pod in decision.unit.pods:
+                self.timers.at(self._phase(pod)[1], self._refresh, pod.uid)
 
     def dequeued(self, uid: str) -> None:
-        self.timers.cancel(self._wake, uid)
+        self.timers.cancel(self._refresh, uid)
 
-    def _wake(self, uid: str) -> None:
-        self.handle.wake(uid)
+    def _refresh(self, uid: str) -> None:
+        queued = self.handle.queued[uid]
+        if isinstance(queued.rejection, Hold):
+            self.handle.refresh_status(uid)
+            self.timers.at(self._phase(queued.pod)[1], self._refresh, uid)

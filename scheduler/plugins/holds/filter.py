@@ -68,6 +68,10 @@ def _firm(forecast: Forecast) -> bool:
     return forecast.hold.firm
 
 
+def _spares_others(forecast: Forecast) -> bool:
+    return forecast.hold.spares_others
+
+
 def _position(forecast: Forecast) -> int:
     return forecast.position
 
@@ -106,8 +110,8 @@ class HoldFilter:
         equal = every.occupied() & (priority == rank.negated_priority)
         earlier = every.occupied() & (priority < rank.negated_priority)
         earlier |= equal & (created_at < rank.created_at)
-        tied = equal & (created_at == rank.created_at)
-        earlier[tied] = every.objects(_rank_uid)[tied] < rank.uid
+        if (tied := equal & (created_at == rank.created_at)).any():
+            earlier[tied] = every.objects(_rank_uid)[tied] < rank.uid
         # A gang that holds room below its minimum is first in line.
         gang = self.cluster.groups.gang(pod.group)
         if not (gang and gang.incomplete and any(x.stage is Stage.BOUND for x in gang.placed)):
@@ -205,19 +209,23 @@ class HoldFilter:
         short = np.zeros(earlier.size, np.bool_)
         offered = {name for names in earlier.values(_resources).ids for name in names}
         # A holder's wish for cheap victims must not cost an equal its start, or anybody a promise.
-        yields = self._precedence.above(pod, self._holders(earlier))
-        yields &= pod.uid not in self.cluster.reservations
+        yields = earlier.flags(_spares_others) & (pod.uid not in self.cluster.reservations)
+        if any_yield := yields.any():
+            yields &= self._precedence.above(pod, self._holders(earlier))
         for resource in offered.intersection(pod.requests.amounts):
-            spare, cheaply = (earlier.ints(each, resource) for each in (_spare, _cheaply_spare))
-            short |= np.where(yields, cheaply, spare) < pod.requests.amounts[resource]
+            spare = earlier.ints(_spare, resource)
+            if any_yield:
+                spare = np.where(yields, earlier.ints(_cheaply_spare, resource), spare)
+            short |= spare < pod.requests.amounts[resource]
         if nominee := self.cluster.nominees.get(pod.uid):
             # These holders have counted it already.
             counted = ~self._precedence.above(nominee, self._holders(earlier))
             short &= ~(counted & (earlier.ints(self._row) == self.cluster.row_of(nominee)))
         crowded = earlier.only(short)
-        _, firsts, places = np.unique(crowded.values(_preemptor).codes, True, True)
-        times = np.array([gone_from(each) for each in crowded.only(firsts)])
-        return crowded.only(times[places] > crowded.floats(_until))
+        codes = crowded.values(_preemptor).codes.tolist()
+        rows = dict(zip(codes, crowded.numbers.tolist(), strict=True))
+        times = {code: gone_from(crowded.table[row]) for code, row in rows.items()}
+        return crowded.only(np.array([times[code] for code in codes]) > crowded.floats(_until))
 
     def _crowded_by_gang(
         self, pod: Pod, earlier: Rows[Forecast], gone_from: _GoneFrom

@@ -1,6 +1,5 @@
 """Each held node as its holder will find it: who will have gone by then, and what is to spare."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from scheduler.cluster.reservations import Reservation
@@ -92,7 +91,8 @@ class Forecasts(Observer):
             holder, profile = hold.pod, self.handle.profiles[hold.profile_name]
             like = profile, precedence.key(holder), holder.priority, holder.group
             gone, counts_ends = frozenset[str](), backfills(profile)
-            if may_evict(profile, holder):
+            lower = (x.group or precedence.over(holder, x) for x in load.pods.values())
+            if may_evict(profile, holder) and any(lower):
                 if like not in known:
                     known[like] = VictimCandidates.on(profile, holder, load)
                 gone = frozenset(x.uid for x in known[like].until(hold.start))
@@ -123,8 +123,9 @@ def _beside(hold: Reservation, other: Reservation, *, first: bool) -> bool:
 
 
 def _spare(load: Load, holder: Pod, coming: list[Pod], gone: frozenset[str]) -> dict[str, int]:
-    taken = Counter[str]()
-    for pod in (*coming, *(pod for pod in load.pods.values() if pod.uid not in gone)):
-        taken.update(pod.requests.amounts)
+    pods = (*coming, *(pod for pod in load.pods.values() if pod.uid not in gone))
+    amounts = [pod.requests.amounts for pod in pods]
     offered = (name for name in holder.requests.amounts if name in load.allocatable)
-    return {name: max(0, load.allocatable[name] - taken[name]) for name in offered}
+    return {
+        x: max(0, load.allocatable[x] - sum(each.get(x, 0) for each in amounts)) for x in offered
+    }

@@ -4,7 +4,6 @@ Only the first few plan. The rest sleep until one of those leaves, however many 
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from scheduler.cluster.events import (
@@ -20,11 +19,13 @@ from scheduler.cluster.state import Load
 from scheduler.framework.decision import Decision, Defer, DrainProgress, Hold, Rejection
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.keyed_heap import KeyedHeap
+from scheduler.framework.queued_pod import State
 from scheduler.framework.unit import Unit, shape
 from scheduler.objects.pod import Pod
 from scheduler.plugins.holds.backfill.args import MOST_FIRST
 from scheduler.plugins.holds.backfill.way import in_the_way
-from scheduler.plugins.holds.ends import SLACK, end_of, ends_by_itself
+from scheduler.plugins.holds.conflicts import has_topology_terms
+from scheduler.plugins.holds.ends import SLACK, end_of, ends_by_itself, longest_run, released_at
 
 # Pods that are not in line are tried again at most so often, and so long for each that waits.
 _SWEEP, _SWEEP_PER_POD = 60, 0.1
@@ -67,6 +68,10 @@ class Line(Observer):
         self._lines: dict[tuple[int, int], KeyedHeap[str, Rank]] = {}
         # Whether pods have left that nobody could have waited for.
         self._unswept = False
+        # By a first unit's key, the nodes where room has freed. They are looked at one unit after
+        # the other, since the one before has often taken that room.
+        self._freed = Journaled[str, frozenset[str]](journal)
+        self._woken = ""
 
     def ahead_of(self, rank: Rank, usable: int) -> list[First]:
         return [x for x in self._first.values() if x.rank < rank and (x.held or x.usable) & usable]
@@ -140,6 +145,7 @@ class Line(Observer):
 
     def stopped_leading(self) -> None:
         self._first.clear()
+        self._freed.clear()
         for key in list(self._behind):
             self._put_behind(key, None)
 
@@ -155,40 +161,63 @@ class Line(Observer):
         if isinstance(event, PodEvent):
             self._note_for_sweep(event.old, event.new)
         if self._first and isinstance(event, PodEvent | NominationEvent | ReservationEvent):
-            for each in list(self._concerned(event)):
-                self.handle.wake(each.uid)
+            self._changed_on_node(event)
 
-    def _concerned(self, event: PodEvent | NominationEvent | ReservationEvent) -> Iterator[First]:
-        old, new, now = event.old, event.new, self.timers.now
-        if not (load := self.cluster.loads.get(event.node_name)):
+    def _changed_on_node(self, event: PodEvent | NominationEvent | ReservationEvent) -> None:
+        old, new, pod, name = event.old, event.new, event.latest, event.node_name
+        placed = isinstance(event, PodEvent)
+        if name not in self.cluster.loads or (placed and old and _terms(old) == _terms(new)):
             return
-        row, pod = self.cluster.loads.row(load.name), event.latest
-        for key, first in self._first.items():
-            held = first.held >> row & 1
+        row = self.cluster.loads.row(name)
+        for key, first in list(self._first.items()):
             if key in (pod.uid, pod.group) or not first.usable >> row & 1:
                 continue
+            held = first.held >> row & 1
             if old is None:
                 # Promises sees to the holds that have a time.
                 if held and first.promised == math.inf and not ends_by_itself(pod):
-                    yield first
-            elif not isinstance(event, PodEvent):
-                yield first
-            elif not new or _terms(old) != _terms(new):
-                sooner = end_of(old, now) + SLACK >= first.promised
-                if (sooner and self._has_room_sooner(first, load)) or (
-                    not held and _is_nearer(first, load)
-                ):
-                    yield first
+                    self.handle.wake(first.uid)
+            elif not placed and not (first.held and _resources_only(old, *first.kinds)):
+                self.handle.wake(first.uid)
+            elif not placed or end_of(old, self.timers.now) + SLACK >= first.promised:
+                self._freed[key] = self._freed.get(key, frozenset()) | {name}
 
-    def _has_room_sooner(self, first: First, load: Load) -> bool:
-        """For one member. It errs towards yes."""
-        now, over, pod = self.timers.now, self.handle.precedence.over, first.kinds[0]
-        pods = load.pods.values()
-        leaving = [x for x in pods if end_of(x, now) + SLACK < first.promised or over(pod, x)]
-        return any(in_the_way(load, [each], leaving) is not None for each in first.kinds)
+    @property
+    def busy(self) -> bool:
+        woken = self.handle.queued.get(self._woken) if self._freed else None
+        return bool(self._freed) and not (woken and woken.state is State.ACTIVE)
+
+    def step(self) -> None:
+        waiting = [(self._first.get(key), key) for key in self._freed]
+        for first, key in sorted(waiting, key=lambda each: each[0].rank if each[0] else ()):
+            loads = filter(None, map(self.cluster.loads.get, self._freed.pop(key)))
+            if first and any(self._may_gain(first, load) for load in loads):
+                self._woken = first.uid
+                self.handle.wake(first.uid)
+                return
+
+    def _may_gain(self, first: First, load: Load) -> bool:
+        """Whether a member may have room there sooner, or fewer pods in its way. It errs to yes."""
+        now, over, pods = self.timers.now, self.handle.precedence.over, load.pods.values()
+        holds = [hold for hold in load.reservations.values() if hold.rank < first.rank]
+        leaving = [
+            x for x in pods if end_of(x, now) + SLACK < first.promised or over(first.kinds[0], x)
+        ]
+        nearer = first.most_awaited and not first.held >> self.cluster.loads.row(load.name) & 1
+        for pod in first.kinds:
+            met = (x for x in holds if x.start < now + longest_run(pod))
+            beside = [x for x in met if released_at(x) >= first.promised]
+            if in_the_way(load, [pod, *(x.pod for x in beside)], leaving) is not None:
+                return True
+            if nearer:
+                coming = [pod, *(x.pod for x in beside if not x.timed)]
+                way = in_the_way(load, coming, filter(ends_by_itself, pods))
+                if way is not None and len(way) < first.most_awaited:
+                    return True
+        return False
 
     def _note_for_sweep(self, old: Pod | None, new: Pod | None) -> None:
-        if old and not (new and _terms(old) == _terms(new)):
+        if old and _terms(old) != _terms(new):
             passed_over = any(old.uid in each.passed_over for each in self.drains.values())
             if passed_over or not ends_by_itself(old):
                 self._put_unswept(True)
@@ -215,12 +244,10 @@ class Line(Observer):
                 self.handle.wake(uid)
 
 
-def _terms(pod: Pod) -> object:
-    return pod.spec.deadline_seconds, pod.deleted_at, pod.requests
+def _terms(pod: Pod | None) -> object:
+    return pod and (pod.spec.deadline_seconds, pod.deleted_at, pod.requests)
 
 
-def _is_nearer(first: First, load: Load) -> bool:
-    """Whether fewer pods are in a member's way there than on one of the nodes that it holds."""
-    leaving = list(filter(ends_by_itself, load.pods.values())) if first.most_awaited else None
-    ways = (in_the_way(load, [pod], leaving) for pod in first.kinds if leaving is not None)
-    return any(way is not None and len(way) < first.most_awaited for way in ways)
+def _resources_only(*pods: Pod) -> bool:
+    """Whether nothing but a lack of room on one node can put them in each other's way."""
+    return not any(map(has_topology_terms, pods))
