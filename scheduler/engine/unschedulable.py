@@ -94,7 +94,8 @@ class UnschedulablePods:
             # Their messages are out of date, even if nothing else is.
             helped = rows.values(_kept_out_by).among([event.old.uid])
         for profile in self._profiles.values():
-            if (woken := self._helped(profile, event, rows)) is not False:
+            woken = self._helped(profile, event, rows)
+            if woken is True or (woken is not False and woken.any()):
                 woken = woken & rows.occupied() & (rows.ints(_ticket) < offer.ticket)
                 for plugin in profile.admitters:
                     woken = plugin.unit_hint(event, self._pods.all(), woken)

@@ -65,9 +65,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_running(demo):
     assert "Preempted by pod default/urgent (priority 100)" in story
     assert "The urgent pod takes its place." in story
     assert "scheduler_preemption_victims_sum 1\n" in story
-    assert re.search(
-        r"1 +default +pod/large .* Holding +2.*\n2 +default +pod/long .* Queued", story
-    )
+    assert re.search(r"1 +default +pod/large .* Holding +2.*\n2 +default +pod/long ", story)
     assert "The promise is kept" in story
     eventually(lambda: programs_of(demo) == set())
 

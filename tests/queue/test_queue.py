@@ -63,7 +63,7 @@ def test_a_holder_that_is_nominated_and_has_no_time_is_holding(world):
     world.add(node("a", gpu=8), pod("old", gpu=1, **batch()), pod("large", gpu=8, **batch()))
     assert shown(world, "cause", "heldNodes") == [("Resources", [])]
     world.advance(700)
-    assert world.nominated("large") == "a"
+    assert world.shown_node("large") == "a"
     assert shown(world, "cause", "startsBy", "heldNodes") == [("Holding", None, ["a"])]
 
 

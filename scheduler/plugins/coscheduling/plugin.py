@@ -1,7 +1,5 @@
 import math
 
-import numpy as np
-
 from scheduler.cluster.events import (
     ClusterEvent,
     NodeEvent,
@@ -123,7 +121,7 @@ class Coscheduling(Admit):
             return woken
         demands = pending.values(self._demand)
         unmet = []
-        for code in np.unique(demands.codes[woken]).tolist():
+        for code in set(demands.codes[woken & ~demands.among([None])].tolist()):
             # The fewest reservations bind the first of those that need the same.
             first = self.handle.precedence.first(pending.only(woken & (demands.codes == code)))
             if (demand := self._demand(first)) and not demand.met():

@@ -60,7 +60,7 @@ class HoldHints:
             kept_out[bound] |= self._kept_out(hold, pods.only(bound))
         until, kinds = pods.floats(self._promised), pods.values(self._as_preemptor).codes
         doubtful, hopeful = kept_out | (until < math.inf), among.copy()
-        for kind in np.unique(kinds[doubtful]):
+        for kind in set(kinds[doubtful].tolist()):
             chosen = doubtful & (kinds == kind)
             alike = pods.only(chosen)
             for name, room in self._room(load, alike, until[chosen]).items():

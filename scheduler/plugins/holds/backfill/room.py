@@ -90,7 +90,7 @@ class FutureRoom:
         if wide or not slots:
             return order[: max(_WIDEST, _WIDER * len(self._unit.pods))]
         choices = []
-        for domain in np.unique(domains[order]):
+        for domain in sorted(set(domains[order].tolist())):
             rows, taken = order[domains[order] == domain], []
             for alike, each in zip(self._shapes, slots, strict=True):
                 wanted = min(len(alike.members), self._unit.minimum)
