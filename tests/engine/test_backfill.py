@@ -364,3 +364,15 @@ def test_an_end_costs_as_many_turns_and_writes_however_many_wait(seconds, member
         return world.rejections() - before, sum(isinstance(x, SetStatus) for x in world.commands)
 
     assert cost(30) == cost(6)
+
+
+def test_a_time_promised_behind_a_toleration_is_not_traded_for_a_hold_without_one(world):
+    world.add(priority_class("batch", 1, minimum=100, seconds=1800))
+    world.add(node("n1", gpu=8), node("n2", gpu=8))
+    world.add(*(pod(f"v{i}", gpu=4, priority_class="batch", **limited()) for i in range(4)))
+    for name in ("first", "second"):
+        world.advance(5)
+        world.add(pod(name, gpu=8, priority=10, **limited()))
+    world.advance(700)
+    world.delete("v3")
+    assert world.hold("second") == {"node": "n2", "startsBy": "2030-01-01T00:30:00Z"}

@@ -20,7 +20,7 @@ from scheduler.framework.decision import (
     Unschedulable,
 )
 from scheduler.framework.handle import Handle
-from scheduler.framework.points import PostFilter
+from scheduler.framework.points import PostFilter, Starts
 from scheduler.framework.unit import Unit
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, Spec
@@ -36,6 +36,7 @@ from scheduler.plugins.holds.forecast import may_evict
 from scheduler.plugins.holds.promises import grants_holds
 from scheduler.plugins.node_resources.fit import NodeResourcesFit
 from scheduler.preemption.candidates import VictimCandidates
+from scheduler.scheduling.victims import assign_evicting
 
 
 class Backfill(PostFilter):
@@ -74,8 +75,11 @@ class Backfill(PostFilter):
                     if blocker.cause is Blocked.RUNNING
                     else rejection
                 )
-        if diagnosis.blocker and diagnosis.blocker.until < math.inf and not others:
-            return rejection
+        if diagnosis.blocker and diagnosis.blocker.until < math.inf:
+            # A time that Holds can promise is better than none.
+            trial = (yield from assign_evicting(unit, Starts.LATER)) if others else None
+            if not trial or (trial.complete and trial.start < math.inf):
+                return rejection
         return (yield from self._without_a_time(rejection, place, times, others))
 
     def _concerns(self, rejection: Rejection) -> bool:
