@@ -159,7 +159,22 @@ def member(group, number, *, labels=None, **fields):
 
 def gang(name, size, **fields):
     """A PodGroup and as many members as it needs."""
-    return [pod_group(name, size), *(member(name, number, **fields) for number in range(size))]
+    return [
+        pod_group(name, size, namespace=fields.get("namespace", "default")),
+        *(member(name, number, **fields) for number in range(size)),
+    ]
+
+
+def quota(namespace, least=None, most=None, *, name=None, **annotations):
+    """A number stands for so many GPUs, and `node_selector=` for `tenure/node-selector`."""
+    spec = {
+        field: _amounts(gpu=given) if isinstance(given, int) else given
+        for field, given in _present(min=least, max=most).items()
+    }
+    notes = {f"tenure/{key.replace('_', '-')}": str(text) for key, text in annotations.items()}
+    metadata = {"namespace": namespace, "annotations": notes}
+    version = "scheduling.x-k8s.io/v1alpha1"
+    return _object(version, "ElasticQuota", name or namespace, metadata=metadata, spec=spec)
 
 
 def _object(api_version, kind, name, *, metadata=None, **fields):

@@ -11,6 +11,7 @@ from scheduler.cluster.events import (
     NominationEvent,
     ObjectEvent,
     PodEvent,
+    RankEvent,
     ReservationEvent,
 )
 from scheduler.cluster.reservations import Reservation
@@ -96,6 +97,9 @@ class Cache:
         if _terms(old) != _terms(new):
             self.cluster.put_reservation(uid, new)
             self._moved(ReservationEvent, old.pod if old else None, new.pod if new else None)
+
+    def rank_changed(self, pod: Pod, *, raised: bool) -> None:
+        self._emit(RankEvent(pod, raised))
 
     def give_up_room(self, pod: Pod) -> None:
         if pod.uid in self.cluster.nominees:

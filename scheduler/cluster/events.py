@@ -72,3 +72,14 @@ class NominationEvent(_PodUpdate, frozen=True):
 
 class ReservationEvent(_PodUpdate, frozen=True):
     """Of the room that is reserved for a pending pod."""
+
+
+class RankEvent(ClusterEvent, frozen=True):
+    """A pod that holds or reserves room has come to outrank others, or has ceased to."""
+
+    pod: Pod
+    raised: bool
+
+    @property
+    def node_name(self) -> str:
+        return self.pod.node_name

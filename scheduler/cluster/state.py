@@ -172,6 +172,14 @@ class Cluster:
             self.reservations[uid] = load.reservations[uid] = reservation
             self._settle(load.name, load)
 
+    def put_again(self, uid: str) -> None:
+        """So that the columns read it anew."""
+        for table in (self.pods, self.nominees, self.reserved):
+            if pod := table.get(uid):
+                table.put(uid, pod)
+                self._settle(pod.node_name, self._load(pod.node_name))
+        self.journal.record(self.put_again, uid)
+
     def _load(self, name: str) -> Load:
         load = self.loads.get(name)
         if load is None:

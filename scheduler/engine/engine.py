@@ -27,7 +27,7 @@ from scheduler.framework.decision import Decision, Defer, Steps, finish
 from scheduler.framework.handle import Observer
 from scheduler.framework.points import BindingCyclePlugin
 from scheduler.framework.precedence import Precedence
-from scheduler.framework.profile import Profile, ProfileConfig, kinds_read
+from scheduler.framework.profile import Profile, ProfileConfig, kinds_read, precedence_of
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.reports import Fault, Reports
 from scheduler.framework.timers import Backoff, Timers
@@ -52,7 +52,7 @@ class Engine:
         now: float,
         *,
         executor: type[Executor] = Executor,
-        precedence: type[Precedence] = Precedence,
+        precedence: type[Precedence] | None = None,
         schedules_all: bool = False,
     ) -> None:
         """If it `schedules_all`, the first profile takes the pods of every other scheduler too.
@@ -62,7 +62,7 @@ class Engine:
         self.cluster: Cluster = Cluster(lambda: self.timers.now)
         timers = self.timers = Timers(now, self.cluster.journal, backoff)
         cache = self.cache = Cache(self.cluster)
-        self.precedence = precedence(self.cluster.groups)
+        self.precedence = (precedence or precedence_of(profiles))(self.cluster)
         self.reports, self.inbox, self.observers = Reports(), Inbox(), Observers()
         self.profiles: dict[str, Profile] = {}
         self.queue = Queue(cache, timers, self.precedence, self.profiles)
@@ -241,6 +241,8 @@ class Engine:
         if self._cycle:
             return None
         try:
+            for observer in self.observers.of[Observer.before_write]:
+                observer.before_write()
             return self.executor.next_command(urgent=urgent)
         except Exception as error:
             # Whose write was lost is not known. One that is not sent can be decided anew.

@@ -70,6 +70,11 @@ class Host:
     def reorder(self, uid: str) -> None:
         self._engine.queue.reorder(uid)
 
+    def reranked(self, uid: str) -> None:
+        self.cluster.put_again(uid)
+        if uid in self.queued:
+            self._engine.queue.rekey(uid)
+
     def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         self._engine.executor.evict(pods, cause, terms)
 

@@ -12,7 +12,7 @@ from scheduler.cluster.cache import Cache
 from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent
 from scheduler.engine.unschedulable import Offer, UnschedulablePods
 from scheduler.framework.decision import Hold
-from scheduler.framework.keyed_heap import KeyedHeap
+from scheduler.framework.lanes import LaneHeap
 from scheduler.framework.precedence import Precedence, QueueKey
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import MOVES, QueuedPod, State
@@ -43,8 +43,8 @@ class Queue:
         self._cluster, self._timers, self._precedence = cache.cluster, timers, precedence
         self._arrivals = count()
         self._ticket = 0
-        self._active: KeyedHeap[str, QueueKey] = KeyedHeap()
-        self._unschedulable = UnschedulablePods(profiles)
+        self._active: LaneHeap[QueueKey] = LaneHeap(precedence.lanes, 2)
+        self._unschedulable = UnschedulablePods(profiles, precedence.lanes)
         self._offers: deque[Offer] = deque()
         # The offer that woke an active pod, to be made again after its turn.
         self._taken: dict[str, Offer] = {}
@@ -85,6 +85,10 @@ class Queue:
             self.update(uid, key=key)
         return changed
 
+    def rekey(self, uid: str) -> None:
+        """As `reorder`, and the plugins' columns read it anew."""
+        self.update(uid, key=self._key(self.pods[uid]))
+
     def wake(self, uid: str) -> None:
         if self.pods[uid].state is State.UNSCHEDULABLE:
             self._activate(uid)
@@ -106,7 +110,7 @@ class Queue:
         elif old:
             del self.pods[uid]
         if queued and after is State.ACTIVE:
-            self._active.put(uid, queued.key)
+            self._active.put(uid, queued.key, queued.key.lane)
         elif before is State.ACTIVE:
             self._active.discard(uid)
             if offer := self._taken.pop(uid, None):

@@ -7,12 +7,16 @@ turn. By then the room is usually taken, and the plugins let the rest sleep.
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent, ReservationEvent
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.table import Mask, Rows, Table
 from scheduler.framework.decision import Diagnosis
+from scheduler.framework.lanes import Lanes
 from scheduler.framework.points import Plugin
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import QueuedPod
@@ -59,13 +63,17 @@ def _kept_out_by(queued: QueuedPod) -> str | None:
     return by.uid if by else None
 
 
+def _lane(queued: QueuedPod) -> str | None:
+    return queued.key.lane
+
+
 def _key(queued: QueuedPod, part: int) -> float:
     return queued.key[part]  # type: ignore[return-value]
 
 
 class UnschedulablePods:
-    def __init__(self, profiles: Mapping[str, Profile]) -> None:
-        self._profiles = profiles
+    def __init__(self, profiles: Mapping[str, Profile], lanes: Lanes) -> None:
+        self._profiles, self._lanes = profiles, lanes
         # Two tables with the same rows: plugins see the pods, and nothing of the queue.
         self._pods: Table[Pod] = Table()
         self._queued: Table[QueuedPod] = Table()
@@ -106,6 +114,12 @@ class UnschedulablePods:
         if not rows.size:
             return None
         for part in range(4 * (rows.size > 1)):
+            if part == 2 and self._lanes.table:
+                lanes = rows.values(_lane)
+                there = np.bincount(lanes.codes, minlength=len(lanes.ids) + 1)[1:]
+                rows = rows.only(
+                    lanes.among(self._lanes.first(compress(lanes.ids, there.tolist())))
+                )
             key = rows.floats(_key, part)
             rows = rows.only(key == key.min())
         return min(each.pod.uid for each in rows)

@@ -38,6 +38,7 @@ class Reason(StrEnum):
     UNSUPPORTED = "Unsupported"
     WAITING_FOR_GROUP = "WaitingForPodGroup"
     WAITING_FOR_MEMBERS = "WaitingForMembers"
+    WAITING_FOR_QUOTA = "WaitingForQuota"
 
 
 class LastResort(NamedTuple):

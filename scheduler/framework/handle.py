@@ -64,6 +64,9 @@ class Handle(PermitHandle, Protocol):
     def reorder(self, uid: str) -> None:
         """A queued pod's unit may have moved up."""
 
+    def reranked(self, uid: str) -> None:
+        """The Precedence now says something else of a pod, which has not changed itself."""
+
     def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         """All of them, for no preemptor."""
 
@@ -119,6 +122,9 @@ class Observer:
         return False
 
     def step(self) -> None: ...
+
+    def before_write(self) -> None:
+        """Catch up with all that the check of an eviction or a Binding rests on."""
 
     def next_command(self) -> Command | None:
         """A write of its own. It is sent when the Bindings leave a connection free."""

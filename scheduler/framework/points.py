@@ -14,6 +14,7 @@ from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.decision import Decision, Defer, Rejection, Start, Steps, Unschedulable
 from scheduler.framework.plan import Plan
+from scheduler.framework.precedence import Precedence
 from scheduler.framework.unit import Unit
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import Node
@@ -50,6 +51,8 @@ class Plugin(metaclass=ABCMeta):  # noqa: B024
     reads: ClassVar[tuple[Kind[Any], ...]] = ()
     # Whether an event on one node can alter its verdict on that node alone.
     node_local: ClassVar[bool] = True
+    # In place of priority alone.
+    precedence: ClassVar[type[Precedence] | None] = None
 
     def __init__(self, args: Any, handle: "Handle") -> None:
         self.name = type(self).__name__
@@ -187,6 +190,10 @@ class Filter(Plugin):
     @abstractmethod
     def filter(self, pod: Pod) -> NodeFilter | None:
         """None if it has nothing against this pod. May raise UnschedulableError."""
+
+    def needs(self, pod: Pod) -> list[tuple[str, int]]:
+        """The resources of which it wants a node to have so much."""
+        return []
 
     def node_hint(self, node: Node, pending: Rows[Pod]) -> Mask | bool:
         """Which pods might pass on this node as it is now, if need be by evicting.

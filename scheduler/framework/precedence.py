@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.groups import Gang, Groups, evicted_with
+from scheduler.cluster.groups import Gang, evicted_with
 from scheduler.cluster.reservations import Rank
-from scheduler.cluster.table import Ints, Mask, Rows
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.table import Floats, Ints, Mask, Rows
+from scheduler.framework.lanes import Lanes
 from scheduler.objects.pod import Pod, Stage
 
 
@@ -21,10 +23,12 @@ class QueueKey(NamedTuple):
     created_at: float
     arrival: float
     uid: str
+    # It counts after the first two fields.
+    lane: str | None
 
 
 class Precedence:
-    """By priority. Another policy overrides the first three methods, from which all else follows.
+    """By priority. Another policy overrides what is above `__init__`, and all else follows.
 
     A gang that is below its minimum counts as its lowest member, and a victim as its highest.
     """
@@ -41,8 +45,25 @@ class Precedence:
         """The highest has its turn first, and its reservations bind the others."""
         return pod.priority
 
-    def __init__(self, groups: Groups) -> None:
-        self._groups = groups
+    def queued_at(self, pod: Pod) -> float:
+        """Its place among equals."""
+        return pod.created_at
+
+    def lane(self, pod: Pod) -> str | None:
+        """Among equals, the order of the `lanes` decides whose turn it is."""
+        return None
+
+    def reluctance(self, victims: Rows[Pod]) -> Floats | float:
+        """How many times the work counts that each would lose."""
+        return 1
+
+    @property
+    def by_priority(self) -> bool:
+        """Whether it does as kube-scheduler does, as the cluster stands."""
+        return True
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._groups, self.lanes = cluster.groups, Lanes(cluster.journal)
 
     def over(self, first: Pod, second: Pod) -> bool:
         return self.outranks(self.key(first), self.key(second))
@@ -72,19 +93,25 @@ class Precedence:
         return self.group_rank(pod) if self._lacking(pod) else self.own_rank(pod)
 
     def own_rank(self, pod: Pod) -> Rank:
-        return Rank(-self.queue_priority(pod), pod.created_at, pod.uid)
+        return Rank(-self.queue_priority(pod), self.queued_at(pod), pod.uid)
 
     def group_rank(self, pod: Pod) -> Rank:
         """As if its gang were yet to start."""
         if (roster := self._groups.roster(pod.group)) is None:
             return self.own_rank(pod)
         oldest = roster.oldest
-        return Rank(-self.queue_priority(roster.lowest), oldest.created_at, oldest.uid)
+        return Rank(-self.queue_priority(roster.lowest), self.queued_at(oldest), oldest.uid)
+
+    def created_at(self, pod: Pod) -> float:
+        """That of its unit."""
+        roster = self._groups.roster(pod.group) if self._lacking(pod) else None
+        return (roster.oldest if roster else pod).created_at
 
     def queue_key(self, pod: Pod, arrival: float, *, alone: bool = False) -> QueueKey:
         gang = None if alone else self._lacking(pod)
         priority, created_at, _ = self.group_rank(pod) if gang else self.own_rank(pod)
-        return QueueKey(priority, not (gang and gang.incomplete), created_at, arrival, pod.uid)
+        whole = not (gang and gang.incomplete)
+        return QueueKey(priority, whole, created_at, arrival, pod.uid, self.lane(pod))
 
     def _rank_part(self, pod: Pod, part: int) -> Any:
         return self.rank(pod)[part]
@@ -109,26 +136,38 @@ class Precedence:
         pods = pods.only(created_at == created_at.min())
         return pods.table[pods.numbers[pods.objects(self._rank_uid).argmin()]]
 
-    def may_evict(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
-        """Of these standing pods, those that it may evict once nothing protects them."""
-        lower, own = self.below(preemptor, pods), self._groups.gang(preemptor.group)
-        # Two half-bound gangs could wait for each other's room for ever, so one gives way.
-        breaks_ties = own and own.half_bound and any(x.stage is Stage.BOUND for x in own.placed)
-        if not (self._groups.members and (breaks_ties or lower.any())):
+    def outranked(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
+        """Of these standing pods, with their gangs."""
+        lower = self.below(preemptor, pods)
+        if not (self._groups.members and lower.any()):
             return lower
 
         def verdict(key: str) -> int:
             """1 or -1 for all of a gang, and 0 for pods that are judged singly."""
             if (gang := self._groups.gang(key)) is None or gang.highest is None:
                 return 0
-            gives_way = breaks_ties and gang.half_bound and key > preemptor.group
-            if gives_way and self.tied(preemptor, gang.highest):
-                return 1
             return 1 if key != preemptor.group and self.over(preemptor, gang.highest) else -1
 
         verdicts = pods.values(evicted_with).map(verdict, np.int64)
         allowed: Mask = (verdicts > 0) | (lower & (verdicts == 0))
         return allowed
+
+    def may_evict(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
+        """Of these standing pods, those that it may evict once nothing protects them."""
+        allowed, own = self.outranked(preemptor, pods), self._groups.gang(preemptor.group)
+        if not (own and own.half_bound and any(x.stage is Stage.BOUND for x in own.placed)):
+            return allowed
+
+        def gives_way(key: str) -> bool:
+            """Two half-bound gangs could wait for each other's room for ever."""
+            gang = self._groups.gang(key) if key > preemptor.group else None
+            highest = gang.highest if gang and gang.half_bound else None
+            rank = self.queue_priority
+            return bool(
+                highest and self.tied(preemptor, highest) and rank(highest) <= rank(preemptor)
+            )
+
+        return allowed | pods.values(evicted_with).where(gives_way)
 
     def may_evict_gang(self, gang: Gang, pending: Rows[Pod]) -> Mask | bool:
         """Of these pending pods, those that may evict the gang, and perhaps more."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scheduler.framework import points
 from scheduler.framework.claims import ClaimPlugin
 from scheduler.framework.points import Args, BindingCyclePlugin, Plugin, PreemptionArgs
+from scheduler.framework.precedence import Precedence
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import PODS, Pod
@@ -36,6 +37,12 @@ def kinds_read(profiles: Iterable[ProfileConfig]) -> list[Kind[Any]]:
     return [NODES, PODS, *dict.fromkeys(kind for plugin in plugins for kind in plugin.reads)]
 
 
+def precedence_of(profiles: Iterable[ProfileConfig]) -> type[Precedence]:
+    """All profiles share one queue, so a plugin's order in any of them counts for all."""
+    plugins = (plugin for profile in profiles for plugin in chain(*profile.points.values()))
+    return next(filter(None, (plugin.precedence for plugin in plugins)), Precedence)
+
+
 class Profile:
     def __init__(self, config: ProfileConfig, handle: "Handle") -> None:
         self.name, self.cluster = config.scheduler_name, handle.cluster
@@ -53,7 +60,7 @@ class Profile:
 
         # kube-scheduler's file has no name for some points, so they go by a neighbour's.
         self.gates = at(points.PreEnqueue, "preEnqueue")
-        self.admitters = at(points.Admit, "filter", "permit")
+        self.admitters = at(points.Admit, "permit", "filter")
         self.node_sets = at(points.NodeSets, "filter")
         self.filters = at(points.Filter, "filter")
         self.claim_plugins = at(ClaimPlugin, "filter")
@@ -80,11 +87,12 @@ class Profile:
 
     @property
     def least_work_lost(self) -> bool:
-        """Unless the args say, victims are kube-scheduler's where there is no policy or gang."""
+        """Unless the args say, victims are kube-scheduler's without a policy, gang or team."""
         if order := self.preemption and self.preemption.victim_order:
             return order == "LeastWorkLost"
         gangs = any(map(self.cluster.groups.gang, self.cluster.groups.members))
-        return gangs or any(each.in_use for each in self.victim_rules)
+        policies = any(each.in_use for each in self.victim_rules)
+        return gangs or policies or not self.precedence.by_priority
 
     def passes_gates(self, pod: Pod) -> bool:
         return all(gate.pre_enqueue(pod) for gate in self.gates)

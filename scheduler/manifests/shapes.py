@@ -15,6 +15,7 @@ from scheduler.objects.devices import (
     TaintSelector,
 )
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.job import JOBS, JobSpec, JobStatus
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
@@ -200,6 +201,7 @@ WATCHED: tuple[Kind[Any], ...] = (
     PRIORITY_CLASSES,
     DISRUPTION_BUDGETS,
     POD_GROUPS,
+    QUOTAS,
     JOBS,
     SERVICES,
     *CONTROLLERS,

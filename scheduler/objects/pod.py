@@ -183,6 +183,9 @@ class Pod(Struct, frozen=True, gc=False):
     def assumed_on(self, node_name: str) -> "Pod":
         return replace(self, stage=Stage.ASSUMED, node_name=node_name)
 
+    def nominated_to(self, node_name: str) -> "Pod":
+        return replace(self, node_name=node_name)
+
     def bound_to(self, node_name: str, time: float) -> "Pod":
         return replace(
             self, stage=Stage.BOUND, node_name=node_name, scheduled_at=time, started_at=time

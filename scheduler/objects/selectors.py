@@ -11,6 +11,10 @@ _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_VALUE = re.compile(f"(?:{_NAME})?")
 _LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+_REQUIREMENT = re.compile(r"(! ?)?([^ =!(),:]+)(?: ?(==?|!=) ?([^ ]*)| (in|notin) ?\(([^()]*)\))?")
+_OPERATORS = {None: "Exists", "!": "DoesNotExist", "! ": "DoesNotExist"}
+_OPERATORS |= {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"}
+_LONGEST_SELECTOR = 2000
 
 
 def integer(text: str, bits: int = 64) -> int | None:
@@ -81,6 +85,23 @@ Selector = tuple[Requirement, ...]
 
 def equalities(labels: Mapping[str, str]) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+def parse_selector(text: str) -> Selector:
+    """As `kubectl get -l` takes it. Raises ValueError."""
+    if len(text) > _LONGEST_SELECTOR:
+        raise ValueError(f"it is longer than {_LONGEST_SELECTOR} characters")
+    found = []
+    for part in re.split(r",(?![^()]*\))", text):
+        if not (match := _REQUIREMENT.fullmatch(" ".join(part.split()))):
+            raise ValueError(f"{part.strip()[:80]!r} is not like key=value or key in (a,b)")
+        absent, key, sign, value, word, values = match.groups()
+        operator = _OPERATORS[absent or sign or word]
+        listed = (value,) if sign else tuple(map(str.strip, values.split(","))) if word else ()
+        found.append(Requirement(key, operator, listed))
+        if wrong := fault(found[-1]):
+            raise ValueError(wrong)
+    return tuple(sorted(found, key=str))
 
 
 def spelt(selector: Selector) -> str:

@@ -24,6 +24,7 @@ from scheduler.plugins.pod_topology_spread.plugin import PodTopologySpread
 from scheduler.plugins.preemption.default import DefaultPreemption
 from scheduler.plugins.preemption.throttle import PreemptionThrottle
 from scheduler.plugins.preemption.toleration import PreemptionToleration
+from scheduler.plugins.quota.plugin import ElasticQuota
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
 from scheduler.plugins.topology.plugin import GangTopology
@@ -51,6 +52,7 @@ DEFAULTS: dict[type[Plugin], int] = {
     InterPodAffinity: 2,
     DynamicResources: 0,
     PreemptionToleration: 0,
+    ElasticQuota: 0,
     Backfill: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
@@ -66,8 +68,8 @@ PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, *_OPTIONAL)}
 
 # A profile has at most one of these, or the first would evict whom the second spares.
 PREEMPTION = (PreemptionToleration, DefaultPreemption)
-# It goes by what preemption has found, so it follows the others wherever a file names it.
-LATE = (Backfill,)
+# They go by what preemption has found, so they follow the others wherever a file names them.
+LATE = (ElasticQuota, Backfill)
 
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported,)

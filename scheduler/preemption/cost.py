@@ -74,12 +74,13 @@ def share_of(cluster: Cluster, pod: Pod) -> float:
     return max((amounts[x] / total for x, total in _totals(cluster, amounts).items()), default=0)
 
 
-def work_lost(cluster: Cluster, pods: Rows[Pod], at: float) -> Floats:
+def work_lost(profile: Profile, pods: Rows[Pod], at: float) -> Floats:
     """Seconds times the share. A pod that is going anyway loses nothing more."""
+    cluster = profile.cluster
     at = at if at < math.inf else cluster.now()
     seconds = (at - unsaved_since(cluster, pods)).clip(0)
     lost: Floats = shares(cluster, pods) * seconds * ~going(cluster, pods)
-    return lost
+    return lost * profile.precedence.reluctance(pods)
 
 
 class Cost(NamedTuple):
@@ -104,7 +105,7 @@ def cost_of(profile: Profile, plan: Plan, at: float) -> Cost:
         bool(slow(every, at).any()),
         int(precedence.importance(pods).max(initial=NOBODY)),
         int(pods.ints(precedence.queue_priority).max(initial=NOBODY)),
-        float(work_lost(cluster, pods, at).sum()) if profile.least_work_lost else 0,
+        float(work_lost(profile, pods, at).sum()) if profile.least_work_lost else 0,
         pods.size,
     )
 

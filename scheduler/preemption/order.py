@@ -99,7 +99,7 @@ class LeastWorkLost(StartTime):
         every = self._cluster.pods.all()
         # By a pod's row.
         self._going = going(self._cluster, every)
-        self._shares, self._work = shares(self._cluster, every), work_lost(self._cluster, every, at)
+        self._shares, self._work = shares(self._cluster, every), work_lost(profile, every, at)
 
     @cached_property
     def _gang_work(self) -> Floats:

@@ -59,7 +59,7 @@ def victim_units(profile: Profile, victims: Sequence[Pod]) -> list[list[Pod]]:
     """The dearest first. A gang that goes whole is one, with its dearest members first."""
     cluster, precedence = profile.cluster, profile.precedence
     pods = cluster.pods.rows(pod.uid for pod in victims)
-    counts, work = Counter(map(evicted_with, pods)), work_lost(cluster, pods, cluster.now())
+    counts, work = Counter(map(evicted_with, pods)), work_lost(profile, pods, cluster.now())
     whole = {
         key for key, n in counts.items() if cluster.groups.gang(key) and n > surplus(cluster, key)
     }

@@ -142,7 +142,7 @@ class GangRestarts(Observer):
         return (
             bool(over_budget(cluster, pods, np.zeros(pods.size, np.int64), strict=False).any()),
             self.handle.precedence.queue_priority(gang.highest),
-            float(work_lost(cluster, pods, self.timers.now).sum()),
+            float(work_lost(self.handle.profile, pods, self.timers.now).sum()),
         )
 
     def _may_go(self, key: str) -> bool:

@@ -17,7 +17,7 @@ _PERIOD, _PAUSE = 600, 60
 class HoldNominations(Observer):
     def _phase(self, pod: Pod) -> tuple[bool, float]:
         """Whether it is nominated, and until when that is so."""
-        created_at, now = self.handle.precedence.rank(pod).created_at, self.timers.now
+        created_at, now = self.handle.precedence.created_at(pod), self.timers.now
         began = created_at + (now - created_at) // _PERIOD * _PERIOD
         return (False, began + _PAUSE) if now < began + _PAUSE else (True, began + _PERIOD)
 

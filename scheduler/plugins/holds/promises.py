@@ -11,6 +11,7 @@ from scheduler.cluster.events import (
     NodeEvent,
     NominationEvent,
     PodEvent,
+    RankEvent,
     ReservationEvent,
 )
 from scheduler.cluster.journal import Journaled
@@ -23,6 +24,7 @@ from scheduler.framework.decision import (
     Hold,
     Preempt,
     Promise,
+    Reason,
     Rejection,
     Unschedulable,
 )
@@ -61,6 +63,7 @@ class Slip(StrEnum):
     BUDGET = auto()
     OTHER_SCHEDULER = auto()
     SPREAD = auto()
+    QUOTA = auto()
     OTHER = auto()
 
 
@@ -235,6 +238,8 @@ class Promises(Observer):
     def _cause(self, rejection: Rejection, made: list[_Made]) -> Slip:
         if marked := next((each.cause for each in made if each.cause), None):
             return marked
+        if rejection.diagnosis.reason is Reason.WAITING_FOR_QUOTA:
+            return Slip.QUOTA
         cluster, strict = self.cluster, rejection.unit.profile.strict_budgets
         if any(self.handle.queued[x.pod.uid].pod.requests != x.pod.requests for x in made):
             return Slip.RESIZED
@@ -269,6 +274,15 @@ class Promises(Observer):
             self._latest[Slip.POLICY] = self._cache.version
         elif isinstance(event, _OnNode):
             self._changed_on_node(event)
+        elif isinstance(event, RankEvent) and (load := self.cluster.loads.get(event.node_name)):
+            # A holder has lost its rights, or a pod in its way has gained some.
+            for uid in [x for x in load.reservations if (x != event.pod.uid) == event.raised]:
+                self._suspect(uid, Slip.QUOTA)
+
+    def _suspect(self, uid: str, cause: Slip) -> None:
+        if made := self._made.get(uid):
+            self._made[uid] = made._replace(cause=made.cause or cause)
+        self.handle.wake(uid)
 
     def _changed_on_node(self, event: _OnNode) -> None:
         # The holders on its node, and those that anti-affinity or spread may bring it to.
@@ -283,8 +297,7 @@ class Promises(Observer):
         for uid in near:
             made = self._made.get(uid)
             if made and not made.cause and (cause := self._threat(event, made.pod)):
-                self._made[uid] = made._replace(cause=cause)
-                self.handle.wake(uid)
+                self._suspect(uid, cause)
         # A holder's spread may now leave room for pods that it kept out.
         pods = (self.cluster.reservations[uid].pod for uid in near if counts)
         for pod in {each.spec: each for each in pods if each.spec.spread}.values():

@@ -1,7 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
@@ -144,15 +143,18 @@ class NodeResourcesFit(Filter, Score):
         precedence, there = self.handle.precedence, defaultdict[object, list[Pod]](list)
         for pod in (*load.pods.values(), *load.nominees.values()):
             there[precedence.key(pod)].append(pod)
-        keys = pending.values(precedence.key)
-        # For each key of a pending pod, after that of a vacant row: whose pods stay.
-        staying = [[True] * len(there)]
-        staying += [[not precedence.outranks(own, key) for key in there] for own in keys.ids]
-        codes = keys.codes * evicts
+        leaving = [(precedence.above(pods[0], pending) & evicts, pods) for pods in there.values()]
+        leaving = [each for each in leaving if each[0].any()]
         for resource in node.allocatable.keys() & pending.keys(columns.asked):
             if not self._ignores(resource):
-                sums = [sum(columns.request(x, resource) for x in pods) for pods in there.values()]
-                taken = (min(SATURATED, sum(compress(sums, each))) for each in staying)
-                room = np.array([max(0, node.allocatable[resource] - each) for each in taken])
-                fits &= pending.ints(columns.request, resource) <= room[codes]
+                room: Ints | int = node.allocatable[resource] - sum(
+                    _sum(x, resource) for x in there.values()
+                )
+                for evictors, pods in leaving:
+                    room = room + evictors * _sum(pods, resource)
+                fits &= pending.ints(columns.request, resource) <= np.maximum(0, room)
         return fits
+
+
+def _sum(pods: list[Pod], resource: str) -> int:
+    return min(SATURATED, sum(columns.request(pod, resource) for pod in pods))

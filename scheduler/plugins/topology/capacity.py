@@ -165,7 +165,7 @@ class DomainCapacity:
         level = levels[bisect_left(levels, True, key=lambda level: bool(enough(level).any()))]
         free, gone = victims.only(importance == NOBODY), victims.only(importance <= level)
         before, after = (np.sum(list(self._copies(self._free(x))), axis=0) for x in (free, gone))
-        work = np.bincount(gone.ints(cluster.row_of), work_lost(cluster, gone, at), len(usable))
+        work = np.bincount(gone.ints(cluster.row_of), work_lost(profile, gone, at), len(usable))
         # Each domain buys the places that it lacks, on its cheapest nodes.
         price = work / (after - before).clip(1)
         order = np.lexsort((price, self.domains))

@@ -18,7 +18,7 @@ from scheduler.cluster.reservations import Rank
 from scheduler.cluster.state import Load
 from scheduler.framework.decision import Decision, Defer, DrainProgress, Hold, Rejection
 from scheduler.framework.handle import Handle, Observer
-from scheduler.framework.keyed_heap import KeyedHeap
+from scheduler.framework.lanes import LaneHeap
 from scheduler.framework.queued_pod import State
 from scheduler.framework.unit import Unit, shape
 from scheduler.objects.pod import Pod
@@ -49,6 +49,7 @@ class _Behind(NamedTuple):
     rank: Rank
     # The nodes that it could use, and how many units may be ahead of it there.
     line: tuple[int, int]
+    lane: str | None
 
 
 def key_of(unit: Unit) -> str:
@@ -65,7 +66,7 @@ class Line(Observer):
             Journaled[str, DrainProgress](journal),
         )
         self._behind: dict[str, _Behind] = {}
-        self._lines: dict[tuple[int, int], KeyedHeap[str, Rank]] = {}
+        self._lines: dict[tuple[int, int], LaneHeap[Rank]] = {}
         # Whether pods have left that nobody could have waited for.
         self._unswept = False
         # By a first unit's key, the nodes where room has freed. They are looked at one unit after
@@ -89,7 +90,8 @@ class Line(Observer):
         old, uid, rank = self._first.get(key), unit.pods[0].uid, self._rank(unit)
         was_behind, behind = key in self._behind, place and place.behind
         line = (place.nodes, place.behind) if place else (0, 0)
-        self._put_behind(key, _Behind(uid, rank, line) if behind else None)
+        lane = self.handle.precedence.lane(unit.pods[0])
+        self._put_behind(key, _Behind(uid, rank, line, lane) if behind else None)
         if place and place.nodes and not behind:
             self._first[key] = self._as_first(decision, place.nodes)
         elif old:
@@ -122,7 +124,9 @@ class Line(Observer):
                 del self._lines[old.line]
         if new:
             self._behind[key] = new
-            self._lines.setdefault(new.line, KeyedHeap()).put(key, new.rank)
+            if new.line not in self._lines:
+                self._lines[new.line] = LaneHeap(self.handle.precedence.lanes, 1)
+            self._lines[new.line].put(key, new.rank, new.lane)
 
     def _move_up(self) -> None:
         for line, waiting in self._lines.items():

@@ -3,9 +3,8 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler.cluster import columns
 from scheduler.cluster.reservations import Reservation
-from scheduler.cluster.table import Floats, Rows
+from scheduler.cluster.table import Floats
 from scheduler.cluster.view import View
 from scheduler.framework.decision import (
     Blocked,
@@ -22,9 +21,6 @@ from scheduler.framework.decision import (
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import PostFilter, Starts
 from scheduler.framework.unit import Unit
-from scheduler.objects.node import Node
-from scheduler.objects.pod import Pod, Spec
-from scheduler.objects.requests import Requests
 from scheduler.plugins.holds.backfill.args import BackfillArgs
 from scheduler.plugins.holds.backfill.line import Line, key_of
 from scheduler.plugins.holds.backfill.room import FutureRoom, holds_of
@@ -34,8 +30,8 @@ from scheduler.plugins.holds.ends import ends_by_itself, has_end
 from scheduler.plugins.holds.filter import HoldFilter
 from scheduler.plugins.holds.forecast import may_evict
 from scheduler.plugins.holds.promises import grants_holds
-from scheduler.plugins.node_resources.fit import NodeResourcesFit
 from scheduler.preemption.candidates import VictimCandidates
+from scheduler.scheduling.usable import usable_nodes
 from scheduler.scheduling.victims import assign_evicting
 
 
@@ -98,24 +94,10 @@ class Backfill(PostFilter):
         )
 
     def _usable(self, rejection: Rejection) -> int:
-        kinds = {(x.spec, tuple(x.requests.amounts.items())) for x in rejection.unit.pods}
-        nodes, veto, found = self.cluster.nodes, rejection.diagnosis.veto, 0
-        for kind in kinds:
-            found |= nodes.derived(self._usable_by, *kind)
-        return found & ~veto.rows
-
-    def _usable_by(self, _: Rows[Node], spec: Spec, amounts: tuple[tuple[str, int], ...]) -> int:
-        """A bit for each node that such a pod could use, were it empty."""
-        nodes, filters = View(self.cluster), self.handle.profile.filters
-        pod = Pod("", "", "", spec, Requests(dict(amounts), {}, {}))
-        usable = nodes.flags(columns.present).copy()
-        for check in filter(None, (each.filter(pod) for each in filters if each.static)):
-            for failure in check(nodes):
-                usable &= ~failure.nodes
-        for fit in (each for each in filters if isinstance(each, NodeResourcesFit)):
-            for name, amount in fit.needs(pod):
-                usable &= nodes.allocatable(name) >= amount
-        return int.from_bytes(np.packbits(usable, bitorder="little").tobytes(), "little")
+        """A bit for the row of each node."""
+        nodes = usable_nodes(rejection.unit.profile, rejection.unit.pods)
+        found = int.from_bytes(np.packbits(nodes, bitorder="little").tobytes(), "little")
+        return found & ~rejection.diagnosis.veto.rows
 
     def _evictable_from(self, unit: Unit) -> Floats:
         """For each row of the cluster's pods."""
@@ -140,7 +122,8 @@ class Backfill(PostFilter):
     ) -> Steps[Decision]:
         unit, now, drain = rejection.unit, self.cluster.now(), place.drain
         rank = self.handle.precedence.rank(unit.pods[0])
-        if now < (due := rank.created_at + self.args.hold_after_seconds) and not holds_of(unit):
+        due = self.handle.precedence.created_at(unit.pods[0]) + self.args.hold_after_seconds
+        if now < due and not holds_of(unit):
             return _waiting(rejection, place, due) if self._could_ever_fit(unit) else rejection
         while found := (yield from UntimedSearch(unit, times, others, drain.passed_over).nearest()):
             if not found.awaited and not any(hold.timed for hold in others):

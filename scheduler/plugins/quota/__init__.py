@@ -1,0 +1,1 @@
+"""Teams' guarantees and limits, borrowing, and taking back what was lent."""

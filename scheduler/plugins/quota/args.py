@@ -1,0 +1,16 @@
+from typing import Annotated
+
+from msgspec import Meta
+
+from scheduler.framework.points import Args
+from scheduler.framework.profile import Profile
+
+
+class ElasticQuotaArgs(Args, frozen=True):
+    max_borrower_toleration_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 3600
+    half_life_seconds: Annotated[int, Meta(ge=60, le=10**9)] = 7 * 86400
+
+
+def args_in(profile: Profile) -> ElasticQuotaArgs | None:
+    every = (each.args for each in profile.admitters)
+    return next((each for each in every if isinstance(each, ElasticQuotaArgs)), None)

@@ -1,0 +1,126 @@
+"""Hands waiting jobs their verdicts, one after the other among those that are alike.
+
+When a team's job ends, each of its thousands of waiting jobs may be entitled. But once the first
+has started, none is. So the next gets the news only when the one before has had its turn.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from scheduler.cluster.journal import Journaled
+from scheduler.framework.handle import Handle
+from scheduler.framework.keyed_heap import KeyedHeap
+from scheduler.framework.queued_pod import State
+from scheduler.plugins.quota.admission import Verdict, options_of, verdict_on
+from scheduler.plugins.quota.jobs import Job
+from scheduler.plugins.quota.usage import Usage
+
+
+class _Kind(NamedTuple):
+    """Jobs of one kind get the same verdict."""
+
+    options: tuple[str, ...]
+    # The highest quotas above those.
+    roots: frozenset[str]
+    terms: Hashable
+
+
+class _Entry(NamedTuple):
+    kind: _Kind
+    verdict: Verdict | None
+    place: tuple[float, int]
+
+
+class WaitingJobs:
+    def __init__(self, handle: Handle, usage: Usage, told: Callable[[Job], None]) -> None:
+        self._handle, self._usage, self._told = handle, usage, told
+        self._journal = journal = handle.cluster.journal
+        # By a job's id.
+        self._entries: dict[str, _Entry] = {}
+        self._kinds: dict[_Kind, dict[Verdict | None, KeyedHeap[str, tuple[float, int]]]] = {}
+        self._by_root: defaultdict[str, dict[_Kind, None]] = defaultdict(dict)
+        self.outdated = Journaled[_Kind, None](journal)
+        # The job that was told last.
+        self._latest = Journaled[_Kind, str](journal)
+
+    def verdict(self, name: str) -> Verdict | None:
+        """The last that it was given."""
+        return entry.verdict if (entry := self._entries.get(name)) else None
+
+    def put(self, name: str, job: Job | None) -> None:
+        old, new = self._entries.get(name), None
+        if job and job.pending:
+            teams, queued = self._usage.teams, self._handle.queued[job.first.uid]
+            options = options_of(self._handle, teams, job)
+            own = job.id if job.counts else job.gang
+            terms = *sorted(job.coming.items()), job.priority, job.fixed, job.protected, own
+            kind = _Kind(options, frozenset(teams.by_key[x].path[0] for x in options), terms)
+            place = job.first.created_at, queued.arrival
+            new = _Entry(kind, old.verdict if old else None, place)
+        self._put(name, new)
+        self.outdated.update((each.kind, None) for each in (old, new) if each)
+
+    def _put(self, name: str, new: _Entry | None) -> None:
+        old = self._entries.pop(name, None)
+        self._journal.record(self._put, name, old)
+        if old:
+            heaps = self._kinds[old.kind]
+            heaps[old.verdict].discard(name)
+            if not heaps[old.verdict]:
+                del heaps[old.verdict]
+            if not heaps:
+                del self._kinds[old.kind]
+                for root in old.kind.roots:
+                    del self._by_root[root][old.kind]
+        if new:
+            self._entries[name], heaps = new, self._kinds.setdefault(new.kind, {})
+            (heaps.get(new.verdict) or heaps.setdefault(new.verdict, KeyedHeap())).put(
+                name, new.place
+            )
+            for root in new.kind.roots:
+                self._by_root[root][new.kind] = None
+
+    def use_changed(self, root: str) -> None:
+        self.outdated.update(self._by_root.get(root, {}))
+
+    def had_turn(self, name: str) -> None:
+        if (entry := self._entries.get(name)) and len(self._kinds[entry.kind]) > 1:
+            self.outdated[entry.kind] = None
+
+    def renew(self, job: Job) -> Verdict:
+        """For a job whose turn it is."""
+        verdict = verdict_on(self._usage, job, self._entries[job.id].kind.options)
+        self._tell(job.id, verdict)
+        return verdict
+
+    def _tell(self, name: str, verdict: Verdict) -> None:
+        if (entry := self._entries[name]).verdict != verdict:
+            self._put(name, entry._replace(verdict=verdict))
+            job = self._usage.jobs[name]
+            self._told(job)
+            self._handle.wake(job.first.uid)
+
+    def _has_turn_coming(self, name: str) -> bool:
+        pods = self._usage.jobs[name].pending
+        return any(self._handle.queued[pod.uid].state is State.ACTIVE for pod in pods)
+
+    def step(self) -> None:
+        kind = self.outdated.popitem()[0]
+        if not (heaps := self._kinds.get(kind)):
+            self._latest.pop(kind, None)
+            return
+        sample = next(iter(heaps.values())).first()
+        assert sample
+        verdict = verdict_on(self._usage, self._usage.jobs[sample[0]], kind.options)
+        # Rights are taken back from all at once. Few have them.
+        for old in [x for x in heaps if x and x.marks & ~verdict.marks]:
+            while old in heaps and (head := heaps[old].first()):
+                self._tell(head[0], verdict)
+        latest = self._entries.get(name := self._latest.get(kind, ""))
+        if latest and latest[:2] == (kind, verdict) and self._has_turn_coming(name):
+            return
+        if heads := [head for old, x in heaps.items() if old != verdict and (head := x.first())]:
+            self._latest[kind] = name = min(heads, key=lambda head: head[1])[0]
+            self._tell(name, verdict)
+            self.outdated[kind] = None
