@@ -64,6 +64,77 @@ data:
     - schedulerName: tenure
 
 ---
+# Source: tenure/templates/elasticquota-crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: elasticquotas.scheduling.x-k8s.io
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Deleting it would delete every ElasticQuota in the cluster.
+    helm.sh/resource-policy: keep
+spec:
+  group: scheduling.x-k8s.io
+  scope: Namespaced
+  names: {kind: ElasticQuota, plural: elasticquotas, singular: elasticquota, shortNames: [eq, eqs]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Used, type: string, jsonPath: .status.used}
+        - {name: Min, type: string, jsonPath: .spec.min}
+        - {name: Max, type: string, jsonPath: .spec.max}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The guarantee and the limit of the team that works in its namespace.
+          properties:
+            spec:
+              type: object
+              properties:
+                max:
+                  description: What the team may use, with all that it borrows.
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
+                min:
+                  description: What is guaranteed to the team.
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
+            status:
+              type: object
+              properties:
+                used:
+                  description: What its pods request.
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
+---
+# Source: tenure/templates/elasticquota-crd.yaml
+# Whoever may write a quota can raise it, so the roles view, edit and admin only read them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure.tenure.tenure:view-quotas
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {verbs: [get, list, watch], apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas]}
+
+---
 # Source: tenure/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -82,8 +153,8 @@ rules:
   - {verbs: [list, watch], apiGroups: [batch], resources: [jobs]}
   - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
-  # Granted whether or not the CRD is there, so that it can be installed at any time.
-  - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+  # Granted whether or not the CRDs are there, so that they can be installed at any time.
+  - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, elasticquotas]}
   - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - verbs: [list, watch]
     apiGroups: [storage.k8s.io]
@@ -91,7 +162,9 @@ rules:
   - verbs: [list, watch]
     apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules]
-  - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status]}
+  - verbs: [patch]
+    apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups, podgroups/status, elasticquotas, elasticquotas/status]
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
   # To write a claim whose opaque parameters a patch would reformat.

@@ -22,11 +22,15 @@ from scheduler.framework.points import PluginError
 from scheduler.framework.reports import Failed, Fault, Rejected
 from scheduler.framework.scoring import scores
 from scheduler.framework.timers import Backoff
+from scheduler.objects import elastic_quota
+from scheduler.objects.elastic_quota import BORROWED
 from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import GANG_EVICTION, HOLD, PODS, SCHEDULER_ANNOTATIONS
+from scheduler.objects.quantity import quantity
 from scheduler.plugins.external import External
-from scheduler.simulation.server import PretendServer
+from scheduler.plugins.quota.status import SetQuotaStatus
+from scheduler.simulation.server import DONE, PretendServer
 
 GATED = {"schedulingGates": [{"name": "stay"}]}
 # 2030-01-01T00:00:00Z
@@ -222,6 +226,17 @@ class World(PretendServer):
     def carry_out(self, command):
         self.commands.append(command)
         self.engine.settle(command, self.interfere(command) or self.apply(command))
+
+    def apply(self, command):
+        if not isinstance(command, SetQuotaStatus):
+            return super().apply(command)
+        manifest = self.objects["ElasticQuota", command.quota.name]
+        used = {k: quantity(k, v) for k, v in command.used.items() if v is not None}
+        manifest.update({"status": {"used": used}} if used else {})
+        if command.borrowed:
+            manifest["metadata"]["annotations"][BORROWED] = elastic_quota.encoded(command.borrowed)
+        self._publish(manifest)
+        return DONE
 
     def hear(self, report):
         self.reports.append(report)

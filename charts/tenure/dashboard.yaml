@@ -37,6 +37,19 @@ panels:
       GPUs idle for holds: sum(rate(tenure_hold_idle_gpu_seconds_total{OURS}[$__rate_interval]))
       pods with a hold: sum(tenure_holds{OURS})
 
+  - title: GPUs of the ten largest teams, and their guarantees
+    queries:
+      "{{quota}} uses": topk(10, sum by (quota) (tenure_quota_used{OURS, resource=~".*gpu.*"}))
+      "{{quota}} is guaranteed": topk(10, sum by (quota) (tenure_quota_min{OURS, resource=~".*gpu.*"}))
+  - title: GPUs borrowed and lent
+    queries:
+      "{{quota}} borrows": topk(10, sum by (quota) (tenure_quota_borrowed{OURS, resource=~".*gpu.*"}))
+      "{{quota}} lends": topk(10, sum by (quota) (tenure_quota_lent{OURS, resource=~".*gpu.*"}))
+  - title: Teams' waiting jobs, and pods evicted for a guarantee in the last hour
+    queries:
+      "{{quota}}": topk(10, sum by (quota) (tenure_quota_waiting_jobs{OURS}))
+      evicted: sum(increase(tenure_quota_reclaimed_pods_total{OURS}[1h]))
+
   - title: Attempts
     unit: ops
     queries:

@@ -70,6 +70,10 @@ networkPolicy:
 podGroupCRD:
   enabled: false
 
+# The API of teams' quotas, unless the cluster has it already. It stays after an uninstall.
+elasticQuotaCRD:
+  enabled: true
+
 # Refuses a PriorityClass whose toleration policy cannot be read, or protects against nobody.
 priorityClassValidation:
   enabled: true

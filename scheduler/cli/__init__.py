@@ -11,6 +11,7 @@ from scheduler.cli.avoid import avoid
 from scheduler.cli.doctor import doctor
 from scheduler.cli.explain import explain
 from scheduler.cli.queue import queue
+from scheduler.cli.quota import quota
 from scheduler.cli.run import run
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(queue)
+app.command()(quota)
 app.command()(explain)
 app.command()(simulate)
 app.command()(snapshot)

@@ -43,29 +43,17 @@ def explain(
     if not (pod or filename):
         raise typer.BadParameter("give a pod's name, or -f with a file")
     time = clock(now)
+    from scheduler.cli.loading import loaded
     from scheduler.config.errors import ConfigError
-    from scheduler.config.load import load_config
     from scheduler.framework.points import PluginError
     from scheduler.manifests.sources import from_paths
-    from scheduler.simulation.capacity.simulate import Simulator
     from scheduler.simulation.explain import answer as explaining
     from scheduler.simulation.explain.subject import first_of_job, pod_key
     from scheduler.simulation.render.explanation_text import opening, sections
 
     with ending_on(ConfigError, PluginError, OSError), progress() as tell:
-        loaded, found = load_config(config), None
-        if not source:
-            from scheduler.cli.cluster import survey
-
-            tell("listing the cluster")
-            found = survey(kubeconfig, context, want_config=config is None)
-            loaded = found.config or loaded
-        home = namespace or (found.namespace if found else "default")
-        simulator = Simulator(loaded, time, tell)
-        if found:
-            references = simulator.loader.references
-            references.live, references.config_error = True, found.config_error
-        simulator.load(found.items if found else from_paths(source or ()))
+        simulator, home = loaded(source, config, kubeconfig, context, time, tell)
+        home = namespace or home
         complaints, known = len(simulator.findings.errors), simulator.findings.not_simulated
         arrived = simulator.load(from_paths([filename]), home, at_least=1) if filename else []
         key = pod_key(pod, home) if pod else next((each.key for each in arrived), "")
@@ -74,8 +62,7 @@ def explain(
         if key == pod and (namespace or not subject):
             job = first_of_job(simulator.world, key, home)
             subject = job or subject
-        warnings = (found.warnings if found else []) + simulator.findings.warnings
-        complain("warning", warnings)
+        complain("warning", simulator.findings.warnings)
         complain("error", simulator.findings.errors)
         if len(simulator.findings.errors) > complaints:
             raise typer.Exit(1)

@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
-from scheduler.doctor import gangs, jobs, sharing
+from scheduler.doctor import gangs, jobs, quotas, sharing
 from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
@@ -55,6 +55,8 @@ class Doctor:
             ("other schedulers", sharing.reach(self._client, ours)),
             ("PodGroups", gangs.empty_groups(self._client)),
             ("broken gangs", gangs.broken_groups(self._client)),
+            ("ElasticQuotas", quotas.guarantees(self._client)),
+            ("ResourceQuotas", quotas.forbidden_members(self._client)),
             ("Jobs", jobs.fragile_jobs(self._client, ours)),
             ("pending pods", self._unserved_pods()),
         ]

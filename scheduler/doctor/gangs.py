@@ -2,19 +2,15 @@
 
 from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.kube.client import Client
-from scheduler.kube.listing import items
+from scheduler.kube.listing import items, served_items
 from scheduler.objects.groups.pod_group import HOW_TO_JOIN, LABEL, POD_GROUPS
 from scheduler.objects.groups.spec import GroupSpec
-from scheduler.objects.meta import api_root, rfc3339
+from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import PODS
 
 
 async def pod_groups(client: Client) -> list[GroupSpec]:
-    # Without the CRD, a list could be forbidden rather than empty.
-    if (await client.request("GET", api_root(POD_GROUPS.api_version))).status == 404:
-        return []
-    found = await items(client, POD_GROUPS.path())
-    return [group for raw in found if (group := POD_GROUPS.decode(raw).value)]
+    return await served_items(client, POD_GROUPS)
 
 
 async def empty_groups(client: Client) -> Findings:

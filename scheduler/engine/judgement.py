@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster.view import View
+from scheduler.framework.decision import Unschedulable
 from scheduler.framework.filtering import Filtering
-from scheduler.framework.points import UnschedulableError, UnsupportedError
+from scheduler.framework.points import Filter, UnschedulableError, UnsupportedError
 from scheduler.framework.profile import Profile
 from scheduler.framework.scoring import scores
+from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 
 
@@ -37,6 +39,10 @@ def judge(profile: Profile, pod: Pod, node_name: str) -> Judgement:
     cluster = profile.cluster
     if not cluster.node(node_name):
         return Judgement(Grade.INFEASIBLE, ("the node does not exist",))
+    # Only those that judge nodes too. A gang that is bound one by one is no fault of this Binding.
+    for plugin in (each for each in profile.admitters if isinstance(each, Filter)):
+        if isinstance(verdict := plugin.admit(Unit(profile, (pod,))), Unschedulable):
+            return Judgement(Grade.INFEASIBLE, (verdict.diagnosis.summary or "",))
     try:
         filtering = Filtering(profile, pod)
     except UnschedulableError as error:

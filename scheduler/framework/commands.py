@@ -60,6 +60,7 @@ class DeleteVictim(PodCommand, frozen=True):
     # Through the Eviction API, so that the server itself refuses to violate a budget.
     within_budget: bool = False
     cause: str = ""
+    grounds: str = ""
     # From when its work is lost.
     unsaved_since: float = math.inf
 

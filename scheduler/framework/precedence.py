@@ -57,6 +57,10 @@ class Precedence:
         """How many times the work counts that each would lose."""
         return 1
 
+    def grounds(self, preemptor: Pod, victim: Pod) -> str:
+        """A sentence for the victim, if it was not evicted for its priority."""
+        return ""
+
     @property
     def by_priority(self) -> bool:
         """Whether it does as kube-scheduler does, as the cluster stands."""

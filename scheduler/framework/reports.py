@@ -50,6 +50,8 @@ class Preempted(Report, frozen=True):
     lost: float
     # Why it went, if that was not for the preemptor's sake.
     cause: str = ""
+    # What let the preemptor evict it, if that was not its priority.
+    grounds: str = ""
 
 
 class Waited(Report, frozen=True):

@@ -1,10 +1,10 @@
 """Finds a resource by a name as kubectl takes it: `rs`, `Job`, `statefulsets.apps`."""
 
 import asyncio
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.kube.client import Client, quote
-from scheduler.objects.meta import Fields, api_root
+from scheduler.objects.meta import Fields, Kind, api_root
 
 
 class Resource(NamedTuple):
@@ -39,6 +39,16 @@ class _Resource(Fields, frozen=True):
 
 class _Resources(Fields, frozen=True):
     resources: tuple[_Resource, ...]
+
+
+async def installed(client: Client, kind: Kind[Any]) -> bool:
+    """Without its CRD, a list could be forbidden rather than not found. Raises ApiError."""
+    for version in kind.versions:
+        reply = await client.request("GET", api_root(version))
+        resources = reply.decoded(_Resources).resources if reply.status != 404 else ()
+        if any(each.name == kind.plural for each in resources):
+            return True
+    return False
 
 
 async def find_resource(client: Client, text: str) -> Resource | None:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from scheduler.kube.client import ApiError, Client, Reply
+from scheduler.kube.discovery import installed
 from scheduler.kube.opaque import legible
 from scheduler.objects.meta import Fields, Kind, T
 
@@ -70,3 +71,11 @@ async def items(client: Client, path: str, **selectors: str) -> list[Raw]:
 def escaped(value: str) -> str:
     """For a field selector."""
     return value.translate({ord(each): f"\\{each}" for each in "\\,="})
+
+
+async def served_items(client: Client, kind: Kind[T]) -> list[T]:
+    """All that can be read."""
+    if kind.optional and not await installed(client, kind):
+        return []
+    found = (kind.decode(raw).value for raw in await items(client, kind.path()))
+    return [each for each in found if each is not None]

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from scheduler.kube.client import Client
+from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import Fields, Kind
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
@@ -13,6 +14,7 @@ from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 # Each a verb and a subresource.
 _WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
     POD_GROUPS: (("patch", ""), ("patch", "/status")),
+    QUOTAS: (("patch", ""), ("patch", "/status")),
     VOLUMES: (("patch", ""),),
     VOLUME_CLAIMS: (("patch", ""),),
     RESOURCE_CLAIMS: (

@@ -3,7 +3,9 @@
 import math
 import re
 import time
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -30,11 +32,15 @@ from scheduler.kube.client import (
     Reply,
     quote,
 )
+from scheduler.objects import elastic_quota
+from scheduler.objects.elastic_quota import BORROWED, QUOTAS
 from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
-from scheduler.objects.meta import rfc3339
+from scheduler.objects.meta import Kind, Reference, rfc3339
 from scheduler.objects.pod import GANG_EVICTION, PREEMPTION, GangEviction
+from scheduler.objects.quantity import quantity
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.plugins.coscheduling.status import SetGroupStatus
+from scheduler.plugins.quota.status import SetQuotaStatus
 
 _STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -42,6 +48,9 @@ _STRATEGIC = "application/strategic-merge-patch+json"
 async def write(client: Client, command: Command, server_timeout: float) -> Result:
     if isinstance(command, SetGroupStatus):
         reply = await _set_group_status(client, command, server_timeout)
+        return Result(_outcome(reply), reply.message, reply.retry_after)
+    if isinstance(command, SetQuotaStatus):
+        reply = await _set_quota_status(client, command, server_timeout)
         return Result(_outcome(reply), reply.message, reply.retry_after)
     if isinstance(command, Patch):
         reply = await _patch(client, command, server_timeout)
@@ -159,15 +168,7 @@ def _mark(command: MarkVictim | UnmarkVictim) -> dict[str, object]:
 async def _set_group_status(
     client: Client, command: SetGroupStatus, server_timeout: float
 ) -> Reply:
-    group, status = command.group.reference, command.status
-    path = f"{POD_GROUPS.path(group.namespace)}/{group.name}"
-    patch = partial(
-        client.request,
-        "PATCH",
-        content_type=MERGE_PATCH,
-        accept=METADATA_ONLY,
-        timeout=server_timeout,
-    )
+    status = command.status
     fields = {
         "phase": status.phase,
         "running": status.running,
@@ -175,11 +176,41 @@ async def _set_group_status(
         "failed": status.failed,
         "scheduleStartTime": rfc3339(status.started_at) if status.started_at < math.inf else None,
     }
-    reply = await patch(f"{path}/status", {"metadata": {"uid": group.uid}, "status": fields})
-    if reply.ok and command.annotates:
-        annotations = {BROKEN: encoded(status.broken) if status.broken else None}
-        return await patch(path, {"metadata": {"uid": group.uid, "annotations": annotations}})
-    return reply
+    notes = {BROKEN: encoded(status.broken) if status.broken else None} if command.annotates else {}
+    return await _record(client, POD_GROUPS, command.group.reference, fields, notes, server_timeout)
+
+
+async def _set_quota_status(
+    client: Client, command: SetQuotaStatus, server_timeout: float
+) -> Reply:
+    used = {k: None if v is None else quantity(k, v) for k, v in command.used.items()}
+    notes = {BORROWED: elastic_quota.encoded(command.borrowed)} if command.borrowed else {}
+    fields = {"used": used} if used else {}
+    return await _record(client, QUOTAS, command.quota, fields, notes, server_timeout)
+
+
+async def _record(
+    client: Client,
+    kind: Kind[Any],
+    target: Reference,
+    status: Mapping[str, object],
+    annotations: Mapping[str, str | None],
+    server_timeout: float,
+) -> Reply:
+    """A custom resource's status and its annotations take a request each."""
+    path = f"{kind.path(target.namespace)}/{target.name}"
+    patch = partial(
+        client.request,
+        "PATCH",
+        content_type=MERGE_PATCH,
+        accept=METADATA_ONLY,
+        timeout=server_timeout,
+    )
+    if status:
+        reply = await patch(f"{path}/status", {"metadata": {"uid": target.uid}, "status": status})
+        if not (reply.ok and annotations):
+            return reply
+    return await patch(path, {"metadata": {"uid": target.uid, "annotations": annotations}})
 
 
 def _outcome(reply: Reply) -> WriteOutcome:

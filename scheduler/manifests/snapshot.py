@@ -14,7 +14,7 @@ from scheduler.config.errors import ConfigError
 from scheduler.manifests.shapes import KINDS, Manifest
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
-from scheduler.objects import avoid_pods, storage, volumes
+from scheduler.objects import avoid_pods, elastic_quota, storage, volumes
 from scheduler.objects.groups import topology
 from scheduler.objects.groups.marks import MARKS
 from scheduler.objects.groups.pod_group import BROKEN
@@ -29,6 +29,7 @@ _ANNOTATIONS = (
     *SCHEDULER_ANNOTATIONS,
     *MARKS,
     BROKEN,
+    *elastic_quota.KEYS,
     *topology.PREFIXES,
     storage.IS_DEFAULT,
     volumes.CLASS,

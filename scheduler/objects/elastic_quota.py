@@ -21,7 +21,7 @@ NAMESPACES, WEIGHT = "tenure/namespaces", "tenure/weight"
 NODE_SELECTOR, PARENT = "tenure/node-selector", "tenure/parent"
 # Written by tenure.
 BORROWED = "tenure/borrowed"
-_KEYS = NAMESPACES, WEIGHT, NODE_SELECTOR, PARENT, BORROWED
+KEYS = NAMESPACES, WEIGHT, NODE_SELECTOR, PARENT, BORROWED
 DEVICES = ".deviceclass.resource.k8s.io/devices"
 
 _MOST_RESOURCES, _MOST_NAMESPACES = 64, 1000
@@ -92,6 +92,23 @@ def _borrowed(text: str) -> Borrowed | None:
     return None
 
 
+class StoredTeam(Fields, frozen=True):
+    """On a pending pod."""
+
+    name: Annotated[str, msgspec.Meta(max_length=317)]
+    entitled: bool = False
+
+
+def encoded_team(quota: str, *, entitled: bool) -> str:
+    return msgspec.json.encode(StoredTeam(quota, entitled)).decode()
+
+
+def stored_team(text: str) -> StoredTeam | None:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(text, type=StoredTeam)
+    return None
+
+
 def _amount(name: str, value: object) -> tuple[str, int]:
     # As a ResourceQuota spells it.
     name = name.removeprefix("requests.")
@@ -159,8 +176,8 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Quota]:
     for name in [name for name in least if least[name] > most.get(name, least[name])]:
         problems["spec"] = f"min is above max for {name}, so max counts for both"
         least[name] = most[name]
-    for key in [x for x in notes if x.startswith("tenure/") and x not in _KEYS][:1]:
-        problems["metadata.annotations"] = f"{key!r} is none of {', '.join(_KEYS[:-1])}"
+    for key in [x for x in notes if x.startswith("tenure/") and x not in KEYS][:1]:
+        problems["metadata.annotations"] = f"{key!r} is none of {', '.join(KEYS[:-1])}"
     spec = QuotaSpec(
         *_blank(meta),
         least,

@@ -44,8 +44,8 @@ GANG_EVICTION = "tenure/GangEviction"
 _LONG = 32 * 1024
 CHECKPOINT = "tenure/checkpoint-time"
 # What the scheduler stores on a pending pod for its successor, and for `tenure queue`.
-SCHEDULER_ANNOTATIONS = "tenure/hold", "tenure/preemptions-in-vain", "tenure/cause"
-HOLD, IN_VAIN, CAUSE = SCHEDULER_ANNOTATIONS
+SCHEDULER_ANNOTATIONS = "tenure/hold", "tenure/preemptions-in-vain", "tenure/cause", "tenure/quota"
+HOLD, IN_VAIN, CAUSE, TEAM = SCHEDULER_ANNOTATIONS
 
 
 class Stage(Enum):

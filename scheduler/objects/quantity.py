@@ -38,6 +38,12 @@ def format_amount(resource: str, value: int) -> str:
     return "at least " * (value >= SATURATED) + _in_units(resource, value)
 
 
+def quantity(resource: str, value: int) -> str:
+    """Exact, for the API server."""
+    short = _in_units(resource, value)
+    return short if amount(resource, nanos(short)) == value else str(value)
+
+
 def _in_units(resource: str, value: int) -> str:
     if resource == "cpu":
         return f"{value}m" if value % 1000 else str(value // 1000)

@@ -25,6 +25,7 @@ from scheduler.plugins.preemption.default import DefaultPreemption
 from scheduler.plugins.preemption.throttle import PreemptionThrottle
 from scheduler.plugins.preemption.toleration import PreemptionToleration
 from scheduler.plugins.quota.plugin import ElasticQuota
+from scheduler.plugins.quota.status import QuotaStatuses
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
 from scheduler.plugins.topology.plugin import GangTopology
@@ -74,4 +75,4 @@ LATE = (ElasticQuota, Backfill)
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported,)
 LAST: tuple[type[Plugin], ...] = (GangTopology, Holds, PreemptionThrottle)
-OBSERVERS = (OtherSchedulers, HarmDetector, HoldNominations, Causes)
+OBSERVERS = (OtherSchedulers, HarmDetector, HoldNominations, Causes, QuotaStatuses)

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from scheduler.framework.decision import Reason
+from scheduler.objects.elastic_quota import stored_team
 from scheduler.objects.meta import rfc3339
-from scheduler.objects.pod import CAUSE, Pod
+from scheduler.objects.pod import CAUSE, TEAM, Pod
 from scheduler.plugins.holds.stored import stored_promise
 from scheduler.preemption.cost import gpus
 
@@ -31,6 +32,9 @@ class WaitingJob(Struct, rename="camel"):
     cause: str
     starts_by: str | None
     held_nodes: list[str]
+    # Its ElasticQuota, and whether it is within that one's guarantee.
+    quota: str | None
+    entitled: bool
 
 
 class QueueListing(Struct, rename="camel"):
@@ -80,7 +84,9 @@ def _cause(pod: Pod) -> str:
     return (_stored_cause(pod) if reason == Reason.UNSCHEDULABLE else "") or reason
 
 
-def _job(pods: list[Pod], now: float) -> tuple[tuple[bool, int, float, str], WaitingJob]:
+def _job(
+    pods: list[Pod], now: float
+) -> tuple[tuple[bool, bool, int, bool, float, str], WaitingJob]:
     """With its place in the order. The pod that will start first speaks for all."""
     promises = {pod.uid: promise for pod in pods if (promise := stored_promise(pod))}
 
@@ -97,6 +103,7 @@ def _job(pods: list[Pod], now: float) -> tuple[tuple[bool, int, float, str], Wai
     for pod in pods:
         requests.update(pod.requests.amounts)
     del requests["pods"]
+    team = stored_team((first.scheduler_annotations or {}).get(TEAM, "")) if _tried(first) else None
     job = WaitingJob(
         None,
         first.namespace,
@@ -110,8 +117,13 @@ def _job(pods: list[Pod], now: float) -> tuple[tuple[bool, int, float, str], Wai
         _cause(first),
         rfc3339(start) if start < math.inf else None,
         sorted({promise.node_name for promise in promises.values()}),
+        team.name if team else None,
+        bool(team and team.entitled),
     )
-    return (bool(first.spec.scheduling_gates), -priority, since, oldest.uid), job
+    # The teams' order decides which borrowers hold room. Of the others it is not known here.
+    behind = bool(team and not (job.entitled or promises))
+    gated = bool(first.spec.scheduling_gates)
+    return (gated, not job.entitled, -priority, behind, since, oldest.uid), job
 
 
 def listing(

@@ -6,7 +6,7 @@ from scheduler.queue.jobs import QueueListing, WaitingJob
 
 _COLUMNS = (
     *("POSITION", "NAMESPACE", "JOB", "PODS", "GPUS", "CPU", "MEMORY"),
-    *("PRIORITY", "WAITED", "CAUSE", "STARTS BY"),
+    *("PRIORITY", "WAITED", "CAUSE", "STARTS BY", "QUOTA"),
 )
 # One long name must not push a whole column aside.
 _WIDEST = 80
@@ -25,7 +25,8 @@ def _cells(job: WaitingJob) -> list[str]:
         *(job.position or "-", job.namespace, job.name, job.pods, job.gpus, *amounts),
         *(job.priority, _age(job.waited_seconds), job.cause or "-", job.starts_by or "-"),
     )
-    return [printable(str(cell)) for cell in cells]
+    quota = f"{job.quota or '-'}{' (entitled)' * job.entitled}"
+    return [printable(str(cell)) for cell in (*cells, quota)]
 
 
 def lines(queue: QueueListing, most: int | None = None) -> list[str]:
@@ -34,6 +35,8 @@ def lines(queue: QueueListing, most: int | None = None) -> list[str]:
     if not queue.jobs:
         return [f"No jobs wait{where}."]
     rows = [list(_COLUMNS), *map(_cells, queue.jobs[:most])]
+    if not any(job.quota for job in queue.jobs):
+        rows = [row[:-1] for row in rows]
     widths = [min(_WIDEST, max(map(len, column))) for column in zip(*rows, strict=True)]
     found = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if more := len(queue.jobs) - len(rows) + 1:

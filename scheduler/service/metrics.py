@@ -22,6 +22,8 @@ from scheduler.plugins.fragmentation.plugin import Fragmentation, GpuUsage
 from scheduler.plugins.give_way.harm import Harm
 from scheduler.plugins.give_way.plugin import Contention
 from scheduler.plugins.holds.promises import Slip
+from scheduler.plugins.quota.tracker import QuotaTracker
+from scheduler.service.quota_gauges import quota_gauges
 from scheduler.service.waits import SIZES, IdleForHolds, JobStarts
 
 _MOST_BROKEN = 100
@@ -83,6 +85,9 @@ class Metrics:
         )
         self.slips = counter(
             "tenure_hold_slips_total", "Promised start times that moved later.", "cause"
+        )
+        self.reclaimed = counter(
+            "tenure_quota_reclaimed_pods_total", "Borrowers evicted for another team's guarantee."
         )
         self.job_wait = Histogram(
             "tenure_job_wait_seconds",
@@ -165,6 +170,7 @@ class _EngineGauges(Collector):
             yield from self._gangs()
             yield from self._broken_gangs()
             yield from self._gpus()
+            yield from quota_gauges(self._engine.observers.get(QuotaTracker))
             held = sum(not hold.nominated for hold in cluster.reservations.values())
             yield GaugeMetricFamily("tenure_holds", "Pods for which room is held.", held)
             yield GaugeMetricFamily(

@@ -141,6 +141,7 @@ class Reporter:
         if victim.group and victim.group == preemptor.group:
             cause = "with the rest of its gang"
         self._metrics.lost_cpu.inc(report.lost * victim.requests.amounts.get("cpu", 0) / 1000)
+        self._metrics.reclaimed.inc(bool(report.grounds))
         self._metrics.lost_gpu.inc(report.lost * gpus(victim))
         log.info("preempted pod", pod=victim.key, node=victim.node_name, preemptor=preemptor.key)
         self._record(
@@ -152,5 +153,5 @@ class Reporter:
             action="Preempting",
             note=f"Preempted {cause} on node "
             f"{victim.node_name}. This pod has priority {victim.priority} and ran for "
-            f"{_duration(report.ran_for)}. {report.cause}".rstrip(),
+            f"{_duration(report.ran_for)}. {report.cause or report.grounds}".rstrip(),
         )

@@ -17,6 +17,7 @@ from scheduler.framework.queued_pod import State
 from scheduler.framework.reports import Fault, Preempted, Rejected, Report
 from scheduler.framework.timers import Backoff
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
+from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import Pod
@@ -24,6 +25,8 @@ from scheduler.objects.resource_claims import CLAIM_TEMPLATES
 from scheduler.objects.storage import STORAGE_CLASSES
 from scheduler.objects.volumes import VOLUME_CLAIMS
 from scheduler.plugins.give_way.plugin import GiveWay
+from scheduler.plugins.quota.summary import QuotaSummary, summaries
+from scheduler.plugins.quota.tracker import QuotaTracker
 from scheduler.preemption.budgets import spent
 from scheduler.simulation.controllers import Controllers
 from scheduler.simulation.server import DEFAULT_GRACE, DONE, PretendServer
@@ -89,6 +92,15 @@ class SimulatedCluster(PretendServer):
     def pending(self) -> list[Pod]:
         queued = sorted(self.engine.queue.pods.values(), key=lambda each: each.arrival)
         return [each.pod for each in queued]
+
+    def quotas(self) -> list[QuotaSummary]:
+        """It also gives every pod its standing, which otherwise comes with its turn."""
+        if not (
+            (tracker := self.engine.observers.get(QuotaTracker)) and self.cluster.objects(QUOTAS)
+        ):
+            return []
+        tracker.judge_all()
+        return summaries(tracker)
 
     def profile_of(self, pod: Pod) -> Profile:
         return self.engine.profile_of(pod) or self.profile

@@ -56,7 +56,7 @@ def without(*plugins):
     return {"plugins": {"multiPoint": {"disabled": [{"name": name} for name in plugins]}}}
 
 
-def play(every, profile, nodes=NODES):
+def play(every, profile, nodes=NODES, objects=()):
     cluster = (
         node(f"n{n}", cpu=64, gpu=GPUS, labels={"rack": f"r{n // RACK}"}) for n in range(nodes)
     )
@@ -64,7 +64,7 @@ def play(every, profile, nodes=NODES):
         table = Path(folder, "jobs.csv")
         with table.open("w", newline="") as file:
             csv.writer(file).writerows([(*Job._fields, "cpus"), *((*x, 4 * x.gpus) for x in every)])
-        run = replay(table, *cluster, config=HEADER | {"profiles": [profile]})
+        run = replay(table, *cluster, *objects, config=HEADER | {"profiles": [profile]})
     assert not run.pending, run.pending
     return run
 

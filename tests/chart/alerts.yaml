@@ -62,6 +62,12 @@ TenureInvalidTolerationPolicy:
     - [tenure_invalid_toleration_policies, {instance: a}, 1x55 stale]
     - [tenure_invalid_toleration_policies, {instance: b}, _x56 1x4]
   labels: [{severity: warning}]
+TenureInvalidQuota:
+  quiet:
+    - [tenure_invalid_quotas, {instance: a}, 0x55 1x4]
+  firing:
+    - [tenure_invalid_quotas, {instance: a}, 1x60]
+  labels: [{severity: warning}]
 TenureGangHalfBound:
   quiet:
     - [tenure_half_bound_gangs, {profile: gpu}, 0x55 1x4]

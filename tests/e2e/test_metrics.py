@@ -80,6 +80,8 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         "tenure_half_bound_gangs": ("gauge", "profile"),
         "tenure_hold_slips": ("counter", "cause"),
         "tenure_holds": ("gauge",),
+        "tenure_invalid_quotas": ("gauge",),
+        "tenure_quota_reclaimed_pods": ("counter",),
         "tenure_hold_idle_gpu_seconds": ("counter",),
         "tenure_job_wait_seconds": ("histogram", "gpus"),
         "tenure_oldest_stalled_pod_age_seconds": ("gauge", "profile"),

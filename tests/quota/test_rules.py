@@ -4,6 +4,8 @@ import pytest
 
 from scheduler.framework.reports import Notice
 from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.quota.status import SetQuotaStatus
+from scheduler.plugins.quota.tracker import QuotaTracker
 from tests.builders import (
     batch,
     claims,
@@ -289,6 +291,22 @@ def test_the_team_that_has_borrowed_least_lately_goes_first(world, policy):
         world.advance(3600)
     # The three that were first in line keep their places.
     assert "".join(order).count("b") == 9
+
+
+def test_what_a_team_has_borrowed_decays_and_survives_a_restart(world):
+    def lately():
+        return world.engine.observers.get(QuotaTracker).fair_share.borrowed("a/a").seconds
+
+    world.add(quota("a", 2), quota("z", 6), node("n1", gpu=8), job("a0", 6))
+    world.advance(3600)
+    assert world.objects["ElasticQuota", "a"]["status"] == {"used": {"nvidia.com/gpu": "6"}}
+    world.restart()
+    world.delete("a0")
+    assert lately() == pytest.approx(1800, rel=0.01)
+    world.advance(7 * 86400)
+    world.restart()
+    assert lately() == pytest.approx(900, rel=0.01)
+    assert sum(isinstance(each, SetQuotaStatus) for each in world.commands) < 20
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,11 @@ def render(*args, **values):
 
 
 def pod_group_crd():
-    return render(podGroupCRD={"enabled": True})["CustomResourceDefinition"][0]
+    return render(podGroupCRD={"enabled": True})["CustomResourceDefinition"][-1]
+
+
+def quota_crd():
+    return render()["CustomResourceDefinition"][0]
 
 
 class Installation:

@@ -70,6 +70,13 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A PriorityClass has a toleration policy that is invalid or protects against nobody.
+        - alert: TenureInvalidQuota
+          expr: |
+            max by (namespace, service) (tenure_invalid_quotas{ {{- $ours -}} }) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: An ElasticQuota has a mistake, and its team's jobs may not start.
         - alert: TenureGangHalfBound
           expr: |
             max by (namespace, service, profile) (tenure_half_bound_gangs{ {{- $ours -}} }) > 0

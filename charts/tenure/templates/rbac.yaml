@@ -22,8 +22,8 @@ rules:
   - {verbs: [list, watch], apiGroups: [batch], resources: [jobs]}
   - {verbs: [list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
-  # Granted whether or not the CRD is there, so that it can be installed at any time.
-  - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups]}
+  # Granted whether or not the CRDs are there, so that they can be installed at any time.
+  - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, elasticquotas]}
   - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - verbs: [list, watch]
     apiGroups: [storage.k8s.io]
@@ -49,7 +49,9 @@ subjects:
     name: {{ include "tenure.fullname" . }}
     namespace: {{ .Release.Namespace | quote }}
 {{- else }}
-  - {verbs: [patch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, podgroups/status]}
+  - verbs: [patch]
+    apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups, podgroups/status, elasticquotas, elasticquotas/status]
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
   # To write a claim whose opaque parameters a patch would reformat.

@@ -256,7 +256,9 @@ class Evictions:
                     self.chosen.deletion_sent(victim.uid)
                 dry_run, strict = step is Step.DRY_RUN, preemption.unit.profile.strict_budgets
                 since = preemption.unsaved_since.get(subject, math.inf)
-                return DeleteVictim(victim, preemptor, dry_run, strict, preemption.cause, since)
+                grounds = preemption.unit.profile.precedence.grounds(preemptor, victim)
+                why = preemption.cause, grounds * (not preemption.cause)
+                return DeleteVictim(victim, preemptor, dry_run, strict, *why, since)
         return None
 
     def _still_right(self, preemption: _Preemption) -> bool:
@@ -340,7 +342,8 @@ class Evictions:
         if victim.uid in self._cluster.pods:
             self._reported[victim.uid] = None
         ran_for, lost = (max(0.0, now - x) for x in (victim.scheduled_at, deletion.unsaved_since))
-        self._reports.append(Preempted(victim, deletion.preemptor, ran_for, lost, deletion.cause))
+        why = deletion.cause, deletion.grounds
+        self._reports.append(Preempted(victim, deletion.preemptor, ran_for, lost, *why))
 
     def _doubt_ends(self, uid: str) -> None:
         self._in_doubt.pop(uid, None)

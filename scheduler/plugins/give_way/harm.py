@@ -85,8 +85,7 @@ class HarmDetector(Observer):
         conflict = Conflict(Harm.PROTECTED_POD_EVICTED, pod.reference, message)
         # A victim does not show its preemptor, but that is one of the pending pods.
         pending = [x.pod for x in self._foreign if x.scheduler == scheduler_name]
-        precedence = self.handle.precedence
-        kinds = {each.priority: each for each in pending if precedence.over(each, pod)}
+        kinds = {each.priority: each for each in pending if each.priority > pod.priority}
         enough = {k for k, each in kinds.items() if protection(profile, pod, now, each)[0] <= now}
         entitled = {each.uid for each in pending if each.priority in enough}
         if not entitled:

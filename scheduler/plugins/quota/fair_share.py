@@ -15,6 +15,8 @@ from scheduler.plugins.quota.usage import Usage
 _AHEAD = 600
 # The order follows the passing of time in steps of so many seconds.
 _STEP = 60
+# In seconds of all guarantees. The saved figure is rounded, and so is its time.
+_NEGLIGIBLE = 1
 
 
 class _Meter(NamedTuple):
@@ -34,13 +36,20 @@ class FairShare:
 
     def borrowed(self, quota: str) -> Borrowed:
         """As of now."""
-        now, meter = self._cluster.now(), self._meters.get(quota)
-        if meter is None:
-            return Borrowed(0, now)
-        half_life = self._half_life()
+        meter = self._meters.get(quota)
+        return self._decayed(meter) if meter else Borrowed(0, self._cluster.now())
+
+    def _decayed(self, meter: _Meter) -> Borrowed:
+        now, half_life = self._cluster.now(), self._half_life()
         kept = 2 ** (-max(0, now - meter.borrowed.at) / half_life)
         added = meter.rate * half_life / math.log(2) * (1 - kept)
         return Borrowed(meter.borrowed.seconds * kept + added, now)
+
+    def is_unsaved(self, quota: str) -> bool:
+        """Whether it borrows, or has done so since its figure was saved."""
+        stored, meter = self._cluster.objects(QUOTAS)[quota].borrowed, self._meters.get(quota)
+        known = self._decayed(_Meter(stored, 0, 0)).seconds if stored else 0
+        return bool(meter and (meter.rate or self._decayed(meter).seconds > known + _NEGLIGIBLE))
 
     def update(self, quotas: Iterable[str]) -> None:
         """For those whose use has changed."""

@@ -157,6 +157,11 @@ class QuotaPrecedence(Precedence):
     def lane(self, pod: Pod) -> str | None:
         return standing.lane if (standing := self.standings.get(pod.uid)) else None
 
+    def grounds(self, preemptor: Pod, victim: Pod) -> str:
+        taker = self.standings.get(preemptor.uid)
+        reclaims = taker and taker.marks and self._quota(preemptor) != self._quota(victim)
+        return "It borrowed room that is guaranteed to another team." * bool(reclaims)
+
     def evicted(self, pod: Pod) -> None:
         """A gang's members count once, as they go together."""
         count, last = self._evictions.pop(_owner(pod), (0, -math.inf))

@@ -15,10 +15,11 @@ from scheduler.cluster.events import (
 from scheduler.cluster.journal import Journaled
 from scheduler.framework.decision import Decision
 from scheduler.framework.handle import Handle, Observer
+from scheduler.framework.queued_pod import QueuedPod
 from scheduler.framework.unit import Unit
-from scheduler.objects.elastic_quota import QUOTAS
+from scheduler.objects.elastic_quota import QUOTAS, encoded_team
 from scheduler.objects.groups.pod_group import POD_GROUPS
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import TEAM, Pod
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.plugins.preemption.toleration import policy_changed
 from scheduler.plugins.quota.args import args_in
@@ -51,6 +52,8 @@ class QuotaTracker(Observer):
         self.waiting = WaitingJobs(handle, self.usage, self._stand)
         self.fair_share = FairShare(self.cluster, self.usage, precedence.lanes, self._half_life)
         self._quotas_changed = self._nodes_changed = False
+        # The quotas whose status may be out of date.
+        self.unreported: set[str] = set()
         self._outdated = Journaled[str, None](journal)
         # By a pod's UID, its unit and its job; and by a unit, its jobs.
         self._places = Journaled[str, tuple[str, str]](journal)
@@ -160,6 +163,18 @@ class QuotaTracker(Observer):
 
     before_write = catch_up
 
+    def judge_all(self) -> None:
+        """For a question about the queue as it stands, in which nobody gets a turn."""
+        self.catch_up()
+        for job in [job for job in self.usage.jobs.values() if job.pending]:
+            self.waiting.renew(job)
+
+    def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
+        standing = self.precedence.standings.get(queued.pod.uid)
+        if not (standing and standing.path[-1]):
+            return {TEAM: None}
+        return {TEAM: encoded_team(standing.path[-1], entitled=bool(standing.marks & OWN))}
+
     def _read_some(self) -> None:
         if self._quotas_changed:
             self._read_quotas()
@@ -242,6 +257,7 @@ class QuotaTracker(Observer):
             self._stand(job)
         self._unstood.clear()
         self.fair_share.update(quotas)
+        self.unreported.update(quotas)
         for quota in quotas:
             self.waiting.use_changed(quota)
 

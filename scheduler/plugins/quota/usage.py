@@ -55,6 +55,11 @@ class Usage:
     def of(self, quota: str) -> Use:
         return self._uses.get(quota) or Use()
 
+    def used(self, quota: str) -> Amounts:
+        """With 0 for what it lists and does not use."""
+        spec = self.teams.specs[quota]
+        return dict.fromkeys(sorted({*spec.min, *spec.max}), 0) | dict(+self.of(quota).running)
+
     def put(self, name: str, job: Job | None) -> None:
         old = self.jobs.get(name)
         self._put(name, job)

@@ -4,7 +4,7 @@ When a team's job ends, each of its thousands of waiting jobs may be entitled. B
 has started, none is. So the next gets the news only when the one before has had its turn.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
@@ -47,6 +47,14 @@ class WaitingJobs:
     def verdict(self, name: str) -> Verdict | None:
         """The last that it was given."""
         return entry.verdict if (entry := self._entries.get(name)) else None
+
+    def counts(self) -> Counter[str]:
+        """By the quota in which they stand best."""
+        found = Counter[str]()
+        for kind, heaps in self._kinds.items():
+            for verdict, heap in heaps.items():
+                found[verdict.quota if verdict else kind.options[0]] += len(heap)
+        return found
 
     def put(self, name: str, job: Job | None) -> None:
         old, new = self._entries.get(name), None

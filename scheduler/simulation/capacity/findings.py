@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from scheduler.plugins.quota.summary import QuotaSummary
 from scheduler.simulation.load.gaps import Assumption, NotSimulated
 
 Amounts = dict[str, int]
@@ -110,6 +111,7 @@ class Findings(_Part):
     utilization: list[Utilization]
     nodes: list[NodeLoad]
     gpus: list[Gpus] = []
+    quotas: list[QuotaSummary] = []
     drains: list[Drain] = []
     scale_up: ScaleUp | None = None
     scale_down: ScaleDown | None = None

@@ -73,6 +73,7 @@ class Simulator:
         self._refused |= batch.refused
         arrived = self.loader.apply(batch)
         findings.not_simulated = self.loader.not_simulated
+        self.world.quotas()
         self.world.hear_reports()
         return arrived
 
@@ -133,6 +134,7 @@ class Simulator:
         self._tell_fates(asked, messages)
         self._tell_loads(before, drains, racks_before | racks(world))
         self._tell_gpus(gpus_before)
+        findings.quotas = world.quotas()
         return findings
 
     def _tell_assumptions(self, asked: list[Pod], disrupted: list[Pod], before: _Loads) -> None:

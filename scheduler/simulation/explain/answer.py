@@ -36,6 +36,7 @@ from scheduler.simulation.explain.explanation import (
 from scheduler.simulation.explain.later import tell_later
 from scheduler.simulation.explain.objections import find_causes
 from scheduler.simulation.explain.rejection import tell_rejection
+from scheduler.simulation.explain.team import tell_team
 from scheduler.simulation.load.loader import ManifestLoader
 from scheduler.simulation.load.references import assumptions
 from scheduler.simulation.render.sections import counted, listed
@@ -49,6 +50,7 @@ def explain(
     world: SimulatedCluster, loader: ManifestLoader, pod: Pod, *, copies: bool
 ) -> Explanation:
     found, references = _answer(world, pod, copies=copies), loader.references
+    tell_team(found, world, pod)
     missing = references.of_placement([pod])
     planned = found.victims if found.answer != "never" else ()
     victims = [victim for x in planned if (victim := world.pod(f"{x.namespace}/{x.name}"))]

@@ -80,6 +80,9 @@ class Explanation(_Part):
     message: str = ""
     gang: str | None = None
     copies: int | None = None
+    # Its ElasticQuota, and whether it is within that one's guarantee.
+    quota: str | None = None
+    guaranteed: bool = False
     notes: list[str] = []
     # The roomiest first.
     domains: list[Domain] = []

@@ -8,6 +8,7 @@ from typing import Any
 
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.credentials import Credentials, CredentialsError, find_credentials
+from scheduler.kube.discovery import installed
 from scheduler.kube.listing import items, served
 from scheduler.kube.permissions import Permission
 from scheduler.manifests.shapes import TEMPLATES, WATCHED
@@ -27,6 +28,8 @@ class Reading:
 
 
 async def _list(client: Client, kind: Kind[Any]) -> list[Item]:
+    if kind.optional and not await installed(client, kind):
+        return []
     kind = await served(client, kind)
     found = await items(client, kind.path())
     return [

@@ -205,6 +205,7 @@ class References:
         name = self.runtime_classes.get(pod.controller.uid) if pod.controller else None
         if name and _is_new(pod):
             yield Missing("RuntimeClass", name, "It adds no overhead and no node selector.")
+        yield from self.all_of("ElasticQuota")
         if self.unlisted and _is_new(pod):
             yield from self.all_of("LimitRange")
         if pod.resource_claims:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scheduler.objects.quantity import format_amount
 from scheduler.simulation.capacity.findings import Drain, Findings, ScaleDown, ScaleUp, Usage
 from scheduler.simulation.load.gaps import caveats, gap_sections
+from scheduler.simulation.render.quota_text import quota_section
 from scheduler.simulation.render.sections import Section, counted
 
 
@@ -66,6 +67,7 @@ def _sections(findings: Findings) -> Iterator[Section]:
             for when, x in (("before", each.before), ("after", each.after))
         ],
     )
+    yield quota_section(findings.quotas)
     yield Section(
         "Skipped",
         columns=("kind", "objects"),

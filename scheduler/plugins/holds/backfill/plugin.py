@@ -60,10 +60,9 @@ class Backfill(PostFilter):
             return replace(
                 rejection, diagnosis=replace(diagnosis, place=place._replace(behind=depth))
             )
-        times = self._evictable_from(unit)
         others = [each.hold for each in self._filter.binding(unit.pods[0])]
         if cluster.pods.all().flags(has_end).any() or any(x.firm for x in (*others, *holds)):
-            blocker = yield from TimedSearch(unit, times, others).soonest()
+            blocker = yield from TimedSearch(unit, self._evictable_from(unit), others).soonest()
             if blocker:
                 # Where only tolerations are in the way, Holds weighs the victims.
                 return (
@@ -76,7 +75,7 @@ class Backfill(PostFilter):
             trial = (yield from assign_evicting(unit, Starts.LATER)) if others else None
             if not trial or (trial.complete and trial.start < math.inf):
                 return rejection
-        return (yield from self._without_a_time(rejection, place, times, others))
+        return (yield from self._without_a_time(rejection, place, others))
 
     def _concerns(self, rejection: Rejection) -> bool:
         """A gang below its minimum saves room up already, ahead of all these."""
@@ -100,7 +99,7 @@ class Backfill(PostFilter):
         return found & ~rejection.diagnosis.veto.rows
 
     def _evictable_from(self, unit: Unit) -> Floats:
-        """For each row of the cluster's pods."""
+        """For each row of the cluster's pods, to which any trial may add."""
         cluster, times = self.cluster, np.full(len(self.cluster.pods.items), math.inf)
         if all(may_evict(unit.profile, pod) for pod in unit.pods):
             lower = VictimCandidates(unit.profile, unit.pods[0], slice(None), cluster.passed_over)
@@ -117,7 +116,6 @@ class Backfill(PostFilter):
         self,
         rejection: Rejection,
         place: PlaceInLine,
-        times: Floats,
         others: list[Reservation],
     ) -> Steps[Decision]:
         unit, now, drain = rejection.unit, self.cluster.now(), place.drain
@@ -125,7 +123,13 @@ class Backfill(PostFilter):
         due = self.handle.precedence.created_at(unit.pods[0]) + self.args.hold_after_seconds
         if now < due and not holds_of(unit):
             return _waiting(rejection, place, due) if self._could_ever_fit(unit) else rejection
-        while found := (yield from UntimedSearch(unit, times, others, drain.passed_over).nearest()):
+
+        def nearest() -> Steps[Nearest | None]:
+            return UntimedSearch(
+                unit, self._evictable_from(unit), others, drain.passed_over
+            ).nearest()
+
+        while found := (yield from nearest()):
             if not found.awaited and not any(hold.timed for hold in others):
                 return rejection
             if len(found.awaited) < drain.awaited or not holds_of(unit):

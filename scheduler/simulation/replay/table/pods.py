@@ -14,6 +14,7 @@ from scheduler.objects.owners import NAMESPACES
 from scheduler.objects.placement import Toleration
 from scheduler.objects.pod import Pod, Spec
 from scheduler.objects.pod_fields import Container, PodSpec, PodStatus, Resources
+from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.objects.requests import Requests, pod_requests
 from scheduler.simulation.load.loader import MOST_REPLICAS
 from scheduler.simulation.load.references import NAME_LABEL
@@ -88,10 +89,13 @@ def arrivals_of(
     tolerations = tuple(Toleration(key, "Exists", "", "NoSchedule") for key in (gpu, "tenure/pool"))
     members = cache(lambda size: _members(size, sizes))
     requests = cache(lambda *size: _requests(gpu, *size))
+    by_name = sorted(world.cluster.objects(PRIORITY_CLASSES).items(), reverse=True)
+    classes = {each.value: name for name, each in by_name}
     spec = cache(
         lambda priority, limit: Spec(
             world.profile.name,
             priority,
+            classes.get(priority, ""),
             deadline_seconds=limit,
             completes=True,
             tolerations=tolerations,
