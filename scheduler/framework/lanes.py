@@ -1,6 +1,8 @@
 """Among equals, pods go by their lane, such as a team. The lanes' order may change at any time."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any, Generic, TypeVar
 
 from scheduler.cluster.journal import Journal
@@ -16,20 +18,23 @@ class Lanes:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self._orders: defaultdict[str | None, Order] = defaultdict(lambda: (0,), {None: ()})
+        # The same, for those who follow the changes.
         self.table: Table[tuple[str, Order]] = Table()
 
     def order(self, lane: str | None) -> Order:
-        return () if lane is None else (self.table.get(lane) or (lane, (0,)))[1]
+        return self._orders[lane]
 
     def put(self, lane: str, order: Order | None) -> None:
         if (old := self.table.get(lane)) != (new := order and (lane, order)):
             self._journal.record(self.put, lane, old and old[1])
             self.table.put(lane, new or None)
+            self._orders.update({lane: order}) if order else self._orders.pop(lane)
 
     def first(self, lanes: Iterable[str | None]) -> list[str | None]:
-        orders = {lane: self.order(lane) for lane in lanes}
-        least = min(orders.values())
-        return [lane for lane, order in orders.items() if order == least]
+        lanes = list(lanes)
+        orders = list(map(self._orders.__getitem__, lanes))
+        return list(compress(lanes, map(min(orders).__eq__, orders)))
 
 
 class LaneHeap(Generic[R]):

@@ -15,7 +15,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang, growth, large, library, noise, racks, size, topology, trickle
+from tests.bench import gang, growth, large, library, noise, racks, size, teams, topology, trickle
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
@@ -51,6 +51,8 @@ OTHERS = {
     "beside": partial(with_and_without, "GiveWay", BESIDE),
     "gang": gang.contenders,
     "racks": racks.racks,
+    "quotas": partial(with_and_without, "ElasticQuota", teams.WORKLOAD),
+    "teams": teams.contenders,
     "topology": topology.contenders,
     "waiting": racks.waiting,
     "large": large.contenders,
@@ -120,7 +122,7 @@ def main(
             document = {"kubernetes": VERSION, "python": sys.version, "cores": cores}
             document |= {"scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
-    if results.keys() <= {"library", "growth", "racks", "topology", "waiting"}:
+    if results.keys() <= {"library", "growth", "racks", "teams", "topology", "waiting"}:
         return
     console.print(
         f"Kubernetes {VERSION}. Each scheduler shared {cores} cores with the API server and etcd; "

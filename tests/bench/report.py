@@ -21,6 +21,8 @@ ROWS = {
     "seconds_to_take_over": ("Lease won back until the next Binding, s", ".1f"),
     "pod_end_ms": ("CPU each time a pod ends, ms", ".1f"),
     "first_decision_ms": ("CPU for its first decision, ms", ".0f"),
+    "arrival_ratio": ("CPU for a pod that arrives, over that without quotas", ".2f"),
+    "end_ratio": ("the same for one that ends", ".2f"),
     "gang_over_pods": ("a gang over as many plain pods", ".2f"),
     "misfit_in_pods": ("one that cannot fit, in plain pods", ".1f"),
     "ms_per_gang": ("CPU per gang, ms", ".1f"),

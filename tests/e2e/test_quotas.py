@@ -84,7 +84,7 @@ def test_mistakes_draw_events_and_the_doctor_names_them(api, teams, tenure, comm
     assert (code, "ElasticQuota b/b: tenure/parent" in text) == (1, True)
     assert "sum to 12 nvidia.com/gpu, and the schedulable nodes have 8" in text
     assert "PodGroup a/g lacks 1 of its pods, which the ResourceQuota cap forbids" in text
-    assert "tenure/parent: gone" in command("snapshot")[1]
+    assert '"tenure/parent":"gone"' in command("snapshot")[1]
 
 
 @pytest.mark.full

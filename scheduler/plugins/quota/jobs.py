@@ -64,13 +64,14 @@ class Job(NamedTuple):
 class JobReader:
     def __init__(self, handle: Handle, teams: Teams) -> None:
         self._handle, self._cluster, self._teams = handle, handle.cluster, teams
+        self._args = {name: args_in(profile) for name, profile in handle.profiles.items()}
 
     def pod(self, uid: str) -> Pod | None:
         """Placed or queued."""
         cluster, queued = self._cluster, self._handle.queued.get(uid)
         if (placed := cluster.pods.get(uid)) or not queued:
             return placed
-        if queued.pod.spec.scheduling_gates or not args_in(queued.profile):
+        if queued.pod.spec.scheduling_gates or not self._args[queued.profile.name]:
             return None
         hold = cluster.reservations.get(uid)
         there = cluster.nominees.get(uid) or (hold and hold.pod)
@@ -147,13 +148,13 @@ class JobReader:
 
     def is_reclaimable(self, pod: Pod) -> bool:
         queued = self._handle.queued.get(pod.uid)
-        profile = queued.profile if queued else self._handle.profiles.get(pod.spec.scheduler_name)
-        return bool(profile and args_in(profile)) and pod.priority < CRITICAL
+        profile_name = queued.profile.name if queued else pod.spec.scheduler_name
+        return self._args.get(profile_name) is not None and pod.priority < CRITICAL
 
     def _is_protected(self, pod: Pod) -> bool:
         found = self._cluster.objects(PRIORITY_CLASSES).get(pod.spec.priority_class_name)
         profile = self._handle.profiles.get(pod.spec.scheduler_name)
-        if not (found and found.policy and profile and (args := args_in(profile))):
+        if not (found and found.policy and profile and (args := self._args[profile.name])):
             return False
         tolerates = any(isinstance(x, PreemptionToleration) for x in profile.victim_rules)
         short = 0 <= found.policy.seconds <= args.max_borrower_toleration_seconds

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scheduler.cluster import columns
 from scheduler.cluster.groups import evicted_with
 from scheduler.cluster.journal import Journaled
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Mask, Rows
 from scheduler.framework.precedence import Precedence
+from scheduler.objects.caches import cached
 from scheduler.objects.pod import Pod
 from scheduler.plugins.quota.teams import DEPTH
 
@@ -24,6 +26,7 @@ _TIER = 2**32
 _TOGETHER, _MOST_OWNERS = 10, 10_000
 
 
+@cached
 def path_ids(path: tuple[str, ...]) -> tuple[int, ...]:
     return *map(hash, path), *[0] * (DEPTH - len(path))
 
@@ -120,11 +123,15 @@ class QuotaPrecedence(Precedence):
     def below(self, pod: Pod, others: Rows[Pod]) -> Mask:
         if self.by_priority:
             return super().below(pod, others)
+        if self.queue_priority(pod) <= others.ints(columns.priority).min(initial=CRITICAL):
+            return np.zeros(others.size, np.bool_)
         return self._compared(pod, others, first=True)
 
     def above(self, pod: Pod, others: Rows[Pod]) -> Mask:
         if self.by_priority:
             return super().above(pod, others)
+        if others.ints(self.queue_priority).max(initial=-_TIER) <= pod.priority:
+            return np.zeros(others.size, np.bool_)
         return self._compared(pod, others, first=False)
 
     def _essential(self, pod: Pod) -> bool:
@@ -133,7 +140,7 @@ class QuotaPrecedence(Precedence):
     def outranked(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
         """A gang's surplus may be borrowing while its minimum is guaranteed."""
         allowed = super().outranked(preemptor, pods)
-        if self.by_priority or not self._groups.members:
+        if self.by_priority or not self._groups.members or not self.below(preemptor, pods).any():
             return allowed
         groups, lower = pods.values(evicted_with), self.below(preemptor, pods)
         marked = pods.values(self.key).where(lambda key: not isinstance(key, int))

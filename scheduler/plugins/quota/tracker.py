@@ -49,6 +49,7 @@ class QuotaTracker(Observer):
             precedence if isinstance(precedence, QuotaPrecedence) else QuotaPrecedence(self.cluster)
         )
         self.usage = Usage(journal)
+        self.reader = JobReader(handle, self.usage.teams)
         self.waiting = WaitingJobs(handle, self.usage, self._stand)
         self.fair_share = FairShare(self.cluster, self.usage, precedence.lanes, self._half_life)
         self._quotas_changed = self._nodes_changed = False
@@ -69,10 +70,6 @@ class QuotaTracker(Observer):
     @property
     def active(self) -> bool:
         return bool(self.usage.teams.specs)
-
-    @property
-    def reader(self) -> JobReader:
-        return JobReader(self.handle, self.usage.teams)
 
     def job_of(self, uid: str) -> Job | None:
         return self.usage.jobs[self._places[uid][1]] if uid in self._places else None
@@ -197,6 +194,8 @@ class QuotaTracker(Observer):
         usage, old = self.usage, self.usage.teams
         self.cluster.journal.record(setattr, usage, "teams", old)
         new = usage.teams = Teams(each.spec for each in self.cluster.objects(QUOTAS).values())
+        self.cluster.journal.record(setattr, self, "reader", self.reader)
+        self.reader = JobReader(self.handle, new)
         self.handle.reports.extend(new.notices(old) if self.handle.leading else ())
         basis = [(bool(x.specs), list(x.guaranteed), x.listed, x.selectors) for x in (old, new)]
         everywhere = basis[0] != basis[1]

@@ -8,6 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from scheduler.cluster.journal import Journaled
 from scheduler.framework.handle import Handle
 from scheduler.framework.keyed_heap import KeyedHeap
@@ -17,7 +19,7 @@ from scheduler.plugins.quota.jobs import Job
 from scheduler.plugins.quota.usage import Usage
 
 
-class _Kind(NamedTuple):
+class _Kind(Struct, frozen=True, cache_hash=True):
     """Jobs of one kind get the same verdict."""
 
     options: tuple[str, ...]
@@ -41,6 +43,8 @@ class WaitingJobs:
         self._kinds: dict[_Kind, dict[Verdict | None, KeyedHeap[str, tuple[float, int]]]] = {}
         self._by_root: defaultdict[str, dict[_Kind, None]] = defaultdict(dict)
         self.outdated = Journaled[_Kind, None](journal)
+        # Until its quotas' use changes.
+        self._verdicts = Journaled[_Kind, Verdict](journal)
         # The job that was told last.
         self._latest = Journaled[_Kind, str](journal)
 
@@ -67,7 +71,10 @@ class WaitingJobs:
             place = job.first.created_at, queued.arrival
             new = _Entry(kind, old.verdict if old else None, place)
         self._put(name, new)
-        self.outdated.update((each.kind, None) for each in (old, new) if each)
+        for each in filter(None, (old, new)):
+            self.outdated[each.kind] = None
+            if each.kind not in self._kinds:
+                self._verdicts.pop(each.kind, None)
 
     def _put(self, name: str, new: _Entry | None) -> None:
         old = self._entries.pop(name, None)
@@ -90,7 +97,9 @@ class WaitingJobs:
                 self._by_root[root][new.kind] = None
 
     def use_changed(self, root: str) -> None:
-        self.outdated.update(self._by_root.get(root, {}))
+        for kind in self._by_root.get(root, ()):
+            self.outdated[kind] = None
+            self._verdicts.pop(kind, None)
 
     def had_turn(self, name: str) -> None:
         if (entry := self._entries.get(name)) and len(self._kinds[entry.kind]) > 1:
@@ -98,15 +107,23 @@ class WaitingJobs:
 
     def renew(self, job: Job) -> Verdict:
         """For a job whose turn it is."""
-        verdict = verdict_on(self._usage, job, self._entries[job.id].kind.options)
+        verdict = self._verdict(self._entries[job.id].kind, job.id)
         self._tell(job.id, verdict)
         return verdict
+
+    def _verdict(self, kind: _Kind, name: str) -> Verdict:
+        if not (known := self._verdicts.get(kind)):
+            known = self._verdicts[kind] = verdict_on(
+                self._usage, self._usage.jobs[name], kind.options
+            )
+        return known
 
     def _tell(self, name: str, verdict: Verdict) -> None:
         if (entry := self._entries[name]).verdict != verdict:
             self._put(name, entry._replace(verdict=verdict))
             job = self._usage.jobs[name]
-            self._told(job)
+            if verdict[:2] != (entry.verdict or (job.path[-1], 0))[:2]:
+                self._told(job)
             self._handle.wake(job.first.uid)
 
     def _has_turn_coming(self, name: str) -> bool:
@@ -120,7 +137,7 @@ class WaitingJobs:
             return
         sample = next(iter(heaps.values())).first()
         assert sample
-        verdict = verdict_on(self._usage, self._usage.jobs[sample[0]], kind.options)
+        verdict = self._verdict(kind, sample[0])
         # Rights are taken back from all at once. Few have them.
         for old in [x for x in heaps if x and x.marks & ~verdict.marks]:
             while old in heaps and (head := heaps[old].first()):
