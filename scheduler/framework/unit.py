@@ -36,6 +36,8 @@ class Unit(Struct, frozen=True):
     awaits_nodes: bool = False
     # Sentences for its members, if it does not fit.
     notes: tuple[str, ...] = ()
+    # How long it may wait for cheaper victims, if not as long as the profile says.
+    max_wait: float | None = None
     # Besides the profile's, as when a Review asks for other nodes.
     extra_filter: "Filter | None" = None
 

@@ -137,6 +137,15 @@ def test_the_borrower_keeps_its_toleration_and_the_owner_its_promise(shared):
     assert (shared.evicted, shared.node_of("a0")) == (["b3"], promise["node"])
 
 
+def test_the_owner_waits_out_a_young_borrower_to_spare_an_old_one(shared):
+    shared.add(priority_class("batch", 0, minimum=1000, seconds=1800))
+    shared.add(job("x0", 8, priority_class="batch"))
+    shared.advance(86400)
+    one_by_one(shared, job("x1", 8, priority_class="batch"), job("a0", 8))
+    shared.advance(1800)
+    assert (shared.evicted, running(shared)) == (["x1"], ["a0", "x0"])
+
+
 def test_only_as_many_jobs_are_promised_a_start_as_the_guarantee_covers(shared):
     shared.add(priority_class("batch", 0, minimum=1000, seconds=1800))
     one_by_one(shared, *jobs("x", 2, 8, priority_class="batch"), jobs("a", 3, 4))

@@ -73,7 +73,8 @@ class Waits(Observer):
             return -math.inf
         each = np.max([rule.tolerates_for(victims, first) for rule in rules], axis=0)
         longest = float(each.min()) if each.size else 0
-        latest = self.timers.now + min(longest, profile.preemption.max_wait_seconds)
+        allowed = profile.preemption.max_wait_seconds if unit.max_wait is None else unit.max_wait
+        latest = self.timers.now + min(longest, allowed)
         holds = filter(None, (cluster.reservations.get(pod.uid) for pod in unit.pods))
         promised = (hold.start for hold in holds if hold.timed)
         fixed = (y.deadline for pod in unit.pods if (y := self._terms.get(pod.uid)))

@@ -8,6 +8,7 @@ from scheduler.framework.profile import Profile
 
 class ElasticQuotaArgs(Args, frozen=True):
     max_borrower_toleration_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 3600
+    max_reclaim_wait_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 1800
     half_life_seconds: Annotated[int, Meta(ge=60, le=10**9)] = 7 * 86400
 
 

@@ -56,7 +56,8 @@ class ElasticQuota(Admit, Filter, PostFilter):
         if not ((job := self._tracker.job_of(unit.pods[0].uid)) and job.pending):
             return unit
         if not (verdict := self._tracker.waiting.renew(job)).refusal:
-            return unit
+            wait = self.args.max_reclaim_wait_seconds
+            return replace(unit, max_wait=wait) if verdict.marks else unit
         diagnosis = Diagnosis(
             self._refused(job, verdict),
             self.cluster.node_count,
