@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.config.errors import ConfigError
 from scheduler.config.load import Config, load_config
-from scheduler.doctor import gangs, jobs, quotas, sharing
+from scheduler.doctor import gangs, jobs, quotas, resource_quotas, sharing
 from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.doctor.installations import Installation, deployments, installation
 from scheduler.framework.profile import kinds_read
@@ -56,7 +56,7 @@ class Doctor:
             ("PodGroups", gangs.empty_groups(self._client)),
             ("broken gangs", gangs.broken_groups(self._client)),
             ("ElasticQuotas", quotas.guarantees(self._client)),
-            ("ResourceQuotas", quotas.forbidden_members(self._client)),
+            ("ResourceQuotas", resource_quotas.forbidden_members(self._client)),
             ("Jobs", jobs.fragile_jobs(self._client, ours)),
             ("pending pods", self._unserved_pods()),
         ]

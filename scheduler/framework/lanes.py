@@ -66,6 +66,8 @@ class LaneHeap(Generic[R]):
             self._outdated.add(lane)
             if not heap:
                 del self._heaps[lane]
+                self._outdated.discard(lane)
+                self._heads.discard(lane)
 
     def first(self) -> tuple[str, R] | None:
         if len(self._heaps) <= 1:

@@ -110,7 +110,9 @@ class Tidier:
             case inspect.DictType(value_type=inspect.StrType() | inspect.UnionType()) if (
                 name in shapes.QUANTITIES
             ):
-                return {key: self._quantity(key, x, child(path, key)) for key, x in value.items()}
+                # A server drops a null from a custom resource, and makes 0 of one elsewhere.
+                kept = (x for x in value if value[x] is not None or name not in ("min", "max"))
+                return {key: self._quantity(key, value[key], child(path, key)) for key in kept}
             case inspect.DictType(value_type=inner):
                 blank = "" if isinstance(inner, inspect.StrType) else None
                 return {

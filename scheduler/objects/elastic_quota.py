@@ -140,7 +140,7 @@ def _weight(text: str) -> float:
 
 
 def _namespaces(text: str, problems: dict[str, str]) -> tuple[str, ...]:
-    names = dict.fromkeys(text.replace(",", " ").split())
+    names = dict.fromkeys(re.findall(r"[^\s,;]+", text))
     if len(names) > _MOST_NAMESPACES:
         problems[NAMESPACES] = f"it lists more than {_MOST_NAMESPACES} namespaces"
     for name in [each for each in names if not re.fullmatch(_NAMESPACE, each)]:

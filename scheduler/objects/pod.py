@@ -28,7 +28,7 @@ from scheduler.objects.meta import (
     shared_dict,
 )
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
-from scheduler.objects.pod_fields import PodFields, PodSpec, PodStatus
+from scheduler.objects.pod_fields import DEFAULT_GRACE, PodFields, PodSpec, PodStatus
 from scheduler.objects.requests import WHOLE_NODE, Requests, is_scalar, pod_requests
 from scheduler.objects.selectors import Selector, equalities
 from scheduler.objects.volume_sources import Disk, VolumeHandle
@@ -44,8 +44,9 @@ GANG_EVICTION = "tenure/GangEviction"
 _LONG = 32 * 1024
 CHECKPOINT = "tenure/checkpoint-time"
 # What the scheduler stores on a pending pod for its successor, and for `tenure queue`.
-SCHEDULER_ANNOTATIONS = "tenure/hold", "tenure/preemptions-in-vain", "tenure/cause", "tenure/quota"
-HOLD, IN_VAIN, CAUSE, TEAM = SCHEDULER_ANNOTATIONS
+HOLD, DRAIN, IN_VAIN = "tenure/hold", "tenure/hold-progress", "tenure/preemptions-in-vain"
+CAUSE, TEAM = "tenure/cause", "tenure/quota"
+SCHEDULER_ANNOTATIONS = HOLD, DRAIN, IN_VAIN, CAUSE, TEAM
 
 
 class Stage(Enum):
@@ -90,7 +91,7 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     priority_class_name: str = ""
     may_preempt: bool = True
     # Once it is terminating, that of its deletion.
-    grace_seconds: int = 30
+    grace_seconds: int = DEFAULT_GRACE
     # Its `activeDeadlineSeconds`, and whether its restart policy lets it end by itself.
     deadline_seconds: int | None = None
     completes: bool = False

@@ -7,6 +7,8 @@ from scheduler.objects.placement import Affinity, HostPort, Toleration, Topology
 from scheduler.objects.volume_sources import VolumeSource
 from scheduler.objects.volumes import ClaimTemplate
 
+DEFAULT_GRACE = 30
+
 
 class Resources(Fields, frozen=True):
     requests: dict[str, str] = {}
@@ -66,7 +68,7 @@ class PodSpec(Fields, frozen=True):
     priority: int = 0
     priority_class_name: str = ""
     preemption_policy: str = "PreemptLowerPriority"
-    termination_grace_period_seconds: int = 30
+    termination_grace_period_seconds: int = DEFAULT_GRACE
     active_deadline_seconds: int | None = None
     restart_policy: str = "Always"
     scheduling_gates: tuple[Named, ...] = ()

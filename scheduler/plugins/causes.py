@@ -31,6 +31,8 @@ def _cause(rejection: Rejection) -> Cause | Reason:
         return Cause.HOLDING
     if blocker and blocker.cause in (Blocked.PROTECTED, Blocked.COSTLY):
         return Cause.PROTECTED
+    if diagnosis.saving_up:
+        return Cause.HOLDING
     if diagnosis.kept_out_by or (diagnosis.place and diagnosis.place.behind):
         return Cause.QUEUED
     # Nobody is evicted for devices, but they do come free.

@@ -23,6 +23,7 @@ from scheduler.framework.filtering import Filtering
 from scheduler.framework.plan import Plan
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod, Stage
+from scheduler.objects.pod_fields import DEFAULT_GRACE
 from scheduler.preemption.budgets import over_budget, positions
 from scheduler.preemption.candidates import (
     VictimCandidates,
@@ -36,8 +37,6 @@ from scheduler.preemption.verify import fits, trimmed
 
 # How long a preemptor waits to avoid a last resort, in seconds.
 _SOON = 300
-# Kubernetes' default grace period.
-_USUAL_GRACE = 30
 
 
 def _leaving(pod: Pod) -> bool:
@@ -88,7 +87,7 @@ class VictimSearch:
         tolerations = np.max([rule.tolerates_for(running, self._pod) for rule in rules], axis=0)
         longest = tolerations[tolerations > 0].min(initial=self._args.max_wait_seconds)
         patience = 0 if exempt else float(longest)
-        grace = max(_USUAL_GRACE, int(graces.min()) if graces.size else 0)
+        grace = max(DEFAULT_GRACE, int(graces.min()) if graces.size else 0)
         return max(at, self._cluster.now() + patience) + grace
 
     def _on(self, nodes: View, pods: Rows[Pod]) -> Mask:

@@ -19,11 +19,10 @@ from scheduler.framework.reports import Report
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import Condition, Kind
 from scheduler.objects.pod import PODS, PREEMPTION, Pod
+from scheduler.objects.pod_fields import DEFAULT_GRACE
 from scheduler.plugins.coscheduling.status import SetGroupStatus
 
 DONE, _STALE = Result(WriteOutcome.DONE), Result(WriteOutcome.STALE)
-# Kubernetes' default. A pod that asks for no more has not said that it needs time to stop.
-DEFAULT_GRACE = 30
 
 
 class PretendServer:

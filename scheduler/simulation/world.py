@@ -21,6 +21,7 @@ from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_fields import DEFAULT_GRACE
 from scheduler.objects.resource_claims import CLAIM_TEMPLATES
 from scheduler.objects.storage import STORAGE_CLASSES
 from scheduler.objects.volumes import VOLUME_CLAIMS
@@ -29,7 +30,7 @@ from scheduler.plugins.quota.summary import QuotaSummary, summaries
 from scheduler.plugins.quota.tracker import QuotaTracker
 from scheduler.preemption.budgets import spent
 from scheduler.simulation.controllers import Controllers
-from scheduler.simulation.server import DEFAULT_GRACE, DONE, PretendServer
+from scheduler.simulation.server import DONE, PretendServer
 
 Listener = Callable[[Report], object]
 

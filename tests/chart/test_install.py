@@ -13,6 +13,7 @@ from tests.builders import (
     node,
     pod,
     pod_group,
+    quota,
     resource_claim,
     resource_slice,
     storage_class,
@@ -61,7 +62,7 @@ def test_it_installs_under_the_restricted_profile_upgrades_and_leaves_nothing(
     assert api.get("ClusterRoleBinding", "tenure:scheduler-name:tenure") is None
 
     helm("uninstall", "tenure", "--namespace=tenure", plane=control_plane)
-    kinds = [*render(**EVERYTHING), "Pod"]
+    kinds = {*render(**EVERYTHING), "Pod"} - {"CustomResourceDefinition"}
     eventually(lambda: not any(api.list(kind, None, labelSelector=OURS) for kind in kinds), 60)
 
 
@@ -130,7 +131,8 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         assert "is protected by" in eventually(lambda: api.events("normal"))[0]["note"]
         api.create(pod("urgent", cpu=1, priority_class="tenure-urgent"))
         assert eventually(lambda: api.node_of("urgent")) == "n1"
-        api.create(*gang("g", 2))
+        api.create(*gang("g", 2), quota("default", None, {"cpu": "100"}))
+        eventually(lambda: api.get("ElasticQuota", "default").get("status"))
         eventually(lambda: api.get("PodGroup", "g").get("status", {}).get("phase") == "Running")
         api.patch("Pod", "g-0", {"status": {"phase": "Failed"}}, subresource="status")
         eventually(lambda: api.get("PodGroup", "g")["metadata"].get("annotations"))
@@ -156,6 +158,8 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
     assert api.get("Lease", "tenure", "tenure")
     assert [each for each in proxy.requests if each.code == 403] == []
     implied = {(verb, "resource.k8s.io", "resourceclaims/binding") for verb in ("patch", "update")}
+    # A team's history is saved only after minutes.
+    implied.add(("patch", "scheduling.x-k8s.io", "elasticquotas"))
     # This server does not serve the kind, as the list has shown.
     implied.add(("watch", "resource.k8s.io", "devicetaintrules"))
     assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted - implied

@@ -44,6 +44,7 @@ def test_it_grants_exactly_what_its_config_needs(values, names, lease):
     granted = [
         Permission(verb, group, resource, role["metadata"].get("namespace", ""), name)
         for role in chart["ClusterRole"] + chart["Role"]
+        if not any("aggregate-to" in label for label in role["metadata"]["labels"])
         for rule in role["rules"]
         for verb in rule["verbs"]
         for group in rule["apiGroups"]

@@ -124,6 +124,8 @@ def our_lists(profile):
                 "NodePreferAvoidPods",
                 "Fragmentation",
                 "Backfill",
+                "ElasticQuota",
+                "SparePromises",
                 "Coscheduling",
                 "GiveWay",
                 "GangTopology",

@@ -81,6 +81,8 @@ def test_metrics_follow_pods_under_the_names_that_dashboards_know(api, proxy, te
         "tenure_hold_slips": ("counter", "cause"),
         "tenure_holds": ("gauge",),
         "tenure_invalid_quotas": ("gauge",),
+        **{f"tenure_quota_{x}": ("gauge",) for x in ("min", "max", "used", "borrowed", "lent")},
+        "tenure_quota_waiting_jobs": ("gauge",),
         "tenure_quota_reclaimed_pods": ("counter",),
         "tenure_hold_idle_gpu_seconds": ("counter",),
         "tenure_job_wait_seconds": ("histogram", "gpus"),

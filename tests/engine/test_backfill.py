@@ -376,3 +376,107 @@ def test_a_time_promised_behind_a_toleration_is_not_traded_for_a_hold_without_on
     world.advance(700)
     world.delete("v3")
     assert world.hold("second") == {"node": "n2", "startsBy": "2030-01-01T00:30:00Z"}
+
+
+def on(node_name):
+    return {"nodeSelector": {"kubernetes.io/hostname": node_name}}
+
+
+def test_jobs_that_wait_for_one_node_do_not_keep_others_from_the_rest():
+    world = cluster(2)
+    world.add(batch("long", 8, 30 * DAY, **on("r-0")), batch("short", 8, HOUR))
+    submit(world, *(batch(f"pinned-{i}", 8, DAY, **on("r-0")) for i in range(3)))
+    submit(world, batch("large", 8, HOUR))
+    assert promise(world, "large") == (HOUR + SLACK, "r-1")
+
+
+def test_pods_without_a_deadline_are_waited_for_once_before_a_distant_promise_is_taken():
+    world = cluster(2)
+    world.add(batch("long", 8, 30 * DAY, **on("r-0")), batch("unknown", 4))
+    submit(world, batch("large", 8))
+    assert promise(world, "large") == (None, "r-1")
+    world.advance(DAY)
+    assert promise(world, "large") == (30 * DAY + SLACK, "r-0")
+
+
+def test_a_later_job_is_promised_nothing_that_an_earlier_one_is_about_to_hold():
+    world = cluster(2)
+    world.add(batch("unknown", 4, **on("r-0")), batch("timed", 4, HOUR, **on("r-1")))
+    submit(world, *gang("g", 2, gpu=8, **limited()))
+    submit(world, batch("late", 8, 30 * DAY))
+    world.advance(HOUR - 60)
+    world.delete("timed")
+    world.delete("unknown")
+    assert (bool(world.node_of("g-0")), world.node_of("late")) == (True, None)
+
+
+def test_a_running_gang_is_promised_room_for_its_replacement():
+    world, manifests = cluster(3), gang("g", 2, gpu=8, **limited(DAY))
+    world.add(*manifests)
+    world.add(batch("other", 4, HOUR))
+    world.delete(world.node_of("g-1"), "Node")
+    world.delete("g-1")
+    submit(world, manifests[2])
+    submit(world, batch("long", 4, 30 * DAY), batch("short", 4, 60))
+    assert promise(world, "g-1") == (HOUR + SLACK, world.node_of("other"))
+    assert world.node_of("short") == world.node_of("other")
+    world.delete("short")
+    world.advance(HOUR - 60)
+    world.delete("other")
+    assert (bool(world.node_of("g-1")), world.node_of("long")) == (True, None)
+
+
+def test_a_gang_does_not_wait_for_the_end_of_its_own_members():
+    world, manifests = cluster(2), gang("g", 2, gpu=8, **limited(DAY))
+    world.add(*manifests)
+    world.delete(world.node_of("g-1"), "Node")
+    world.delete("g-1")
+    submit(world, manifests[2])
+    assert promise(world, "g-1") is None
+
+
+def test_a_promise_that_is_lost_while_a_member_is_replaced_is_counted():
+    world, manifests = cluster(2), gang("g", 2, gpu=8, **limited(HOUR))
+    world.add(batch("half", 4, HOUR), batch("whole", 8, HOUR))
+    submit(world, *manifests)
+    submit(world, batch("long", 4, DAY))
+    world.delete("g-1")
+    assert slips(world) == []
+    submit(world, manifests[2])
+    assert slips(world) == ["members"]
+
+
+def test_a_promise_that_falls_due_while_nobody_leads_is_counted(promised):
+    del promised.objects["Pod", "first"]
+    promised._start(START + 2 * HOUR)
+    assert (promised.node_of("large"), slips(promised)) == ("r-0", ["downtime"])
+
+
+def test_a_higher_pod_takes_promised_room_only_if_it_fits_nowhere_else():
+    world = cluster(2)
+    world.add(batch("first", 6, HOUR, **on("r-0")), pod("service", gpu=4, **on("r-1")))
+    submit(world, batch("large", 8, HOUR))
+    submit(world, *(pod(f"high-{i}", gpu=2, priority=1) for i in range(2)))
+    assert (promise(world, "large"), slips(world)) == ((HOUR + SLACK, "r-0"), [])
+    submit(world, pod("high-2", gpu=2, priority=1))
+    assert (world.node_of("high-2"), slips(world)) == ("r-0", ["earlier_pod"])
+
+
+def test_restarts_do_not_keep_a_hold_from_being_given_up():
+    world = cluster()
+    world.add(batch("notebook"))
+    submit(world, batch("large", 8))
+    world.advance(DAY - HOUR)
+    world.restart()
+    assert promise(world, "large") == (None, "r-0")
+    world.advance(2 * HOUR)
+    assert promise(world, "large") is None
+    world.restart()
+    assert promise(world, "large") is None
+
+
+def test_an_end_that_no_timestamp_can_tell_is_none():
+    world = cluster()
+    world.add(batch("first", 1, HOUR, terminationGracePeriodSeconds=999_999_999_999))
+    submit(world, batch("large", 8))
+    assert world.condition("large")["reason"] == "Unschedulable"

@@ -42,7 +42,7 @@ def test_what_helm_prints_is_read_and_the_other_kinds_are_counted():
     found = simulate("-", stdin=NODE + chart)
 
     assert (set(found["placed"].values()), found["said"]) == ({"n1"}, "")
-    assert found["skipped"]["ClusterRole"] == 1
+    assert found["skipped"]["ServiceAccount"] == 1
 
 
 def test_a_folder_is_read_without_its_hidden_and_foreign_files(tmp_path):

@@ -359,3 +359,49 @@ def test_it_can_be_turned_off():
     )
     world.add(node("n1", gpu=8), quota("a", 0, 0), job("a0"))
     assert running(world) == ["a0"]
+
+
+def halves(*quotas, borrowers):
+    """Two nodes, each with a job of the team and one of no team."""
+    world = World()
+    world.add(node("n0", gpu=8), node("n1", gpu=8), *quotas)
+    for i in range(2):
+        one_by_one(world, job(f"a{i}", 4, node=f"n{i}"), job(f"x{i}", 4, node=f"n{i}", **borrowers))
+    return world
+
+
+def test_a_job_at_max_evicts_lesser_ones_if_it_can_then_take_its_share_back():
+    world = halves(quota("a", 8, 8), borrowers={})
+    one_by_one(world, job("a9", 8, priority=5))
+    assert world.node_of("a9")
+
+
+def test_a_place_in_line_for_the_limit_takes_no_running_job_its_guarantee():
+    world = halves(quota("a", 8, 8), borrowers={"priority": 9})
+    one_by_one(world, job("y0", 4, priority=1), job("a9", 8, priority=5, preemptionPolicy="Never"))
+    assert (reason(world, "a9"), world.evicted) == ("WaitingForQuota", [])
+
+
+def test_a_limit_holds_whichever_members_of_a_gang_start():
+    world = World()
+    world.add(
+        node("c", cpu=64), node("g", gpu=1), quota("a", None, {"nvidia.com/gpu": "8", "cpu": "8"})
+    )
+    small = (member("g", i, gpu=1, cpu=1, namespace="a") for i in (1, 2))
+    world.add(pod_group("g", 2, namespace="a"), member("g", 0, cpu=30, namespace="a"), *small)
+    assert running(world) == []
+
+
+def test_a_department_without_a_min_guarantees_what_its_teams_do():
+    world = World()
+    world.add(node("n", gpu=8), quota("d", None, 16), quota("a", 8, parent="d/d"))
+    one_by_one(world, job("x0", 8), job("a0", 8))
+    assert running(world) == ["a0"]
+
+
+def test_a_message_follows_the_limit():
+    world = World()
+    world.add(node("n", gpu=8), quota("a", 0, 4))
+    one_by_one(world, job("a0", 3), job("a1", 3))
+    world.change(quota("a", 0, 5))
+    assert "uses 3 of its max of 5" in world.message("a1")

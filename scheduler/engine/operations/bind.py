@@ -5,7 +5,7 @@ runs of all, then those that have been refused before, then the rest.
 """
 
 import math
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass
 
 from scheduler.cluster.cache import Cache
@@ -27,6 +27,8 @@ DOUBT = 60.0
 _TOLD_AFTER = 3
 # After so many, which take about a minute, it counts as refused.
 _MOST_TRIES = 9
+# A pod that loses its room more often before its Binding backs off.
+_MOST_RECALLS = 10
 
 
 @dataclass(slots=True)
@@ -68,6 +70,7 @@ class Bindings:
         self._calls = calls
         self._bindings: dict[str, _Binding] = {}
         self._due: OrderedDict[str, None] = OrderedDict()
+        self._recalls = Counter[str]()
 
     def start(self, pods: tuple[Pod, ...], decided_at: float | None = None) -> None:
         """`decided_at` is given if that was in an earlier step."""
@@ -142,6 +145,7 @@ class Bindings:
 
     def forget(self, uid: str, bound_to: str) -> None:
         """The pod is no longer pending. If it was deleted, its unit no longer has its minimum."""
+        self._recalls.pop(uid, None)
         if bound_to or not self.recall(uid):
             self._drop(uid, bound_to)
 
@@ -184,11 +188,16 @@ class Bindings:
             if not self.recall(uid):
                 binding.version = -1
                 self._timers.at(binding.in_doubt_until, self._resend, uid)
-            elif any(self._lifecycle.queued[uid].profile.binding_cycle.values()):
-                # Were the check ever at odds with the cycle, plugins would be called non-stop.
+            elif self._recalled_often(uid):
                 for pod in recalled:
                     self._lifecycle.turn_back(pod, Message("Its room went while it waited."))
         return None
+
+    def _recalled_often(self, uid: str) -> bool:
+        """Were the check ever at odds with the cycle, nobody else would get a turn."""
+        self._recalls[uid] += 1
+        calls_plugins = any(self._lifecycle.queued[uid].profile.binding_cycle.values())
+        return calls_plugins or self._recalls[uid] > _MOST_RECALLS
 
     def _still_fit(self, uids: tuple[str, ...]) -> bool:
         binding = self._bindings[uids[0]]

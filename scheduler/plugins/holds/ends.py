@@ -7,13 +7,16 @@ import numpy as np
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.table import Floats, Rows
 from scheduler.objects.pod import Pod
+from scheduler.objects.pod_fields import DEFAULT_GRACE
 
 # In seconds. A kubelet needs a moment to start a pod, and to say that it has ended.
 SLACK = 10
 # So long a pod that has outlived its end is still waited for.
 _OVERRUN = 300
-# A holder may have to wait out a victim's grace period. This is Kubernetes' default.
-_USUAL_GRACE = 30
+# For a nominee's victims to go.
+USUAL_START = 60
+# A longer grace period, or a later time, could lead to a year that no timestamp has.
+_LONGEST_GRACE, _LATEST = 2**31, 10**11
 
 
 def ends_by_itself(pod: Pod) -> bool:
@@ -21,8 +24,8 @@ def ends_by_itself(pod: Pod) -> bool:
 
 
 def longest_run(pod: Pod) -> float:
-    deadline = pod.spec.deadline_seconds
-    return math.inf if deadline is None else deadline + max(0, pod.spec.grace_seconds)
+    deadline, grace = pod.spec.deadline_seconds, max(0, pod.spec.grace_seconds)
+    return math.inf if deadline is None or grace > _LONGEST_GRACE else deadline + grace
 
 
 def has_end(pod: Pod) -> bool:
@@ -32,7 +35,8 @@ def has_end(pod: Pod) -> bool:
 def _declared_end(pod: Pod) -> float:
     """Infinite also while its Binding is in flight."""
     began = pod.started_at if pod.started_at < math.inf else pod.scheduled_at
-    return min(began + longest_run(pod), pod.deleted_at) if has_end(pod) else math.inf
+    end = min(began + longest_run(pod), pod.deleted_at)
+    return end if has_end(pod) and end < _LATEST else math.inf
 
 
 def end_of(pod: Pod, now: float) -> float:
@@ -57,8 +61,8 @@ def overruns(pod: Pod, now: float) -> bool:
 
 
 def gone_by(start: float, run: float) -> float:
-    """For a holder that is promised this start."""
-    return start + _USUAL_GRACE + run + SLACK
+    """For a holder that is promised this start. It may have to wait out a victim's grace period."""
+    return start + DEFAULT_GRACE + run + SLACK
 
 
 def released_at(hold: Reservation) -> float:

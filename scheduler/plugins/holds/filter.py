@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from scheduler.cluster.reservations import Reservation
-from scheduler.cluster.table import Rows, Table
+from scheduler.cluster.table import Ints, Rows, Table
 from scheduler.cluster.view import View
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import FilterFailure, NodeFilter, Remedy, Starts
@@ -21,13 +21,13 @@ from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, Stage
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.conflicts import blocking_nodes, conflicting
-from scheduler.plugins.holds.ends import SLACK, longest_run
+from scheduler.plugins.holds.ends import SLACK, USUAL_START, longest_run
 from scheduler.plugins.holds.forecast import Forecast, Forecasts, may_evict
 from scheduler.plugins.holds.promises import Promises
 from scheduler.scheduling import messages
 
 # In seconds. A preemptor that is to be backfill must still be so when its victims have gone.
-_STARTS_IN = {Starts.NOW: 0, Starts.AFTER_VICTIMS: 60}
+_STARTS_IN = {Starts.NOW: 0, Starts.AFTER_VICTIMS: USUAL_START}
 HELD = "node(s) were held for another pod"
 _NOBODY = -1
 # For so many holds a pod's effect on more than resources is tried out. The rest assume the worst.
@@ -112,16 +112,19 @@ class HoldFilter:
         earlier |= equal & (created_at < rank.created_at)
         if (tied := equal & (created_at == rank.created_at)).any():
             earlier[tied] = every.objects(_rank_uid)[tied] < rank.uid
+        own, until = self._promises.made_to(pod), every.floats(_until)
+        # Its equals that come no sooner, or have no time, have left room for its promise.
+        after = np.zeros(every.size, np.bool_)
+        if own and own.node_name in self.cluster.nodes:
+            after = equal & (every.ints(self._row) == self.cluster.nodes.row(own.node_name))
+            after &= (until >= own.start) | (until == -math.inf)
+        firm = bool(own and own.awaits_ends)
         # A gang that holds room below its minimum is first in line.
         gang = self.cluster.groups.gang(pod.group)
         if not (gang and gang.incomplete and any(x.stage is Stage.BOUND for x in gang.placed)):
-            earlier |= equal & every.flags(_firm)
-        own = None if starts is Starts.LATER else self._promises.firm(pod)
-        if own and own.node_name in self.cluster.nodes:
-            # Its equals that come no sooner, or have no time, have left room for it there.
-            there = every.ints(self._row) == self.cluster.nodes.row(own.node_name)
-            until = every.floats(_until)
-            earlier &= ~(equal & there & ((until >= own.start) | (until == -math.inf)))
+            earlier |= equal & every.flags(_firm) & (~after | firm)
+        if firm and starts is not Starts.LATER:
+            earlier &= ~after
         # Its own gang's rank may have moved since, with a member's going.
         if pod.group:
             earlier &= ~every.values(_holder_group).among([pod.group])
@@ -204,6 +207,14 @@ class HoldFilter:
             )
 
         return check
+
+    def promises_broken(self, pod: Pod) -> Ints:
+        """The rows of the nodes on which it would delay a start, if it were to go there."""
+        every = self._forecasts.all()
+        timed = every.occupied() & (every.floats(_until) > self.cluster.now())
+        return self._crowded(pod, every.only(timed), self._gone_from(pod, Starts.NOW)).ints(
+            self._row
+        )
 
     def _crowded(self, pod: Pod, earlier: Rows[Forecast], gone_from: _GoneFrom) -> Rows[Forecast]:
         short = np.zeros(earlier.size, np.bool_)

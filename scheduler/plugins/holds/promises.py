@@ -26,6 +26,7 @@ from scheduler.framework.decision import (
     Promise,
     Reason,
     Rejection,
+    Start,
     Unschedulable,
 )
 from scheduler.framework.handle import Handle, Observer
@@ -64,6 +65,8 @@ class Slip(StrEnum):
     OTHER_SCHEDULER = auto()
     SPREAD = auto()
     QUOTA = auto()
+    MEMBERS = auto()
+    DOWNTIME = auto()
     OTHER = auto()
 
 
@@ -117,6 +120,8 @@ class Promises(Observer):
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
             self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
             self._remember(place, promise.start, promise.awaits_ends)
+            if promise.start + _LEEWAY < self.timers.now:
+                self._made[pod.uid] = self._made[pod.uid]._replace(cause=Slip.DOWNTIME)
         elif pod.uid in self.cluster.reservations:
             self._cache.reserve(pod.uid, None)
             self.dequeued(pod.uid)
@@ -146,16 +151,17 @@ class Promises(Observer):
         if start < math.inf:
             self._made[place.uid] = _Made(start, place, self._cache.version, firm)
 
-    def firm(self, pod: Pod) -> Promise | None:
+    def made_to(self, pod: Pod) -> Promise | None:
         """Unlike its reservation, this lasts until its Binding has landed."""
         made = self._made.get(pod.uid)
-        return Promise(made.start, made.pod.node_name) if made and made.firm else None
+        kept = made and made.cause is not Slip.MEMBERS
+        return Promise(made.start, made.pod.node_name, 0, made.firm) if made and kept else None
 
     def dequeued(self, uid: str) -> None:
         if made := self._made.pop(uid, None):
-            # It was made to the gang as it was, so one that is being deleted does not slip.
             for each in self.cluster.groups.members.get(made.pod.group, ()):
-                self._made.pop(each, None)
+                if (other := self._made.get(each)) and not other.cause:
+                    self._made[each] = other._replace(cause=Slip.MEMBERS)
 
     def failed(self, unit: Unit) -> None:
         if any(self.handle.queued[pod.uid].errors >= _ERRORS_WITH_A_HOLD for pod in unit.pods):
@@ -197,10 +203,29 @@ class Promises(Observer):
         if isinstance(decision, Gate):
             for pod in decision.unit.pods:
                 self.dequeued(pod.uid)
+        elif isinstance(decision, Start):
+            self._started(decision.unit)
+        elif (
+            isinstance(decision, Rejection)
+            and decision.diagnosis.reason is Reason.WAITING_FOR_MEMBERS
+        ):
+            # It may be being deleted. If it becomes whole again, its next turn tells what slips.
+            for pod in decision.unit.pods:
+                self._cache.reserve(pod.uid, None)
         elif isinstance(decision, Rejection):
             slipping = self._slip(decision)
             if not self._in_doubt(decision, slipping):
                 self._keep(decision, slipping)
+
+    def _started(self, unit: Unit) -> None:
+        """A nominee has begun its evictions in time, or has slipped already."""
+        made = [x for pod in unit.pods if (x := self._made.get(pod.uid))]
+        late = made and self.timers.now - _LEEWAY > (promised := max(x.start for x in made))
+        if late and not any(pod.uid in self.cluster.nominees for pod in unit.pods):
+            cause = next((each.cause for each in made if each.cause), Slip.OTHER)
+            self.handle.reports.append(Slipped(unit.pods[0], promised, cause))
+            for each in made:
+                del self._made[each.pod.uid]
 
     def _keep(self, rejection: Rejection, slipping: list[_Made]) -> None:
         unit, reservations = rejection.unit, self.cluster.reservations

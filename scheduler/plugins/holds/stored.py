@@ -7,13 +7,15 @@ from datetime import datetime
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
-from scheduler.framework.decision import Promise
+from scheduler.framework.decision import DrainProgress, Promise
 from scheduler.objects.meta import Fields, Rfc3339, rfc3339
-from scheduler.objects.pod import HOLD, Pod
+from scheduler.objects.pod import DRAIN, HOLD, Pod
 
 # Format 1 had no annotation, only this end of the pod's message.
 _FORMAT_1 = re.compile(r"It starts by (\S+) on (\S+), plus its victims' grace period\.$")
+_MOST_PASSED_OVER = 256
 
 
 class _StoredHold(Fields, frozen=True, omit_defaults=True):
@@ -46,4 +48,35 @@ def stored_promise(pod: Pod) -> Promise | None:
                 return Promise(start, hold.node, hold.ends_per_hour or 0, hold.awaits_ends)
             if hold.awaits_ends:
                 return Promise(math.inf, hold.node, awaits_ends=True)
+    return None
+
+
+class _StoredDrain(Fields, frozen=True, omit_defaults=True):
+    awaited: Annotated[int, msgspec.Meta(ge=0, le=2**31)] | None = None
+    since: Rfc3339 | None = None
+    given_up: Annotated[int, msgspec.Meta(ge=0, le=64)] = 0
+    passed_over: Annotated[tuple[str, ...], msgspec.Meta(max_length=_MOST_PASSED_OVER)] = ()
+
+
+def encoded_drain(drain: DrainProgress) -> str | None:
+    if drain == DrainProgress():
+        return None
+    passed_over = tuple(sorted(drain.passed_over)[:_MOST_PASSED_OVER])
+    stored = _StoredDrain(given_up=drain.given_up, passed_over=passed_over)
+    if drain.awaited < math.inf:
+        stored = replace(stored, awaited=int(drain.awaited), since=rfc3339(drain.since))
+    return msgspec.json.encode(stored).decode()
+
+
+def stored_drain(pod: Pod) -> DrainProgress | None:
+    if pod.scheduled_condition and (text := (pod.scheduler_annotations or {}).get(DRAIN)):
+        with suppress(ValueError, RecursionError):
+            stored = msgspec.json.decode(text, type=_StoredDrain)
+            drain = DrainProgress(
+                given_up=stored.given_up, passed_over=frozenset(stored.passed_over)
+            )
+            if stored.since is None or stored.awaited is None:
+                return drain
+            since = datetime.fromisoformat(stored.since).timestamp()
+            return drain._replace(awaited=stored.awaited, since=since)
     return None

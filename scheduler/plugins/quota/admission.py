@@ -9,10 +9,10 @@ from scheduler.cluster import columns
 from scheduler.cluster.table import Mask, Rows
 from scheduler.framework.handle import Handle
 from scheduler.objects.node import Node
-from scheduler.plugins.quota.jobs import Job
+from scheduler.plugins.quota.jobs import TeamJob
 from scheduler.plugins.quota.precedence import CRITICAL, OWN
 from scheduler.plugins.quota.teams import Team, Teams
-from scheduler.plugins.quota.usage import Usage
+from scheduler.plugins.quota.usage import QuotaUsage
 from scheduler.scheduling.usable import usable_nodes
 
 
@@ -27,7 +27,7 @@ class Refusal(Enum):
     NEVER = auto()
 
 
-class Verdict(NamedTuple):
+class QuotaVerdict(NamedTuple):
     # The quota in which it stands best, and its marks there.
     quota: str
     marks: int = 0
@@ -52,7 +52,7 @@ def nodes_of(nodes: Rows[Node], teams: Teams, namespace: str) -> dict[str, Mask]
     return found
 
 
-def options_of(handle: Handle, teams: Teams, job: Job) -> tuple[str, ...]:
+def options_of(handle: Handle, teams: Teams, job: TeamJob) -> tuple[str, ...]:
     """The quotas on whose nodes it could run."""
     options = teams.of(job.first.namespace)
     if len(options) == 1:
@@ -63,7 +63,7 @@ def options_of(handle: Handle, teams: Teams, job: Job) -> tuple[str, ...]:
     return tuple(x for x, nodes in covered.items() if np.any(nodes & usable)) or tuple(covered)
 
 
-def _refusal(usage: Usage, team: Team, job: Job, marks: int) -> Refusal | None:
+def _refusal(usage: QuotaUsage, team: Team, job: TeamJob, marks: int) -> Refusal | None:
     above = [usage.teams.by_key[quota] for quota in team.path]
     if job.priority >= CRITICAL or not job.coming:
         return None
@@ -80,15 +80,15 @@ def _refusal(usage: Usage, team: Team, job: Job, marks: int) -> Refusal | None:
     return Refusal.AT_MAX if first else Refusal.BEHIND
 
 
-def verdict_on(usage: Usage, job: Job, options: tuple[str, ...]) -> Verdict:
+def verdict_on(usage: QuotaUsage, job: TeamJob, options: tuple[str, ...]) -> QuotaVerdict:
     found = []
     for team in map(usage.teams.by_key.__getitem__, options):
         marks = usage.marks_in(team, job)
-        found.append(Verdict(team.key, marks, _refusal(usage, team, job, marks)))
+        found.append(QuotaVerdict(team.key, marks, _refusal(usage, team, job, marks)))
     if len(found) == 1:
         return found[0]
 
-    def order(each: Verdict) -> tuple[int, int, bool]:
+    def order(each: QuotaVerdict) -> tuple[int, int, bool]:
         held_there = job.counts and each.quota == job.path[-1]
         return each.refusal.value if each.refusal else 0, -each.marks, not held_there
 

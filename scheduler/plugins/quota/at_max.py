@@ -13,13 +13,14 @@ import numpy as np
 from scheduler.cluster.journal import Journaled
 from scheduler.framework.decision import Decision, Reason, Rejection, finish
 from scheduler.framework.handle import Discretionary, Handle, Observer
+from scheduler.framework.points import Starts
 from scheduler.framework.reports import Notice
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 from scheduler.plugins.holds.ends import ends_by_itself
 from scheduler.plugins.holds.forecast import may_evict
-from scheduler.plugins.quota.admission import Refusal, Verdict
-from scheduler.plugins.quota.jobs import Job
+from scheduler.plugins.quota.admission import QuotaVerdict, Refusal
+from scheduler.plugins.quota.jobs import TeamJob
 from scheduler.plugins.quota.precedence import OWN
 from scheduler.plugins.quota.tracker import QuotaTracker
 from scheduler.preemption.budgets import over_budget
@@ -28,6 +29,7 @@ from scheduler.preemption.verify import victim_units
 from scheduler.scheduling.assign import assign
 from scheduler.scheduling.trial import evict
 from scheduler.scheduling.usable import usable_nodes
+from scheduler.scheduling.victims import assign_evicting
 
 # In seconds. Its victims may be refused, or what is in its way may have changed.
 _LOOK_AGAIN = 60
@@ -67,7 +69,7 @@ class AtMax(Observer):
         else:
             tracker.keep_place(job, None)
 
-    def _gets_there(self, unit: Unit, job: Job, verdict: Verdict) -> bool:
+    def _gets_there(self, unit: Unit, job: TeamJob, verdict: QuotaVerdict) -> bool:
         """Whether enough of the limit will free, by ends or by its evictions."""
         if not usable_nodes(unit.profile, unit.pods).any():
             return False
@@ -85,14 +87,16 @@ class AtMax(Observer):
             self.timers.at(later, self._wake, unit.pods[0].uid)
         return self._suffices(job, verdict, [*pods, *ending])
 
-    def _in_the_way(self, job: Job, verdict: Verdict) -> list[Pod]:
+    def _in_the_way(self, job: TeamJob, verdict: QuotaVerdict) -> list[Pod]:
         excesses = self._usage.excesses(self._usage.teams.by_key[verdict.quota], job, verdict.marks)
         jobs = {x.id: x for each in excesses for x in self._usage.of(each.quota).jobs.values()}
         return [
             pod for each in jobs.values() for pod in each.placed if pod.uid in self.cluster.pods
         ]
 
-    def _evictable(self, unit: Unit, job: Job, verdict: Verdict) -> tuple[list[Pod], list[float]]:
+    def _evictable(
+        self, unit: Unit, job: TeamJob, verdict: QuotaVerdict
+    ) -> tuple[list[Pod], list[float]]:
         """Its own team's pods and, for its guarantee, the borrowers in its department."""
         if not all(may_evict(unit.profile, pod) for pod in unit.pods):
             return [], []
@@ -107,7 +111,7 @@ class AtMax(Observer):
         times = np.where(going(cluster, rows), -math.inf, lower.times_of(rows))
         return list(rows.only(times < math.inf)), times[times < math.inf].tolist()
 
-    def _suffices(self, job: Job, verdict: Verdict, gone: list[Pod]) -> bool:
+    def _suffices(self, job: TeamJob, verdict: QuotaVerdict, gone: list[Pod]) -> bool:
         usage, freed = self._usage, Counter[tuple[str, str]]()
         for pod in {pod.uid: pod for pod in gone}.values():
             if other := self._tracker.job_of(pod.uid):
@@ -120,8 +124,8 @@ class AtMax(Observer):
             )
         )
 
-    def _victims(self, unit: Unit, job: Job, verdict: Verdict) -> list[Pod]:
-        """The cheapest that free enough, if the unit then fits."""
+    def _victims(self, unit: Unit, job: TeamJob, verdict: QuotaVerdict) -> list[Pod]:
+        """The cheapest that free enough, if the unit can then start."""
         cluster, (pods, times) = self.cluster, self._evictable(unit, job, verdict)
         rows = cluster.pods.rows(
             x.uid for x, at in zip(pods, times, strict=True) if at <= self.timers.now
@@ -141,7 +145,11 @@ class AtMax(Observer):
                 return False
             with cluster.journal.trial():
                 evict(unit, tuple(gone))
-                return finish(assign(unit)).complete
+                if finish(assign(unit)).complete:
+                    return True
+                # Once it is under the limit, it preempts as any job does.
+                trial = finish(assign_evicting(unit, Starts.AFTER_VICTIMS))
+                return trial.complete and not trial.blocker
 
         count = bisect_left(range(len(units) + 1), True, key=lambda n: works(units[:n]))
         chosen = units[:count] if count <= len(units) else []
@@ -150,7 +158,7 @@ class AtMax(Observer):
                 chosen = fewer
         return victims(chosen)
 
-    def _make_room(self, unit: Unit, job: Job, verdict: Verdict) -> None:
+    def _make_room(self, unit: Unit, job: TeamJob, verdict: QuotaVerdict) -> None:
         if not (victims := self._victims(unit, job, verdict)):
             return
         cause = f"A job that goes before it is at the max of ElasticQuota {verdict.quota}."

@@ -9,7 +9,7 @@ from scheduler.cluster.journal import Journaled
 from scheduler.cluster.state import Cluster
 from scheduler.framework.lanes import Lanes
 from scheduler.objects.elastic_quota import QUOTAS, Borrowed
-from scheduler.plugins.quota.usage import Usage
+from scheduler.plugins.quota.usage import QuotaUsage
 
 # What a team borrows now counts as if it had for so many seconds more, so that a burst alternates.
 _AHEAD = 600
@@ -28,7 +28,7 @@ class _Meter(NamedTuple):
 
 class FairShare:
     def __init__(
-        self, cluster: Cluster, usage: Usage, lanes: Lanes, half_life: Callable[[], float]
+        self, cluster: Cluster, usage: QuotaUsage, lanes: Lanes, half_life: Callable[[], float]
     ) -> None:
         self._cluster, self._usage, self._lanes, self._half_life = cluster, usage, lanes, half_life
         self._meters = Journaled[str, _Meter](cluster.journal)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from heapq import nlargest
 from typing import NamedTuple
 
 from scheduler.cluster.groups import Gang
@@ -20,7 +21,7 @@ from scheduler.plugins.quota.teams import Team, Teams
 _ALL = 32
 
 
-class Job(NamedTuple):
+class TeamJob(NamedTuple):
     # A pod's UID or a group's key. A gang on the nodes of several quotas is a job in each.
     id: str
     # Its quota's. That of a job without any node is settled when it gets one.
@@ -45,6 +46,11 @@ class Job(NamedTuple):
     @property
     def counts(self) -> bool:
         return self.since < math.inf
+
+    @property
+    def has_room(self) -> bool:
+        """It runs, or room is kept for it. Other jobs that count are in line for a limit."""
+        return bool(self.placed) or self.held_since < math.inf
 
     @property
     def first(self) -> Pod:
@@ -90,13 +96,13 @@ class JobReader:
         bits = self.node_bits(pod) if len(options) > 1 else 1
         return next(team for team in options if team.nodes & bits)
 
-    def jobs(self, unit: str) -> Iterator[Job]:
+    def jobs(self, unit: str) -> Iterator[TeamJob]:
         if gang := self._cluster.groups.gang(unit):
             yield from self._of_gang(gang)
         elif (pod := self.pod(unit)) and self.unit_of(pod) == unit:
             yield self._job(unit, [pod])
 
-    def _of_gang(self, gang: Gang) -> Iterator[Job]:
+    def _of_gang(self, gang: Gang) -> Iterator[TeamJob]:
         key, members = gang.group.key, self._cluster.groups.members.get(gang.group.key, {})
         size = gang.group.min_member - gang.succeeded
         if len(members) < size and not gang.placed:
@@ -123,23 +129,23 @@ class JobReader:
             whole = next((each.id for each in jobs if each.path == job.path), "")
             yield job._replace(priority=lowest, gang=whole or (key if jobs else ""))
 
-    def _job(self, name: str, pods: Sequence[Pod], lacking: int = 1) -> Job:
+    def _job(self, name: str, pods: Sequence[Pod], lacking: int = 1) -> TeamJob:
         placed = tuple(pod for pod in pods if pod.uid in self._cluster.pods)
         pending = tuple(pod for pod in pods if pod.uid not in self._cluster.pods)
-        coming: Sequence[Pod] = pending
+        coming = self.amounts(pending)
         if len(pending) > lacking:
-            # The largest, since a limit must hold whichever of them start.
-            sizes = {pod.uid: sorted(self.amounts([pod]).items())[::-1] for pod in pending}
-            coming = sorted(pending, key=lambda pod: sizes[pod.uid], reverse=True)[:lacking]
+            # A limit must hold whichever of them start.
+            sizes = [self.amounts([pod]) for pod in pending]
+            coming = {x: sum(nlargest(lacking, (each.get(x, 0) for each in sizes))) for x in coming}
         kinds = {pod.spec: pod for pod in pods}.values()
         protected = any(map(self._is_protected, kinds))
-        return Job(
+        return TeamJob(
             name,
             self._team(pods[0]).path,
             placed,
             pending,
             self.amounts(placed),
-            self.amounts(coming),
+            coming,
             min(pod.priority for pod in kinds),
             protected or not all(map(self.is_reclaimable, kinds)),
             protected,

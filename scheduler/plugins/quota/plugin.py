@@ -11,6 +11,7 @@ from scheduler.framework.decision import (
     Preempt,
     Reason,
     Rejection,
+    Start,
     Steps,
     Unschedulable,
     Veto,
@@ -22,12 +23,13 @@ from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.objects.quantity import format_amount
-from scheduler.plugins.quota.admission import Refusal, Verdict, nodes_of
+from scheduler.plugins.quota.admission import QuotaVerdict, Refusal, nodes_of
 from scheduler.plugins.quota.args import ElasticQuotaArgs
 from scheduler.plugins.quota.at_max import AtMax
-from scheduler.plugins.quota.jobs import Job
+from scheduler.plugins.quota.jobs import TeamJob
 from scheduler.plugins.quota.precedence import OWN, QuotaPrecedence
 from scheduler.plugins.quota.tracker import QuotaTracker
+from scheduler.scheduling.assign import assign
 
 _CLOSED = "node(s) were beyond the team's quota"
 _ENTITLED = "It is within its team's guarantee."
@@ -67,11 +69,12 @@ class ElasticQuota(Admit, Filter, PostFilter):
         )
         return Unschedulable(unit, diagnosis)
 
-    def _refused(self, job: Job, verdict: Verdict) -> str:
+    def _refused(self, job: TeamJob, verdict: QuotaVerdict) -> str:
         usage = self._tracker.usage
         above = [usage.teams.by_key[key] for key in usage.teams.by_key[verdict.quota].path][::-1]
         if verdict.refusal is Refusal.MAY_NOT_BORROW:
-            whose = f"the min of ElasticQuota {verdict.quota}" if verdict.quota else "any guarantee"
+            short = next(x.key for x in above if not verdict.marks >> len(x.path) - 1 & 1)
+            whose = f"the min of ElasticQuota {short}" if short else "any guarantee"
             return (
                 f"it is beyond {whose}, and may not borrow, since its PriorityClass protects it "
                 f"for more than {self.args.max_borrower_toleration_seconds} seconds"
@@ -91,27 +94,38 @@ class ElasticQuota(Admit, Filter, PostFilter):
             f"{words(running)} of its max of {words(usage.teams.by_key[quota].max[name])}"
         ) + f", and keeps {words(used - running)} for jobs ahead of it" * (used > running)
 
-    def _verdict(self, pod: Pod) -> Verdict | None:
+    def _verdict(self, pod: Pod) -> QuotaVerdict | None:
         job = self._tracker.job_of(pod.uid)
         return job and self._tracker.waiting.verdict(job.id)
 
     def filter(self, pod: Pod) -> NodeFilter | None:
         teams = self._tracker.usage.teams
-        if not (teams.selectors and (verdict := self._verdict(pod)) and verdict.closed):
+        if not (teams.selectors and (verdict := self._verdict(pod))):
             return None
-        if verdict.refusal:
-            # It is only tried out, as if it had made room in its best quota.
-            verdict = verdict._replace(closed=tuple(set(verdict.closed) - {verdict.quota}))
         covered = nodes_of(self.cluster.nodes.all(), teams, pod.namespace)
+        # Its rights hold only on its quota's nodes. Were it tried on others with them, it could
+        # take room as an owner and then run there as a borrower.
+        entitled = self._tracker.precedence.standings[pod.uid].marks
+        # One that its best quota refuses is only tried out, as if it had made room there.
+        if not (others := set(covered if entitled else verdict.closed) - {verdict.quota}):
+            return None
         closed = np.zeros(len(self.cluster.nodes.items), np.bool_)
-        for quota in covered.keys() & verdict.closed:
+        for quota in covered.keys() & others:
             closed |= covered[quota]
         failures = [FilterFailure(_CLOSED, closed, unresolvable=True)]
         return lambda nodes: FilterFailure.among(failures, nodes)
 
     def post_filter(self, rejection: Rejection) -> Steps[Decision]:
-        yield from ()
-        diagnosis, verdict = rejection.diagnosis, self._verdict(rejection.unit.pods[0])
+        unit, diagnosis = rejection.unit, rejection.diagnosis
+        verdict, teams = self._verdict(unit.pods[0]), self._tracker.usage.teams
+        has_others = len(teams.of(unit.pods[0].namespace)) > 1
+        if verdict and verdict.marks and has_others and not isinstance(rejection, Preempt):
+            # Idle room under its other quotas is better than waiting.
+            with self.cluster.journal.trial():
+                self._tracker.suppose_borrowing(unit.pods)
+                trial = yield from assign(unit)
+            if trial.complete:
+                return Start(unit, trial.plan)
         if not (verdict and verdict.marks & OWN and diagnosis.resolvable):
             return rejection
         evicts = isinstance(rejection, Preempt) or diagnosis.blocker

@@ -91,7 +91,7 @@ class _Keys:
 
 
 class QuotaPrecedence(Precedence):
-    """It only reads. `QuotaTracker` keeps the standings, and there are none without a quota."""
+    """`QuotaTracker` keeps its standings and counts of evictions, if there is a quota."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
@@ -166,7 +166,8 @@ class QuotaPrecedence(Precedence):
 
     def grounds(self, preemptor: Pod, victim: Pod) -> str:
         taker = self.standings.get(preemptor.uid)
-        reclaims = taker and taker.marks and self._quota(preemptor) != self._quota(victim)
+        entitled = taker and taker.marks and preemptor.priority < CRITICAL
+        reclaims = entitled and self._quota(preemptor) != self._quota(victim)
         return "It borrowed room that is guaranteed to another team." * bool(reclaims)
 
     def evicted(self, pod: Pod) -> None:

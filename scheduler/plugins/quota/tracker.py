@@ -24,10 +24,10 @@ from scheduler.objects.resource_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.plugins.preemption.toleration import policy_changed
 from scheduler.plugins.quota.args import args_in
 from scheduler.plugins.quota.fair_share import FairShare
-from scheduler.plugins.quota.jobs import Job, JobReader
+from scheduler.plugins.quota.jobs import JobReader, TeamJob
 from scheduler.plugins.quota.precedence import CRITICAL, OWN, QuotaPrecedence, Standing
-from scheduler.plugins.quota.teams import Teams
-from scheduler.plugins.quota.usage import Usage
+from scheduler.plugins.quota.teams import NO_TEAM, Teams
+from scheduler.plugins.quota.usage import QuotaUsage
 from scheduler.plugins.quota.waiting import WaitingJobs
 
 # So many pods are read in one step.
@@ -48,9 +48,9 @@ class QuotaTracker(Observer):
         self.precedence = (
             precedence if isinstance(precedence, QuotaPrecedence) else QuotaPrecedence(self.cluster)
         )
-        self.usage = Usage(journal)
+        self.usage = QuotaUsage(journal)
         self.reader = JobReader(handle, self.usage.teams)
-        self.waiting = WaitingJobs(handle, self.usage, self._stand)
+        self.waiting = WaitingJobs(handle, self.usage, self._give_standings)
         self.fair_share = FairShare(self.cluster, self.usage, precedence.lanes, self._half_life)
         self._quotas_changed = self._nodes_changed = False
         # The quotas whose status may be out of date.
@@ -62,7 +62,7 @@ class QuotaTracker(Observer):
         # By a job's id, the quota in which it keeps its place while it waits for the limit.
         self._in_line = Journaled[str, str](journal)
         # The jobs that have been read, and get their standings once all are.
-        self._unstood = Journaled[str, None](journal)
+        self._without_standing = Journaled[str, None](journal)
 
     def _half_life(self) -> float:
         return next(filter(None, map(args_in, self.handle.profiles.values()))).half_life_seconds
@@ -71,10 +71,10 @@ class QuotaTracker(Observer):
     def active(self) -> bool:
         return bool(self.usage.teams.specs)
 
-    def job_of(self, uid: str) -> Job | None:
+    def job_of(self, uid: str) -> TeamJob | None:
         return self.usage.jobs[self._places[uid][1]] if uid in self._places else None
 
-    def keep_place(self, job: Job, quota: str | None) -> None:
+    def keep_place(self, job: TeamJob, quota: str | None) -> None:
         """What frees of that quota's limit is then kept for it."""
         if self._in_line.get(job.id) != quota:
             self._outdated[job.first.uid] = None
@@ -193,7 +193,7 @@ class QuotaTracker(Observer):
         self._flag("_quotas_changed", False)
         usage, old = self.usage, self.usage.teams
         self.cluster.journal.record(setattr, usage, "teams", old)
-        new = usage.teams = Teams(each.spec for each in self.cluster.objects(QUOTAS).values())
+        new = usage.teams = Teams((x.spec for x in self.cluster.objects(QUOTAS).values()), old)
         self.cluster.journal.record(setattr, self, "reader", self.reader)
         self.reader = JobReader(self.handle, new)
         self.handle.reports.extend(new.notices(old) if self.handle.leading else ())
@@ -206,10 +206,20 @@ class QuotaTracker(Observer):
             versions = old.by_key.get(key), new.by_key.get(key)
             if everywhere or versions[0] != versions[1] or old.guaranteed != new.guaranteed:
                 usage.outdated.update((x, None) for team in versions if team for x in team.path)
+        # Their messages name what has changed.
+        edited = {key for key, team in new.by_key.items() if old.by_key.get(key, team) != team}
+        for job in usage.jobs.values() if edited else ():
+            verdict = self.waiting.verdict(job.id)
+            if (
+                verdict
+                and verdict.refusal
+                and edited & {*old.by_key.get(verdict.quota, NO_TEAM).path}
+            ):
+                self.handle.wake(job.first.uid)
 
-    def _read_units(self, units: dict[str, list[Job]]) -> None:
+    def _read_units(self, units: dict[str, list[TeamJob]]) -> None:
         """A pod may go from one of them to another, as when it begins to terminate."""
-        usage, left = self.usage, dict[str, Job]()
+        usage, left = self.usage, dict[str, TeamJob]()
         for name in [name for unit in units for name in self._units.pop(unit, ())]:
             left[name] = usage.jobs[name]
         earlier = {pod.uid: job for job in left.values() for pod in (*job.placed, *job.pending)}
@@ -229,9 +239,9 @@ class QuotaTracker(Observer):
                 self._in_line.pop(name, None)
         for uid in earlier:
             self._outdated.pop(uid, None) if uid in self._places else self._put(uid, None)
-        self._unstood.update((job.id, None) for job in jobs)
+        self._without_standing.update((job.id, None) for job in jobs)
 
-    def _timed(self, job: Job, old: Job | None) -> Job:
+    def _timed(self, job: TeamJob, old: TeamJob | None) -> TeamJob:
         """The server's times are in whole seconds, so the engine's own go first."""
         now = self.timers.now
         if job.placed:
@@ -252,15 +262,17 @@ class QuotaTracker(Observer):
         usage = self.usage
         quotas = list(usage.outdated)
         names = sorted(usage.mark())
-        for job in filter(None, map(usage.jobs.get, dict.fromkeys([*self._unstood, *names]))):
-            self._stand(job)
-        self._unstood.clear()
+        for job in filter(
+            None, map(usage.jobs.get, dict.fromkeys([*self._without_standing, *names]))
+        ):
+            self._give_standings(job)
+        self._without_standing.clear()
         self.fair_share.update(quotas)
         self.unreported.update(quotas)
         for quota in quotas:
             self.waiting.use_changed(quota)
 
-    def _stand(self, job: Job) -> None:
+    def _give_standings(self, job: TeamJob) -> None:
         teams, verdict = self.usage.teams, self.waiting.verdict(job.id)
         reader, gang = self.reader, self.cluster.groups.gang(job.first.group)
         shares = not teams.guaranteed.keys().isdisjoint(job.amounts)
@@ -310,12 +322,18 @@ class QuotaTracker(Observer):
             ):
                 self.handle.cache.rank_changed(pod, raised=after > before)
 
+    def suppose_borrowing(self, pods: Iterable[Pod]) -> None:
+        """Inside a trial."""
+        for pod in pods:
+            self._store(pod.uid, self.precedence.standings[pod.uid]._replace(marks=0))
+            self.cluster.put_again(pod.uid)
+
     def _store(self, uid: str, new: Standing | None) -> None:
         standings = self.precedence.standings
         self.cluster.journal.record(self._store, uid, standings.pop(uid, None))
         standings.update({uid: new} if new else {})
 
 
-def _matters(job: Job) -> bool:
+def _matters(job: TeamJob) -> bool:
     """A critical pod needs a standing to go ahead of the entitled ones."""
     return bool(job.running or job.coming) or job.priority >= CRITICAL

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from scheduler.cluster.journal import Journal, Journaled
 from scheduler.objects.elastic_quota import Amounts
-from scheduler.plugins.quota.jobs import Job
+from scheduler.plugins.quota.jobs import TeamJob
 from scheduler.plugins.quota.precedence import OWN
-from scheduler.plugins.quota.teams import Team, Teams
+from scheduler.plugins.quota.teams import NO_TEAM, Team, Teams
 
 # Jobs are marked in this order, and within it by their start.
-_Tier = tuple[bool, bool, int]
+_Tier = tuple[int, bool, int]
 
 
 class Use:
@@ -20,8 +20,8 @@ class Use:
 
     def __init__(self) -> None:
         # The jobs that count, and those of them that are yet to get something, by their id.
-        self.jobs: dict[str, Job] = {}
-        self.coming: dict[str, Job] = {}
+        self.jobs: dict[str, TeamJob] = {}
+        self.coming: dict[str, TeamJob] = {}
         self.running = Counter[str]()
 
 
@@ -43,10 +43,10 @@ class Excess(NamedTuple):
     queued: bool
 
 
-class Usage:
+class QuotaUsage:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.teams = journal, Teams(())
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, TeamJob] = {}
         self._uses: defaultdict[str, Use] = defaultdict(Use)
         self._marked = Journaled[str, _Marked](journal)
         # The quotas whose marks are to be made anew.
@@ -57,17 +57,18 @@ class Usage:
 
     def used(self, quota: str) -> Amounts:
         """With 0 for what it lists and does not use."""
-        spec = self.teams.specs[quota]
-        return dict.fromkeys(sorted({*spec.min, *spec.max}), 0) | dict(+self.of(quota).running)
+        spec, running = self.teams.specs[quota], +self.of(quota).running
+        named = {name: amount for name, amount in running.items() if name in self.teams.named}
+        return dict.fromkeys(sorted({*spec.min, *spec.max}), 0) | named
 
-    def put(self, name: str, job: Job | None) -> None:
+    def put(self, name: str, job: TeamJob | None) -> None:
         old = self.jobs.get(name)
         self._put(name, job)
         if _counted(old) != _counted(job):
             paths = (each.path for each in (old, job) if each and each.counts)
             self.outdated.update((quota, None) for path in paths for quota in path)
 
-    def _put(self, name: str, job: Job | None) -> None:
+    def _put(self, name: str, job: TeamJob | None) -> None:
         old = self.jobs.pop(name, None)
         self._journal.record(self._put, name, old)
         for quota in old.path if old and old.counts else ():
@@ -88,7 +89,7 @@ class Usage:
     def is_guaranteed(self, name: str, quota: str) -> bool:
         return quota in self._marked and name in self._marked[quota].jobs
 
-    def marks(self, job: Job) -> int:
+    def marks(self, job: TeamJob) -> int:
         """Of a job that counts."""
         levels = [self.is_guaranteed(job.id, quota) for quota in job.path]
         return sum(each << level for level, each in enumerate(levels)) + OWN * levels[-1]
@@ -105,7 +106,7 @@ class Usage:
         self.outdated.clear()
         return changed
 
-    def _sizes(self, job: Job) -> list[int]:
+    def _sizes(self, job: TeamJob) -> list[int]:
         amounts = job.amounts
         return [amounts.get(name, 0) for name in self.teams.guaranteed]
 
@@ -114,12 +115,16 @@ class Usage:
         return [math.inf if least is None else least.get(x, 0) for x in self.teams.guaranteed]
 
     def _scan(self, team: Team) -> _Marked:
-        def order(job: Job) -> tuple[_Tier, float, bool, float, str]:
+        def order(job: TeamJob) -> tuple[_Tier, float, bool, float, str]:
             below = job.path[len(team.path) : len(team.path) + 1]
-            tier = _tier(job, all(self.is_guaranteed(job.id, each) for each in below))
+            tier = self._tier(job, all(self.is_guaranteed(job.id, each) for each in below))
             return tier, job.since, bool(job.gang), job.first.created_at, job.id
 
-        room, jobs = self._room(team), self.of(team.key).jobs
+        # A place in line for the limit takes nobody's guarantee.
+        jobs = {name: job for name, job in self.of(team.key).jobs.items() if job.has_room}
+        if team.min is None:
+            return _Marked(frozenset(name for name, job in jobs.items() if not job.leaving))
+        room = self._room(team)
         guaranteed, taken = set[str](), dict[_Tier, list[int]]()
         for tier, *_, name in sorted(map(order, jobs.values())):
             if not any(room):
@@ -134,13 +139,13 @@ class Usage:
                 room, taken[tier] = left, [a + b for a, b in zip(before, sizes, strict=True)]
         return _Marked(frozenset(guaranteed), taken)
 
-    def marks_in(self, team: Team, job: Job) -> int:
+    def marks_in(self, team: Team, job: TeamJob) -> int:
         """Those that it has there, or would have if it started now."""
-        if job.counts and job.path == team.path:
+        if job.has_room and job.path == team.path:
             return self.marks(job)
         found, sizes, fits = 0, self._sizes(job), True
         for level, quota in reversed(list(enumerate(team.path))) if any(sizes) else ():
-            tier, marked = _tier(job, fits), self._marked.get(quota, _Marked())
+            tier, marked = self._tier(job, fits), self._marked.get(quota, _Marked())
             before = (amounts for each, amounts in marked.taken.items() if each <= tier)
             needs = map(sum, zip(sizes, *before, strict=True))
             room = self._room(self.teams.by_key[quota])
@@ -149,7 +154,7 @@ class Usage:
             found |= fits * (1 << level | OWN * (quota == team.key))
         return found
 
-    def excesses(self, team: Team, job: Job, marks: int) -> Iterator[Excess]:
+    def excesses(self, team: Team, job: TeamJob, marks: int) -> Iterator[Excess]:
         """Of the jobs that hold room without running, only those ahead of it count."""
         own = not marks & OWN, -job.priority, job.since, job.id
         for quota in reversed(team.path):
@@ -160,9 +165,15 @@ class Usage:
                 x
                 for x in use.coming.values()
                 if x.id != job.id
-                and (not self.is_guaranteed(x.id, x.path[-1]), -x.priority, x.since, x.id) < own
+                and (
+                    not self.marks_in(self.teams.by_key[x.path[-1]], x) & OWN,
+                    -x.priority,
+                    x.since,
+                    x.id,
+                )
+                < own
             ]
-            queued = any(not x.placed and x.held_since == math.inf for x in ahead)
+            queued = not all(x.has_room for x in ahead)
             for name in sorted(limits.keys() & job.coming.keys()):
                 used = use.running[name] + sum(x.coming.get(name, 0) for x in ahead)
                 if used + job.coming[name] > limits[name]:
@@ -179,13 +190,13 @@ class Usage:
         )
         return max([0, *shares])
 
+    def _tier(self, job: TeamJob, guaranteed_below: bool) -> _Tier:
+        """A department's guarantee goes first to the jobs that their own teams surely guarantee."""
+        unsure = self.teams.by_key.get(job.path[-1], NO_TEAM).min is None
+        return unsure if guaranteed_below else 2, not job.fixed, -job.priority
 
-def _tier(job: Job, guaranteed_below: bool) -> _Tier:
-    """A department's guarantee goes first to the jobs that their own teams guarantee."""
-    return not guaranteed_below, not job.fixed, -job.priority
 
-
-def _counted(job: Job | None) -> object:
+def _counted(job: TeamJob | None) -> object:
     if not (job and job.counts):
         return None
-    return job.path, job[4:], job.leaving
+    return job._replace(placed=(), pending=()), bool(job.placed), job.leaving

@@ -14,13 +14,13 @@ from scheduler.cluster.journal import Journaled
 from scheduler.framework.handle import Handle
 from scheduler.framework.keyed_heap import KeyedHeap
 from scheduler.framework.queued_pod import State
-from scheduler.plugins.quota.admission import Verdict, options_of, verdict_on
-from scheduler.plugins.quota.jobs import Job
-from scheduler.plugins.quota.usage import Usage
+from scheduler.plugins.quota.admission import QuotaVerdict, options_of, verdict_on
+from scheduler.plugins.quota.jobs import TeamJob
+from scheduler.plugins.quota.usage import QuotaUsage
 
 
-class _Kind(Struct, frozen=True, cache_hash=True):
-    """Jobs of one kind get the same verdict."""
+class _Likeness(Struct, frozen=True, cache_hash=True):
+    """Jobs that are alike get the same verdict."""
 
     options: tuple[str, ...]
     # The highest quotas above those.
@@ -29,26 +29,30 @@ class _Kind(Struct, frozen=True, cache_hash=True):
 
 
 class _Entry(NamedTuple):
-    kind: _Kind
-    verdict: Verdict | None
+    kind: _Likeness
+    verdict: QuotaVerdict | None
     place: tuple[float, int]
 
 
 class WaitingJobs:
-    def __init__(self, handle: Handle, usage: Usage, told: Callable[[Job], None]) -> None:
-        self._handle, self._usage, self._told = handle, usage, told
+    def __init__(
+        self, handle: Handle, usage: QuotaUsage, on_rights_changed: Callable[[TeamJob], None]
+    ) -> None:
+        self._handle, self._usage, self._on_rights_changed = handle, usage, on_rights_changed
         self._journal = journal = handle.cluster.journal
         # By a job's id.
         self._entries: dict[str, _Entry] = {}
-        self._kinds: dict[_Kind, dict[Verdict | None, KeyedHeap[str, tuple[float, int]]]] = {}
-        self._by_root: defaultdict[str, dict[_Kind, None]] = defaultdict(dict)
-        self.outdated = Journaled[_Kind, None](journal)
+        self._kinds: dict[
+            _Likeness, dict[QuotaVerdict | None, KeyedHeap[str, tuple[float, int]]]
+        ] = {}
+        self._by_root: defaultdict[str, dict[_Likeness, None]] = defaultdict(dict)
+        self.outdated = Journaled[_Likeness, None](journal)
         # Until its quotas' use changes.
-        self._verdicts = Journaled[_Kind, Verdict](journal)
+        self._verdicts = Journaled[_Likeness, QuotaVerdict](journal)
         # The job that was told last.
-        self._latest = Journaled[_Kind, str](journal)
+        self._latest = Journaled[_Likeness, str](journal)
 
-    def verdict(self, name: str) -> Verdict | None:
+    def verdict(self, name: str) -> QuotaVerdict | None:
         """The last that it was given."""
         return entry.verdict if (entry := self._entries.get(name)) else None
 
@@ -60,14 +64,14 @@ class WaitingJobs:
                 found[verdict.quota if verdict else kind.options[0]] += len(heap)
         return found
 
-    def put(self, name: str, job: Job | None) -> None:
+    def put(self, name: str, job: TeamJob | None) -> None:
         old, new = self._entries.get(name), None
         if job and job.pending:
             teams, queued = self._usage.teams, self._handle.queued[job.first.uid]
             options = options_of(self._handle, teams, job)
             own = job.id if job.counts else job.gang
             terms = *sorted(job.coming.items()), job.priority, job.fixed, job.protected, own
-            kind = _Kind(options, frozenset(teams.by_key[x].path[0] for x in options), terms)
+            kind = _Likeness(options, frozenset(teams.by_key[x].path[0] for x in options), terms)
             place = job.first.created_at, queued.arrival
             new = _Entry(kind, old.verdict if old else None, place)
         self._put(name, new)
@@ -88,6 +92,8 @@ class WaitingJobs:
                 del self._kinds[old.kind]
                 for root in old.kind.roots:
                     del self._by_root[root][old.kind]
+                    if not self._by_root[root]:
+                        del self._by_root[root]
         if new:
             self._entries[name], heaps = new, self._kinds.setdefault(new.kind, {})
             (heaps.get(new.verdict) or heaps.setdefault(new.verdict, KeyedHeap())).put(
@@ -105,25 +111,26 @@ class WaitingJobs:
         if (entry := self._entries.get(name)) and len(self._kinds[entry.kind]) > 1:
             self.outdated[entry.kind] = None
 
-    def renew(self, job: Job) -> Verdict:
+    def renew(self, job: TeamJob) -> QuotaVerdict:
         """For a job whose turn it is."""
         verdict = self._verdict(self._entries[job.id].kind, job.id)
         self._tell(job.id, verdict)
         return verdict
 
-    def _verdict(self, kind: _Kind, name: str) -> Verdict:
+    def _verdict(self, kind: _Likeness, name: str) -> QuotaVerdict:
         if not (known := self._verdicts.get(kind)):
             known = self._verdicts[kind] = verdict_on(
                 self._usage, self._usage.jobs[name], kind.options
             )
         return known
 
-    def _tell(self, name: str, verdict: Verdict) -> None:
+    def _tell(self, name: str, verdict: QuotaVerdict) -> None:
         if (entry := self._entries[name]).verdict != verdict:
             self._put(name, entry._replace(verdict=verdict))
             job = self._usage.jobs[name]
-            if verdict[:2] != (entry.verdict or (job.path[-1], 0))[:2]:
-                self._told(job)
+            old = entry.verdict or QuotaVerdict(job.path[-1])
+            if (verdict.quota, verdict.marks) != (old.quota, old.marks):
+                self._on_rights_changed(job)
             self._handle.wake(job.first.uid)
 
     def _has_turn_coming(self, name: str) -> bool:
@@ -143,7 +150,11 @@ class WaitingJobs:
             while old in heaps and (head := heaps[old].first()):
                 self._tell(head[0], verdict)
         latest = self._entries.get(name := self._latest.get(kind, ""))
-        if latest and latest[:2] == (kind, verdict) and self._has_turn_coming(name):
+        if (
+            latest
+            and (latest.kind, latest.verdict) == (kind, verdict)
+            and self._has_turn_coming(name)
+        ):
             return
         if heads := [head for old, x in heaps.items() if old != verdict and (head := x.first())]:
             self._latest[kind] = name = min(heads, key=lambda head: head[1])[0]

@@ -284,6 +284,9 @@ class Replayer:
             if world.by_uid(uid) is None
         }
         jobs = self._jobs(waited(attempts[stood:], end))
+        # The wait of one that never starts says only how long the replay was.
+        begun = {each.pod for each in attempts if each.started is not None}
+        served = [job for job in jobs if not begun.isdisjoint(job.pods)]
         # Pods that come back, and a Job's later ones, follow from how the replay went.
         came = [
             x.pod.created_at - self._start for x in self._scenario.arrivals if not x.pod.node_name
@@ -303,8 +306,8 @@ class Replayer:
             last_arrival=last,
             utilization_during_arrivals=utilization(attempts, nodes, last, first),
             waits=list(waits(attempts[stood:], end)),
-            waits_by_size=waits_by_size(jobs),
-            waits_by_team=waits_by_team(jobs),
+            waits_by_size=waits_by_size(served),
+            waits_by_team=waits_by_team(served),
             promised=len(promises),
             slips=dict(sorted(Counter(each.slip for each in promises if each.slip).items())),
             pending={pod.key: world.message(pod) for pod in world.pending()} | unborn,

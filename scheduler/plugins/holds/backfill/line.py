@@ -19,13 +19,14 @@ from scheduler.cluster.state import Load
 from scheduler.framework.decision import Decision, Defer, DrainProgress, Hold, Rejection
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.lanes import LaneHeap
-from scheduler.framework.queued_pod import State
+from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.unit import Unit, shape
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import DRAIN, Pod
 from scheduler.plugins.holds.backfill.args import MOST_FIRST
 from scheduler.plugins.holds.backfill.way import in_the_way
 from scheduler.plugins.holds.conflicts import has_topology_terms
 from scheduler.plugins.holds.ends import SLACK, end_of, ends_by_itself, longest_run, released_at
+from scheduler.plugins.holds.stored import encoded_drain, stored_drain
 
 # Pods that are not in line are tried again at most so often, and so long for each that waits.
 _SWEEP, _SWEEP_PER_POD = 60, 0.1
@@ -80,7 +81,12 @@ class Line(Observer):
     def is_behind(self, rank: Rank, usable: int, depth: int) -> bool:
         full = len(self._first) >= MOST_FIRST
         full = full and sum(each.rank < rank for each in self._first.values()) >= MOST_FIRST
-        return full or len(self.ahead_of(rank, usable)) >= depth
+        # By a count, the nodes that at least so many of those ahead could use.
+        wanted = [usable, *[0] * depth]
+        for each in self.ahead_of(rank, usable):
+            for count in range(depth, 0, -1):
+                wanted[count] |= wanted[count - 1] & each.usable
+        return full or wanted[depth] == usable
 
     def decided(self, decision: Decision) -> None:
         unit, key = decision.unit, key_of(decision.unit)
@@ -132,6 +138,16 @@ class Line(Observer):
         for line, waiting in self._lines.items():
             if (head := waiting.first()) and not self.is_behind(head[1], *line):
                 self.handle.wake(self._behind[head[0]].uid)
+
+    def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
+        """One member carries it for its gang."""
+        last = queued.rejection
+        place = last.diagnosis.place if last and last.unit.pods[0].uid == queued.pod.uid else None
+        return {DRAIN: encoded_drain(place.drain) if place else None}
+
+    def restore(self, queued: QueuedPod) -> None:
+        if drain := stored_drain(queued.pod):
+            self.drains[queued.pod.group or queued.pod.uid] = drain
 
     def dequeued(self, uid: str) -> None:
         if not (self._first or self._behind or self.drains):

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Collection
 
 import numpy as np
 from msgspec.structs import replace
@@ -23,10 +24,10 @@ from scheduler.framework.points import PostFilter, Starts
 from scheduler.framework.unit import Unit
 from scheduler.plugins.holds.backfill.args import BackfillArgs
 from scheduler.plugins.holds.backfill.line import Line, key_of
-from scheduler.plugins.holds.backfill.room import FutureRoom, holds_of
+from scheduler.plugins.holds.backfill.room import FutureRoom, holds_of, outside
 from scheduler.plugins.holds.backfill.timed import TimedSearch
 from scheduler.plugins.holds.backfill.untimed import Nearest, UntimedSearch
-from scheduler.plugins.holds.ends import ends_by_itself, has_end
+from scheduler.plugins.holds.ends import ends_by_itself, ends_of, has_end
 from scheduler.plugins.holds.filter import HoldFilter
 from scheduler.plugins.holds.forecast import may_evict
 from scheduler.plugins.holds.promises import grants_holds
@@ -60,31 +61,59 @@ class Backfill(PostFilter):
             return replace(
                 rejection, diagnosis=replace(diagnosis, place=place._replace(behind=depth))
             )
-        others = [each.hold for each in self._filter.binding(unit.pods[0])]
+        others = self._holds_ahead(unit)
         if cluster.pods.all().flags(has_end).any() or any(x.firm for x in (*others, *holds)):
             blocker = yield from TimedSearch(unit, self._evictable_from(unit), others).soonest()
-            if blocker:
+            if blocker and blocker.cause is not Blocked.RUNNING:
                 # Where only tolerations are in the way, Holds weighs the victims.
-                return (
-                    _held(rejection, blocker, place)
-                    if blocker.cause is Blocked.RUNNING
-                    else rejection
-                )
+                return rejection
+            if blocker:
+                rather = None if promised else (yield from self._rather(rejection, place, blocker))
+                return rather or _held(rejection, blocker, place)
         if diagnosis.blocker and diagnosis.blocker.until < math.inf:
             # A time that Holds can promise is better than none.
             trial = (yield from assign_evicting(unit, Starts.LATER)) if others else None
             if not trial or (trial.complete and trial.start < math.inf):
                 return rejection
-        return (yield from self._without_a_time(rejection, place, others))
+        due = self.handle.precedence.created_at(unit.pods[0]) + self.args.hold_after_seconds
+        if cluster.now() < due and not (holds or unit.placed):
+            return _waiting(rejection, place, due) if self._could_ever_fit(unit) else rejection
+        return (yield from self._without_a_time(rejection, place))
+
+    def _holds_ahead(self, unit: Unit) -> list[Reservation]:
+        return [each.hold for each in self._filter.binding(unit.pods[0])]
+
+    def _rather(
+        self, rejection: Rejection, place: PlaceInLine, blocker: Blocker
+    ) -> Steps[Decision | None]:
+        """What to do in place of a first promise, which could not be taken back."""
+        now, every = self.cluster.now(), self.cluster.pods.all()
+        ahead = self._line.ahead_of(
+            self.handle.precedence.rank(blocker.plan.assignments[0]), place.nodes
+        )
+        # A promise would bind an earlier job too, so that one gets its hold first.
+        unheld = (x.rank.created_at for x in ahead if x.promised == math.inf and not x.held)
+        if now < (due := max(unheld, default=-math.inf) + self.args.hold_after_seconds):
+            return _waiting(rejection, place, min(due, blocker.until))
+        # Pods without a deadline may well end long before a distant promise. They get one try.
+        horizon, endless = now + self.args.give_up_after_seconds, ~every.flags(has_end)
+        if blocker.until <= horizon or place.drain.given_up:
+            return None
+        if not (every.flags(ends_by_itself) & endless).any():
+            return None
+        distant = every.only(every.occupied() & ~endless & (ends_of(every, now) > horizon))
+        found = yield from self._without_a_time(rejection, place, {pod.uid for pod in distant})
+        return found if isinstance(found, Hold) or rejection.unit.keeps_room else None
 
     def _concerns(self, rejection: Rejection) -> bool:
-        """A gang below its minimum saves room up already, ahead of all these."""
+        """A half-bound gang saves room up until its timeout, ahead of all these."""
         unit, diagnosis, cluster = rejection.unit, rejection.diagnosis, self.cluster
         return (
             isinstance(rejection, Unschedulable)
             and diagnosis.resolvable
             and diagnosis.reason is Reason.UNSCHEDULABLE
-            and not (unit.turned_back or unit.placed or unit.keeps_room)
+            and not unit.turned_back
+            and (unit.awaits_nodes or not (unit.placed or unit.keeps_room))
             and grants_holds(unit.profile, unit.pods[0])
             and bool(
                 cluster.pods.all().flags(ends_by_itself).any()
@@ -109,25 +138,22 @@ class Backfill(PostFilter):
     def _could_ever_fit(self, unit: Unit) -> bool:
         """Whether it would, if nothing that ends were there."""
         every = self.cluster.pods.all()
-        gone = every.only(every.flags(ends_by_itself) | (self._evictable_from(unit) < math.inf))
+        ending = every.flags(ends_by_itself) & outside(unit, every)
+        gone = every.only(ending | (self._evictable_from(unit) < math.inf))
         return FutureRoom(unit).lowest([0], lambda _: View(self.cluster).without(gone)) == 0
 
     def _without_a_time(
-        self,
-        rejection: Rejection,
-        place: PlaceInLine,
-        others: list[Reservation],
+        self, rejection: Rejection, place: PlaceInLine, not_awaited: Collection[str] = ()
     ) -> Steps[Decision]:
         unit, now, drain = rejection.unit, self.cluster.now(), place.drain
-        rank = self.handle.precedence.rank(unit.pods[0])
-        due = self.handle.precedence.created_at(unit.pods[0]) + self.args.hold_after_seconds
-        if now < due and not holds_of(unit):
-            return _waiting(rejection, place, due) if self._could_ever_fit(unit) else rejection
+        if unit.keeps_room:
+            # A gang that has just broken saves up whatever frees.
+            return rejection
+        rank, others = self.handle.precedence.rank(unit.pods[0]), self._holds_ahead(unit)
 
         def nearest() -> Steps[Nearest | None]:
-            return UntimedSearch(
-                unit, self._evictable_from(unit), others, drain.passed_over
-            ).nearest()
+            staying = drain.passed_over.union(not_awaited)
+            return UntimedSearch(unit, self._evictable_from(unit), others, staying).nearest()
 
         while found := (yield from nearest()):
             if not found.awaited and not any(hold.timed for hold in others):

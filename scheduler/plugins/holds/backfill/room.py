@@ -32,6 +32,13 @@ def holds_of(unit: Unit) -> list[Reservation]:
     return list(filter(None, (unit.profile.cluster.reservations.get(x.uid) for x in unit.pods)))
 
 
+def outside(unit: Unit, pods: Rows[Pod]) -> Mask:
+    """A gang gains nothing by the end of its own members."""
+    own = pods.values(columns.group).among([unit.group]) if unit.placed else np.False_
+    found: Mask = pods.occupied() & ~own
+    return found
+
+
 class FutureRoom:
     """Each pod that may go has a level, such as a time. At a level, all up to it have gone."""
 

@@ -12,11 +12,15 @@ from scheduler.cluster.view import View
 from scheduler.framework.decision import Blocked, Blocker, Steps
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
-from scheduler.plugins.holds.backfill.room import FutureRoom, attempts
-from scheduler.plugins.holds.ends import SLACK, ends_of, gone_by, longest_run, released_at
-
-# In seconds, for a nominee's victims to go.
-_USUAL_START = 60
+from scheduler.plugins.holds.backfill.room import FutureRoom, attempts, outside
+from scheduler.plugins.holds.ends import (
+    SLACK,
+    USUAL_START,
+    ends_of,
+    gone_by,
+    longest_run,
+    released_at,
+)
 
 
 class TimedSearch:
@@ -28,7 +32,7 @@ class TimedSearch:
         self._unit, self._room, self._cluster = unit, room, unit.profile.cluster
         self._now, every = self._cluster.now(), self._cluster.pods.all()
         ends = ends_of(every, self._now)
-        leaving = every.occupied() & (np.minimum(ends, evictable_from) < math.inf)
+        leaving = outside(unit, every) & (np.minimum(ends, evictable_from) < math.inf)
         self._pods, self._ends = every.only(leaving), ends[leaving]
         self._evictable_from = evictable_from[leaving].clip(self._now)
         self._frees = np.minimum(self._ends + SLACK, self._evictable_from)
@@ -91,7 +95,7 @@ class TimedSearch:
             # Its equals that come later, or have no time, have planned around its promise.
             or (pinned and firm and tied(first, hold.pod) and not -math.inf < hold.start <= time)
         ]
-        starts = self._now + (_USUAL_START + SLACK) * (not pinned)
+        starts = self._now + (USUAL_START + SLACK) * (not pinned)
         own = {pod.uid for pod in self._unit.pods}
         nominees = (pod for pod in self._cluster.nominees if pod.uid not in own)
         released += [pod for pod in nominees if starts + longest_run(pod) <= time]

@@ -19,7 +19,7 @@ from scheduler.framework.plan import Plan
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
 from scheduler.objects.requests import is_extended
-from scheduler.plugins.holds.backfill.room import FutureRoom, attempts
+from scheduler.plugins.holds.backfill.room import FutureRoom, attempts, outside
 from scheduler.plugins.holds.backfill.way import in_the_way
 from scheduler.plugins.holds.ends import ends_by_itself, ends_of, has_end
 from scheduler.preemption.budgets import positions
@@ -50,7 +50,7 @@ class UntimedSearch:
         self._unit, self._room, cluster = unit, FutureRoom(unit), unit.profile.cluster
         self._cluster, every = cluster, cluster.pods.all()
         stuck = every.flags(has_end) & (ends_of(every, cluster.now()) == math.inf)
-        ending = every.flags(ends_by_itself) & ~stuck
+        ending = every.flags(ends_by_itself) & ~stuck & outside(unit, every)
         ending[cluster.pods.rows(filter(cluster.pods.__contains__, passed_over)).numbers] = False
         evictable = evictable_from < math.inf
         pods = every.only(ending | evictable)

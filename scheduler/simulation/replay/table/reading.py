@@ -122,6 +122,8 @@ def read_table(data: bytes, source: str, errors: list[str], warnings: list[str])
             raise ConfigError(f"has more than {MOST_REPLICAS:,} jobs")
         if not (jobs or errors):
             warnings.append(line(source, "has no jobs"))
+        elif jobs and not any(job.gpus for job in jobs):
+            warnings.append(line(source, "has no job that asks for a GPU"))
     except ConfigError as error:
         errors.append(line(source, *error.args))
         return []

@@ -19,7 +19,7 @@ REQUIRED = (
 )
 COLUMNS = (
     *(name for names in REQUIRED for name in names),
-    *("Start", "Account", "User", "Timelimit", "TimelimitRaw", "NNodes"),
+    *("Start", "Account", "User", "Timelimit", "TimelimitRaw", "NNodes", "AllocGRES"),
 )
 _NOTHING = ("", "none", "unknown", "(null)", "n/a")
 _NO_LIMIT = (*_NOTHING, "unlimited", "partition_limit", "invalid")
@@ -70,6 +70,12 @@ def _resources(text: str) -> tuple[int, int, int, int] | None:
     return whole(gpus or typed), whole(cpus) * 1000, _amount(given.get("mem", "0"), "M"), nodes
 
 
+def _gpus(text: str) -> int:
+    """Older versions, and clusters that do not account for GPUs, list them only as gpu:v100:8."""
+    parts = (each.partition("(")[0].split(":") for each in text.split(","))
+    return whole(sum(_amount(x[-1]) if x[-1][:1].isdigit() else 1 for x in parts if x[0] == "gpu"))
+
+
 def job_in(row: TableRow, notes: Counter[str]) -> TableJob | None:
     """None for a job's step, and for a job whose run time is unknown."""
     name = row.text("JobID") or row.text("JobIDRaw")
@@ -107,7 +113,7 @@ def job_in(row: TableRow, notes: Counter[str]) -> TableJob | None:
         row.text("Account") or row.text("User"),
         submit,
         duration,
-        gpus,
+        gpus or row.optional("AllocGRES", _gpus) or 0,
         cpu,
         memory,
         row.optional("Timelimit", _limit) or row.optional("TimelimitRaw", _limit),
