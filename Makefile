@@ -39,7 +39,7 @@ image: ## Build the image (IMAGE=registry/name:tag; optional: BASE, ENGINE, ARGS
 	$(ENGINE) build --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) $(ARGS) .
 
 deploy: $(READY) ## Render deploy/ from the chart again
-	$(BIN)/python -m tests.rig.chart > deploy/tenure.yaml
+	$(BIN)/python -m tests.rig.chart
 
 lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

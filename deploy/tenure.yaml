@@ -64,77 +64,6 @@ data:
     - schedulerName: tenure
 
 ---
-# Source: tenure/templates/elasticquota-crd.yaml
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: elasticquotas.scheduling.x-k8s.io
-  labels:
-    app.kubernetes.io/name: tenure
-    app.kubernetes.io/instance: "tenure"
-    app.kubernetes.io/version: "0.1.0"
-  annotations:
-    # Deleting it would delete every ElasticQuota in the cluster.
-    helm.sh/resource-policy: keep
-spec:
-  group: scheduling.x-k8s.io
-  scope: Namespaced
-  names: {kind: ElasticQuota, plural: elasticquotas, singular: elasticquota, shortNames: [eq, eqs]}
-  versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      additionalPrinterColumns:
-        - {name: Used, type: string, jsonPath: .status.used}
-        - {name: Min, type: string, jsonPath: .spec.min}
-        - {name: Max, type: string, jsonPath: .spec.max}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
-        openAPIV3Schema:
-          type: object
-          description: The guarantee and the limit of the team that works in its namespace.
-          properties:
-            spec:
-              type: object
-              properties:
-                max:
-                  description: What the team may use, with all that it borrows.
-                  type: object
-                  additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
-                min:
-                  description: What is guaranteed to the team.
-                  type: object
-                  additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
-            status:
-              type: object
-              properties:
-                used:
-                  description: What its pods request.
-                  type: object
-                  additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
----
-# Source: tenure/templates/elasticquota-crd.yaml
-# Whoever may write a quota can raise it, so the roles view, edit and admin only read them.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: tenure.tenure.tenure:view-quotas
-  labels:
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    app.kubernetes.io/name: tenure
-    app.kubernetes.io/instance: "tenure"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - {verbs: [get, list, watch], apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas]}
-
----
 # Source: tenure/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -155,6 +84,7 @@ rules:
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRDs are there, so that they can be installed at any time.
   - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, elasticquotas]}
+  - {verbs: [list, watch], apiGroups: [scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups]}
   - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - verbs: [list, watch]
     apiGroups: [storage.k8s.io]
@@ -165,6 +95,8 @@ rules:
   - verbs: [patch]
     apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups, podgroups/status, elasticquotas, elasticquotas/status]
+  - {verbs: [patch], apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status]}
+  - {verbs: [patch], apiGroups: [scheduling.k8s.io], resources: [podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
   # To write a claim whose opaque parameters a patch would reformat.
@@ -176,6 +108,36 @@ rules:
   - {verbs: [patch], apiGroups: [""], resources: [pods/status]}
   - {verbs: [delete], apiGroups: [""], resources: [pods]}
   - {verbs: [create, patch], apiGroups: [events.k8s.io], resources: [events]}
+---
+# Source: tenure/templates/user-roles.yaml
+# Whoever may write a quota can raise it, so the roles view, edit and admin only read those.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure.tenure.tenure:view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {verbs: [get, list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, elasticquotas]}
+---
+# Source: tenure/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure.tenure.tenure:edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/instance: "tenure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - verbs: [create, update, patch, delete, deletecollection]
+    apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+
 ---
 # Source: tenure/templates/rbac.yaml
 # Named after the scheduler, so that a second release that serves the same name fails to install.

@@ -24,13 +24,13 @@ spec:
     - {name: main, image: busybox, resources: {requests: {cpu: 3}}}
 ---
 apiVersion: kubeflow.org/v1
-kind: PyTorchJob
+kind: TFJob
 metadata: {name: train}
 spec:
-  pytorchReplicaSpecs:
+  tfReplicaSpecs:
     Worker:
       replicas: 2
       template:
         spec:
           containers:
-            - {name: pytorch, image: pytorch/pytorch, resources: {requests: {cpu: 2}}}
+            - {name: tensorflow, image: tensorflow/tensorflow, resources: {requests: {cpu: 2}}}

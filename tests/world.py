@@ -7,7 +7,6 @@ knows only what they say.
 
 import copy
 import json
-import math
 from collections import deque
 from functools import reduce
 from itertools import count
@@ -22,9 +21,11 @@ from scheduler.framework.points import PluginError
 from scheduler.framework.reports import Failed, Fault, Rejected
 from scheduler.framework.scoring import scores
 from scheduler.framework.timers import Backoff
+from scheduler.manifests.shapes import kind_named
 from scheduler.objects import elastic_quota
 from scheduler.objects.elastic_quota import BORROWED
-from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
+from scheduler.objects.groups.adapters import GROUP_KINDS
+from scheduler.objects.groups.annotations import STARTED_AT
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import GANG_EVICTION, HOLD, PODS, SCHEDULER_ANNOTATIONS
 from scheduler.objects.quantity import quantity
@@ -93,7 +94,6 @@ class World(PretendServer):
 
     def _start(self, now):
         super().__init__(self.make_engine(now))
-        self.kinds = {kind.name: kind for kind in self.engine.kinds}
         self._unseen = deque()
         for manifest in self.objects.values():
             self._publish(manifest)
@@ -261,17 +261,10 @@ class World(PretendServer):
         manifest = self.objects[kind.name, value.name if kind is PODS else key.rpartition("/")[2]]
         if kind is PODS:
             return self._write_pod(command, manifest, value)
-        if kind is POD_GROUPS:
-            status = value.status
-            counts = {name: getattr(status, name) for name in ("running", "succeeded", "failed")}
-            started = rfc3339(status.started_at) if status.started_at < math.inf else None
-            manifest["status"] = {"phase": status.phase, "scheduleStartTime": started, **counts}
-            if command.annotates:
-                stored = {BROKEN: encoded(status.broken)} if status.broken else {}
-                others = manifest["metadata"].get("annotations", {}).items()
-                manifest["metadata"]["annotations"] = {
-                    k: v for k, v in others if k != BROKEN
-                } | stored
+        if kind in GROUP_KINDS:
+            manifest.setdefault("status", {}).update(command.patch.status)
+            notes = manifest["metadata"].get("annotations", {}) | command.patch.annotations
+            manifest["metadata"]["annotations"] = {k: v for k, v in notes.items() if v is not None}
         else:
             # By its body, so that a body which does not make the value shows.
             _patch(manifest, json.loads(json.dumps(command.body)))
@@ -298,6 +291,10 @@ class World(PretendServer):
                 self._set(manifest, "DisruptionTarget", "False")
                 if command.pod.preempted_members:
                     self._set(manifest, GANG_EVICTION, "False")
+            case commands.RecordGangStart():
+                notes = manifest["metadata"].setdefault("annotations", {})
+                notes[STARTED_AT] = rfc3339(command.started_at)
+                self._publish(manifest)
             case commands.DeleteVictim():
                 self.evicted.append(pod.name)
                 manifest["metadata"]["deletionTimestamp"] = rfc3339(pod.deleted_at)
@@ -314,8 +311,9 @@ class World(PretendServer):
 
     def _publish(self, manifest, gone=False):
         manifest["metadata"]["resourceVersion"] = str(next(self._serials))
-        if kind := self.kinds.get(manifest["kind"]):
-            decoded = kind.decode(json.dumps(manifest).encode())
+        version = manifest.get("apiVersion", "")
+        if (kind := kind_named(manifest["kind"], version)) in self.engine.kinds:
+            decoded = kind.versions.get(version, kind).decode(json.dumps(manifest).encode())
             if kind is not PODS:
                 self.put(kind, decoded.key, None if gone else decoded.value)
             else:

@@ -8,6 +8,9 @@ imagePullSecrets: []
 
 # What pods put in spec.schedulerName. It names the profile that `config` leaves unnamed.
 schedulerName: tenure
+# More names for the first profile, for operators that force their own, such as
+# scheduler-plugins-scheduler or volcano. No other scheduler may serve them.
+extraSchedulerNames: []
 # A KubeSchedulerConfiguration. apiVersion and kind may be left out.
 config: {}
 # The node labels that describe the network, widest first, such as a block's and then a rack's.
@@ -46,6 +49,10 @@ tolerations: []
 affinity: {}
 podAnnotations: {}
 podLabels: {}
+# For plugins from other packages. See docs/plugins.md.
+env: []
+volumes: []
+volumeMounts: []
 
 # These two need the Prometheus Operator. `labels` are those that your Prometheus selects by.
 serviceMonitor:
@@ -66,11 +73,9 @@ networkPolicy:
   enabled: false
   from: []
 
-# The API of gangs. Leave it off if the cluster has it already. It stays after an uninstall.
+# The APIs of gangs and of teams' quotas, unless the cluster has them. They stay after an uninstall.
 podGroupCRD:
-  enabled: false
-
-# The API of teams' quotas, unless the cluster has it already. It stays after an uninstall.
+  enabled: true
 elasticQuotaCRD:
   enabled: true
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from scheduler.config.errors import printable
+from scheduler.config.errors import ConfigError, printable
 
 ConfigFile = Annotated[
     Path | None, Option(metavar="FILE", help="A KubeSchedulerConfiguration, YAML or JSON.")
@@ -46,5 +46,6 @@ def ending_on(*errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except errors as error:
-        typer.echo(f"tenure: {printable(str(error))}", err=True)
+        for each in error.lines if isinstance(error, ConfigError) else [str(error)]:
+            typer.echo(f"tenure: {printable(each)}", err=True)
         raise typer.Exit(1) from error

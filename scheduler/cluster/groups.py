@@ -1,8 +1,11 @@
 """The members of each group, and where it stands as worked out from them."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from scheduler.cluster.journal import Journal
 from scheduler.objects.groups.spec import GroupSpec
@@ -38,10 +41,19 @@ class Gang(NamedTuple):
     settled_at: float
     # The latest that any placed member reports, since often only one of them does.
     checkpointed_at: float
+    # By role, how many of those that it lacks must have that.
+    lacking_roles: dict[str, int]
 
     @property
     def progress(self) -> Progress:
-        return Progress(self.started_at, self.succeeded)
+        """A start that rests on placeholders is not one to keep."""
+        real = not any(pod.placeholder for pod in self.placed)
+        return Progress(self.started_at if real else math.inf, self.succeeded)
+
+    @property
+    def spare(self) -> int:
+        """How many members it could lose singly."""
+        return 0 if self.group.goes_whole else max(0, len(self.placed) - self.group.min_member)
 
     @property
     def lacking(self) -> int:
@@ -99,36 +111,52 @@ def _latest_run(group: GroupSpec, members: Collection[Pod]) -> _Run:
     return _Run(none_earlier, settled_at=max(own.values()) + _SETTLING if doubt else -math.inf)
 
 
+def counting(members: Iterable[Pod], finished: Mapping[str, bool]) -> list[Pod]:
+    """Those that are towards the minimum, or will be once they are placed."""
+    return [x for x in members if not (x.terminating or x.phase == "Failed" or finished.get(x.uid))]
+
+
+def _lacking_roles(group: GroupSpec, standing: Iterable[Pod]) -> dict[str, int]:
+    if not group.role_minimums:
+        return {}
+    return Counter(group.role_minimums) - Counter(pod.role for pod in standing)
+
+
 def _summarise(
     group: GroupSpec,
     members: Collection[Pod],
     holding_room: Callable[[str], Pod | None],
     recorded: Progress,
 ) -> Gang:
-    placed, times, (finished, not_before, settled_at) = [], [], _latest_run(group, members)
+    placed, done, (finished, not_before, settled_at) = [], [], _latest_run(group, members)
+    members = counting(members, finished)
     for member in members:
-        if member.terminating or member.phase == "Failed" or finished.get(member.uid):
-            continue
         if member.phase == "Succeeded":
-            times.append(member.scheduled_at)
+            done.append(member)
         elif (pod := holding_room(member.uid)) and pod.stage is not Stage.WAITING:
             placed.append(pod)
-    if not ((times or placed) and not_before <= recorded.started_at < math.inf):
+    if later := sum(pod.placeholder for pod in members):
+        # They may stand for more than its minimum, as for a Spark driver's executors.
+        least = min(len(members) - later, group.min_member) + later
+        group = replace(group, min_member=max(group.min_member, least))
+    if not ((done or placed) and not_before <= recorded.started_at < math.inf):
         recorded = Progress()
-    succeeded = max(len(times), recorded.succeeded)
-    times += [pod.scheduled_at for pod in placed]
+    succeeded, roles = max(len(done), recorded.succeeded), _lacking_roles(group, [*done, *placed])
+    standing = succeeded + len(placed)
+    times = [] if roles else [pod.scheduled_at for pod in (*done, *placed)]
     reached = sorted(times)[group.min_member - 1] if len(times) >= group.min_member else math.inf
     gang = Gang(
         group,
         tuple(placed),
         max(placed, key=lambda pod: pod.priority, default=None),
-        succeeded + len(placed),
+        min(standing, group.min_member - sum(roles.values())) if roles else standing,
         succeeded,
         min(reached, recorded.started_at),
         False,
         finished,
         settled_at,
         max((pod.checkpointed_at for pod in placed), default=-math.inf),
+        roles,
     )
     # The marks of format 1 do not say how many there were.
     left_over = (x.preempted and not 0 < x.preempted_members <= len(placed) for x in placed)
@@ -183,13 +211,14 @@ class Groups:
         self._rosters: dict[str, Roster] = {}
 
     def gang(self, key: str) -> Gang | None:
-        if key not in self._gangs and (group := self._specs.get(key)):
+        if key not in self._gangs and (group := self._specs.get(key)) and group.min_member:
             self._gangs[key] = self.gang_under(group)
         return self._gangs.get(key)
 
     def gang_under(self, group: GroupSpec) -> Gang:
-        stored = Progress(group.status.started_at, group.status.succeeded)
         members = self.members.get(group.key, {}).values()
+        starts = [pod.gang_started_at for pod in members if _living(pod)]
+        stored = Progress(min([group.status.started_at, *starts]), group.status.succeeded)
         return _summarise(group, members, self._holding_room, self._progress.get(group.key, stored))
 
     def roster(self, key: str) -> Roster | None:
@@ -210,7 +239,7 @@ class Groups:
             self.by_uid[uid] = self.members.setdefault(pod.group, {})[uid] = pod
             known = self._gangs.get(pod.group)
             # Beside members that have ended, a pending one may begin a new run.
-            if pod.node_name or not _living(pod) or (known and known.finished):
+            if pod.node_name or pod.placeholder or not _living(pod) or (known and known.finished):
                 self.outdate(pod.group)
         if old and not (pod and pod.group == old.group):
             del self.members[old.group][uid]

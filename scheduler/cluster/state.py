@@ -8,7 +8,7 @@ from scheduler.cluster.journal import Journal, Journaled
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.store import Store
 from scheduler.cluster.table import Ints, Mask, Rows, Table
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.meta import AssumedObject, Kind
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, Stage
@@ -64,7 +64,7 @@ class Cluster:
         # By UID, the victims of the evictions that are under way, each with how many want it.
         self.chosen = Journaled[str, int](self.journal)
         self.store = Store()
-        self.groups = Groups(self.journal, self.store.objects[POD_GROUPS], self.pods.get)
+        self.groups = Groups(self.journal, self.store.objects[GROUPS], self.pods.get)
         # By a PersistentVolumeClaim's key, the pods that hold room and mount it.
         self.users: dict[str, dict[str, Pod]] = {}
 
@@ -94,7 +94,7 @@ class Cluster:
     def put(self, kind: Kind[T], key: str, value: T | None) -> None:
         self.journal.record(self.put, kind, key, self.store.seen(kind, key))
         self.store.put(kind, key, value)
-        if kind is POD_GROUPS:
+        if kind is GROUPS:
             self.groups.outdate(key)
 
     def assume(self, owner: str, assumed: tuple[AssumedObject, ...]) -> tuple[AssumedObject, ...]:

@@ -1,10 +1,11 @@
 """The `leaderElection` section, with the defaults and the rules of client-go."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scheduler.config import schema
-from scheduler.config.errors import ConfigError, quoted
+from scheduler.config.errors import ConfigError, ConfigErrors, quoted
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3}
 _SECONDS |= {"s": 1, "m": 60, "h": 3600}
@@ -39,28 +40,24 @@ class LeaderElection:
 
 
 def leader_election(
-    section: schema.LeaderElectionSection, scheduler_names: list[str]
+    section: schema.LeaderElectionSection, scheduler_names: list[str], errors: ConfigErrors
 ) -> LeaderElection:
+    times, known = {"leaseDuration": 15.0, "renewDeadline": 10.0, "retryPeriod": 2.0}, len(errors)
+    given = section.lease_duration, section.renew_deadline, section.retry_period
+    for field, duration in zip(list(times), given, strict=True):
+        with errors.noting():
+            times[field] = _seconds(duration, field) or times[field]
     election = LeaderElection(
         leader_elect=section.leader_elect,
-        lease_duration=_seconds(section.lease_duration, "leaseDuration") or 15.0,
-        renew_deadline=_seconds(section.renew_deadline, "renewDeadline") or 10.0,
-        retry_period=_seconds(section.retry_period, "retryPeriod") or 2.0,
+        lease_duration=times["leaseDuration"],
+        renew_deadline=times["renewDeadline"],
+        retry_period=times["retryPeriod"],
         resource_name=section.resource_name or scheduler_names[0],
         resource_namespace=section.resource_namespace or "kube-system",
     )
     if election.leader_elect:
-        _check_times(election)
-        _check_lease(election, section.resource_lock)
-        if (
-            election.resource_name == KUBE_SCHEDULER_LEASE[1]
-            and KUBE_SCHEDULER_NAME not in scheduler_names
-        ):
-            raise _fault(
-                "resourceName",
-                '"kube-scheduler" is the Lease of the cluster\'s own scheduler, which would stop '
-                "if tenure took it; remove this field",
-            )
+        errors += _faults_of_times(election) if len(errors) == known else ()
+        errors += _faults_of_lease(election, section.resource_lock, scheduler_names)
     return election
 
 
@@ -77,25 +74,33 @@ def _seconds(duration: schema.Duration, field: str) -> float:
     return -seconds if text.startswith("-") else seconds
 
 
-def _check_times(election: LeaderElection) -> None:
+def _faults_of_times(election: LeaderElection) -> Iterator[ConfigError]:
     lease, renew, retry = election.lease_duration, election.renew_deadline, election.retry_period
     if retry < 0:
-        raise _fault("retryPeriod", "must be positive")
+        yield _fault("retryPeriod", "must be positive")
     if renew <= _JITTER * retry:
         cause = f"is {renew:g}s, but must be longer than {_JITTER} times retryPeriod ({retry:g}s)"
-        raise _fault("renewDeadline", cause)
+        yield _fault("renewDeadline", cause)
     # Writes must end within the difference.
     if lease < renew + 0.5:
         cause = f"is {lease:g}s, but must be at least 0.5s longer than renewDeadline ({renew:g}s)"
-        raise _fault("leaseDuration", cause)
+        yield _fault("leaseDuration", cause)
 
 
-def _check_lease(election: LeaderElection, lock: str) -> None:
+def _faults_of_lease(
+    election: LeaderElection, lock: str, served: list[str]
+) -> Iterator[ConfigError]:
     name, namespace = election.resource_name, election.resource_namespace
     if lock not in ("", "leases"):
-        raise _fault("resourceLock", f'{quoted(lock)} is not supported; use "leases"')
+        yield _fault("resourceLock", f'{quoted(lock)} is not supported; use "leases"')
     if not _NAME.fullmatch(name):
         cause = f"{quoted(name)} cannot name a Lease; set a lower-case DNS name here"
-        raise _fault("resourceName", cause)
+        yield _fault("resourceName", cause)
     if not _NAMESPACE.fullmatch(namespace):
-        raise _fault("resourceNamespace", f"{quoted(namespace)} cannot name a namespace")
+        yield _fault("resourceNamespace", f"{quoted(namespace)} cannot name a namespace")
+    if name == KUBE_SCHEDULER_LEASE[1] and KUBE_SCHEDULER_NAME not in served:
+        yield _fault(
+            "resourceName",
+            '"kube-scheduler" is the Lease of the cluster\'s own scheduler, which would stop '
+            "if tenure took it; remove this field",
+        )

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from scheduler.config import schema
+from scheduler.config.bundle import configuration_in
 from scheduler.config.decode import decode
 from scheduler.config.document import parse_documents, read_file
-from scheduler.config.errors import ConfigError, child, line, quoted
+from scheduler.config.errors import ConfigError, ConfigErrors, child, line, quoted
 from scheduler.config.leader_election import (
     KUBE_SCHEDULER_LEASE,
     KUBE_SCHEDULER_NAME,
@@ -21,6 +22,7 @@ from scheduler.config.merge import (
     Known,
     hidden_plugins,
     merge,
+    named,
     plugin_named,
     plugin_notes,
 )
@@ -85,20 +87,19 @@ def parse_config(
     if taken := given.keys() & RESERVED:
         raise ConfigError(source, f'"{min(taken)}" is the name of a built-in plugin; rename yours')
     documents = parse_documents(document, source) if isinstance(document, bytes) else [document]
+    source, found = configuration_in(documents, source)
+    errors, config = ConfigErrors(), None
     try:
-        return _config(_configuration(documents), source, scheduler_name, PLUGINS | given)
+        # Before the fields, which in another kind or version would all be unknown.
+        if isinstance(found, Mapping):
+            _check_header(found, schema.KIND, "")
+        if file := decode(found, schema.Configuration, "", errors):
+            config = _config(file, source, scheduler_name, PLUGINS | given, errors)
     except ConfigError as error:
-        raise ConfigError(source, *error.args) from None
-
-
-def _configuration(documents: list[Any]) -> schema.Configuration:
-    if len(documents) != 1:
-        found = f"has {len(documents)} documents" if documents else "is empty"
-        raise ConfigError(f"{found}; expected one {schema.KIND}")
-    # Before the fields, which in another kind or version would all be unknown.
-    if isinstance(documents[0], Mapping):
-        _check_header(documents[0], schema.KIND, "")
-    return decode(documents[0], schema.Configuration)
+        errors.append(error)
+    errors.check(source)
+    assert config is not None
+    return config
 
 
 def _check_header(found: Mapping[str, Any], kind: str, path: str) -> None:
@@ -110,17 +111,26 @@ def _check_header(found: Mapping[str, Any], kind: str, path: str) -> None:
 
 
 def _config(
-    file: schema.Configuration, source: str, scheduler_name: str | None, known: Known
-) -> Config:
-    sections = file.profiles or (schema.ProfileSection(),)
-    every = [_profile(section, f"profiles[{i}]", known) for i, section in enumerate(sections)]
-    served = _served(every, scheduler_name)
+    file: schema.Configuration,
+    source: str,
+    scheduler_name: str | None,
+    known: Known,
+    errors: ConfigErrors,
+) -> Config | None:
+    """None if there are `errors`."""
+    errors += _faults(file)
+    sections, served = file.profiles or (schema.ProfileSection(),), {}
+    every = [_profile(each, f"profiles[{i}]", known, errors) for i, each in enumerate(sections)]
+    with errors.noting():
+        served = _served(every, scheduler_name)
+    names = [each.scheduler_name for each in served.values() or every]
+    election = leader_election(file.leader_election, names, errors)
+    if errors:
+        return None
     profiles = tuple(served.values())
     notes = [*_notes(file), *hidden_plugins().values()]
     for i in served:
         notes += _profile_notes(sections[i], f"profiles[{i}]", known)
-    names = [each.scheduler_name for each in profiles]
-    election = leader_election(file.leader_election, names)
     races = KUBE_SCHEDULER_NAME in names and election.lease != KUBE_SCHEDULER_LEASE
     client = file.client_connection
     capped = client.qps > 0
@@ -136,6 +146,14 @@ def _config(
         notes=tuple(line(source, note) for note in notes),
         refusal=line(source, _RACE) if races else "",
     )
+
+
+def _faults(file: schema.Configuration) -> Iterator[ConfigError]:
+    if file.extenders:
+        yield ConfigError("extenders", "are not supported; remove them")
+    if (most := file.pod_max_backoff_seconds) < (least := file.pod_initial_backoff_seconds):
+        cause = f"is {most}, but must be at least podInitialBackoffSeconds ({least})"
+        yield ConfigError("podMaxBackoffSeconds", cause)
 
 
 def _served(profiles: list[ProfileConfig], wanted: str | None) -> dict[int, ProfileConfig]:
@@ -155,32 +173,39 @@ def _served(profiles: list[ProfileConfig], wanted: str | None) -> dict[int, Prof
     return {positions[wanted]: profiles[positions[wanted]]}
 
 
-def _profile(section: schema.ProfileSection, path: str, known: Known) -> ProfileConfig:
-    points, weights = merge(section.plugins, f"{path}.plugins", known)
-    args: dict[type[Plugin], Args] = {}
-    for i, entry in enumerate(section.plugin_config):
-        where = f"{path}.pluginConfig[{i}]"
-        plugin = plugin_named(entry.name, where, known)
-        if plugin in args:
-            raise ConfigError(where, f"{entry.name} is listed twice")
-        args[plugin] = _args(plugin, entry.args, f"{where}.args")
+def _profile(
+    section: schema.ProfileSection, path: str, known: Known, errors: ConfigErrors
+) -> ProfileConfig:
+    points, weights = merge(section.plugins, f"{path}.plugins", known, errors)
+    args: dict[type[Plugin], Args | None] = {}
+    for i, entry in named(section.plugin_config):
+        with errors.noting():
+            where = f"{path}.pluginConfig[{i}]"
+            plugin = plugin_named(entry.name, where, known)
+            if plugin in args:
+                raise ConfigError(where, f"{entry.name} is listed twice")
+            args[plugin] = _args(plugin, entry.name, entry.args, f"{where}.args", errors)
     # A file written for kube-scheduler tunes preemption under that name.
     if DefaultPreemption in args:
         args.setdefault(PreemptionToleration, args[DefaultPreemption])
     # An arg that has no default must be given.
     for plugin in chain(*points.values()):
         if plugin not in args:
-            args[plugin] = _args(plugin, {}, f"{path}.pluginConfig[{plugin.__name__}].args")
+            where = f"{path}.pluginConfig[{plugin.__name__}].args"
+            args[plugin] = _args(plugin, plugin.__name__, {}, where, errors)
+    sound = {plugin: each for plugin, each in args.items() if each is not None}
     name = section.scheduler_name or DEFAULT_SCHEDULER_NAME
-    return ProfileConfig(name, points, weights, args, OBSERVERS)
+    return ProfileConfig(name, points, weights, sound, OBSERVERS)
 
 
-def _args(plugin: type[Plugin], given: dict[str, Any], path: str) -> Args:
-    kind = f"{plugin.__name__}Args"
-    optional = {"apiVersion": schema.API_VERSION, "kind": kind}
-    _check_header({key: given.get(key) or value for key, value in optional.items()}, kind, path)
+def _args(
+    plugin: type[Plugin], name: str, given: dict[str, Any], path: str, errors: ConfigErrors
+) -> Args | None:
+    optional = {"apiVersion": schema.API_VERSION, "kind": f"{name}Args"}
+    with errors.noting():
+        _check_header({x: given.get(x) or optional[x] for x in optional}, optional["kind"], path)
     fields = {key: value for key, value in given.items() if key not in optional}
-    return decode(fields, plugin.args_type, path)
+    return decode(fields, plugin.args_type, path, errors)
 
 
 def _notes(file: schema.Configuration) -> Iterator[str]:

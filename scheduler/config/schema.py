@@ -4,8 +4,6 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from scheduler.config.errors import ConfigError
-
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
 
@@ -91,13 +89,3 @@ class Configuration(ConfigSection, frozen=True):
     enable_profiling: bool | None = None
     enable_contention_profiling: bool | None = None
     delay_cache_until_active: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.extenders:
-            raise ConfigError("extenders", "are not supported; remove them")
-        if self.pod_max_backoff_seconds < self.pod_initial_backoff_seconds:
-            raise ConfigError(
-                "podMaxBackoffSeconds",
-                f"is {self.pod_max_backoff_seconds}, but must be at least "
-                f"podInitialBackoffSeconds ({self.pod_initial_backoff_seconds})",
-            )

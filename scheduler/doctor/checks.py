@@ -54,9 +54,10 @@ class Doctor:
             ("policies", self._policies()),
             ("other schedulers", sharing.reach(self._client, ours)),
             ("PodGroups", gangs.empty_groups(self._client)),
+            ("CRDs", gangs.missing_crds(self._client, ours)),
             ("broken gangs", gangs.broken_groups(self._client)),
             ("ElasticQuotas", quotas.guarantees(self._client)),
-            ("ResourceQuotas", resource_quotas.forbidden_members(self._client)),
+            ("ResourceQuotas", resource_quotas.forbidden_members(self._client, ours)),
             ("Jobs", jobs.fragile_jobs(self._client, ours)),
             ("pending pods", self._unserved_pods()),
         ]

@@ -1,16 +1,17 @@
 """The check of the ResourceQuotas that can keep a gang from being whole."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
 
 from scheduler.doctor.findings import Finding, Findings, Severity
-from scheduler.doctor.gangs import pod_groups
+from scheduler.doctor.gangs import pod_groups, pods_of
 from scheduler.kube.client import Client
 from scheduler.kube.listing import items
-from scheduler.objects.groups.pod_group import LABEL
+from scheduler.objects.groups.keys import group_title
 from scheduler.objects.meta import Fields, ObjectMeta
-from scheduler.objects.pod import PODS, Pod
+from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import amount, nanos
 
 
@@ -30,14 +31,13 @@ class _ResourceQuota(Fields, frozen=True):
     status: _Limits = _Limits()
 
 
-async def forbidden_members(client: Client) -> Findings:
+async def forbidden_members(client: Client, scheduler_names: Iterable[str]) -> Findings:
     """The missing pods are taken to be like the smallest of those that there are."""
-    if not (groups := await pod_groups(client)):
-        return
     members: defaultdict[str, list[Pod]] = defaultdict(list)
-    for raw in await items(client, PODS.path(), labelSelector=LABEL):
-        if (pod := PODS.decode(raw).value) and not (pod.finished or pod.terminating):
-            members[pod.group].append(pod)
+    pods = await pods_of(client, scheduler_names, "status.phase!=Succeeded,status.phase!=Failed")
+    for pod in (each for each in pods if each.group and not each.terminating):
+        members[pod.group].append(pod)
+    groups = await pod_groups(client, pods) if members else []
     lacking = {
         x.key: count
         for x in groups
@@ -51,7 +51,7 @@ async def forbidden_members(client: Client) -> Findings:
                 scoped = ", if its scopes cover them" * (quota.spec != _Scopes())
                 yield Finding(
                     Severity.WARNING if scoped else Severity.PROBLEM,
-                    f"PodGroup {key} lacks {lacking[key]} of its pods, which the ResourceQuota "
+                    f"{group_title(key)} lacks {lacking[key]} of its pods, which the ResourceQuota "
                     f"{quota.metadata.name} forbids{scoped}: {limit}.",
                     "A ResourceQuota counts pending pods too. Use the max of an ElasticQuota.",
                 )

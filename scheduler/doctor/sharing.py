@@ -13,7 +13,7 @@ from scheduler.doctor.installations import Installation
 from scheduler.framework.profile import ProfileConfig
 from scheduler.kube.client import ApiError, Client
 from scheduler.kube.listing import items, pages
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.meta import AnyObject
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.placement import Taint, repels
@@ -142,8 +142,10 @@ async def reach(client: Client, ours: Collection[str]) -> Findings:
                 cluster.groups.put_member(pod.uid, pod)
             if pod.node_name and not pod.finished:
                 cluster.put_pod(pod.uid, pod)
-    for group in await pod_groups(client) if cluster.groups.members else ():
-        cluster.put(POD_GROUPS, group.key, group)
+    for group in (
+        await pod_groups(client, cluster.groups.by_uid.values()) if cluster.groups.members else ()
+    ):
+        cluster.put(GROUPS, group.key, group)
     now, standing = time.time(), cluster.pods.all()
     for pod, guarded, since in zip(standing, *protected_since(cluster, standing, now), strict=True):
         policy = policies.get(pod.spec.priority_class_name)

@@ -21,6 +21,7 @@ from scheduler.engine.executor import Executor
 from scheduler.engine.host import Host, Inbox
 from scheduler.engine.lifecycle import Lifecycle
 from scheduler.engine.observers import Observers
+from scheduler.engine.placeholders import Placeholders
 from scheduler.engine.queue import Queue
 from scheduler.framework.commands import Call, Command, PodCommand, Result
 from scheduler.framework.decision import Decision, Defer, Steps, finish
@@ -72,6 +73,7 @@ class Engine:
         self.executor = executor(
             self.lifecycle, cache, timers, self.reports, self.observers, self.profiles
         )
+        self.placeholders = Placeholders(self.cluster.journal, timers, self._observe_pod)
         self.leading = True
         for each in profiles:
             self.profiles[each.scheduler_name] = Profile(each, Host(self, each.scheduler_name))
@@ -94,7 +96,9 @@ class Engine:
             self.interrupt()
         if kind is PODS:
             others = (uid for x in self.observers.of[Observer.pod_uids] for uid in x.pod_uids())
-            return {*self.cluster.pods.keys(), *self.queue.pods, *others}
+            return {*self.cluster.pods.keys(), *self.queue.pods, *others} - {
+                *self.placeholders.pods
+            }
         return list(self.cluster.node_names() if kind is NODES else self.cluster.objects(kind))
 
     def trimmed(self, value: PodOrNode) -> PodOrNode:
@@ -241,9 +245,13 @@ class Engine:
         if self._cycle:
             return None
         try:
-            for observer in self.observers.of[Observer.before_write]:
-                observer.before_write()
-            return self.executor.next_command(urgent=urgent)
+            while True:
+                for observer in self.observers.of[Observer.before_write]:
+                    observer.before_write()
+                command = self.executor.next_command(urgent=urgent)
+                if not (isinstance(command, PodCommand) and command.pod.placeholder):
+                    return command
+                self.settle(command, self.placeholders.answer(command))
         except Exception as error:
             # Whose write was lost is not known. One that is not sent can be decided anew.
             self.reports.append(Fault(error))

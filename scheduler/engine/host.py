@@ -78,6 +78,9 @@ class Host:
     def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         self._engine.executor.evict(pods, cause, terms)
 
+    def put_placeholder(self, uid: str, pod: Pod | None) -> None:
+        self._engine.placeholders.put(uid, pod)
+
     def now(self) -> float:
         return self.timers.now
 

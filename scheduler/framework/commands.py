@@ -65,6 +65,10 @@ class DeleteVictim(PodCommand, frozen=True):
     unsaved_since: float = math.inf
 
 
+class RecordGangStart(PodCommand, frozen=True):
+    started_at: float
+
+
 class Patch(Command, frozen=True, eq=False):
     """A write that lands only on the version of an object that it was made for."""
 

@@ -70,6 +70,9 @@ class Handle(PermitHandle, Protocol):
     def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         """All of them, for no preemptor."""
 
+    def put_placeholder(self, uid: str, pod: Pod | None) -> None:
+        """It is queued, placed and evicted as any pod is, but nothing of that leaves the engine."""
+
 
 class Observer:
     """A plugin's memory between cycles, for all profiles. Whatever it keeps is journaled."""

@@ -79,6 +79,12 @@ class Fault(Report, frozen=True):
 
 
 class Reports(deque[Report]):
+    def append(self, report: Report) -> None:
+        """Unless it is about a placeholder, which nobody else can see."""
+        about = getattr(report, "pod", None) or getattr(report, "victim", None)
+        if not (about and about.placeholder):
+            super().append(report)
+
     def checked(self, work: Callable[..., object], *args: object) -> bool:
         """What raises is reported and counts as false: one odd pod must not stop the rest."""
         try:

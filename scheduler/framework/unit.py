@@ -26,6 +26,8 @@ class Unit(Struct, frozen=True):
     group: str = ""
     placed: tuple[Pod, ...] = ()
     standing: int = 0
+    # By role, how many of its minimum must have that.
+    role_minimums: dict[str, int] = {}
     # What must also be free across the cluster, were its own pods not there.
     min_resources: dict[str, int] = {}
     # In seconds, for all members to pass Permit and pre-bind.

@@ -77,5 +77,6 @@ async def served_items(client: Client, kind: Kind[T]) -> list[T]:
     """All that can be read."""
     if kind.optional and not await installed(client, kind):
         return []
+    kind = await served(client, kind)
     found = (kind.decode(raw).value for raw in await items(client, kind.path()))
     return [each for each in found if each is not None]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from scheduler.kube.client import Client
 from scheduler.objects.elastic_quota import QUOTAS
+from scheduler.objects.groups import kubernetes, volcano
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import Fields, Kind
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
@@ -14,6 +15,8 @@ from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 # Each a verb and a subresource.
 _WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
     POD_GROUPS: (("patch", ""), ("patch", "/status")),
+    volcano.KIND: (("patch", ""), ("patch", "/status")),
+    kubernetes.KIND: (("patch", "/status"),),
     QUOTAS: (("patch", ""), ("patch", "/status")),
     VOLUMES: (("patch", ""),),
     VOLUME_CLAIMS: (("patch", ""),),

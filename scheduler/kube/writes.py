@@ -1,6 +1,5 @@
 """The requests by which a scheduler changes pods, their groups and their claims."""
 
-import math
 import re
 import time
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from scheduler.framework.commands import (
     MarkVictim,
     Patch,
     PodCommand,
+    RecordGangStart,
     Result,
     SetStatus,
     UnmarkVictim,
@@ -34,7 +34,8 @@ from scheduler.kube.client import (
 )
 from scheduler.objects import elastic_quota
 from scheduler.objects.elastic_quota import BORROWED, QUOTAS
-from scheduler.objects.groups.pod_group import BROKEN, POD_GROUPS, encoded
+from scheduler.objects.groups import volcano
+from scheduler.objects.groups.annotations import STARTED_AT
 from scheduler.objects.meta import Kind, Reference, rfc3339
 from scheduler.objects.pod import GANG_EVICTION, PREEMPTION, GangEviction
 from scheduler.objects.quantity import quantity
@@ -81,11 +82,11 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
             reply = await client.request(
                 "DELETE", path, body, accept=METADATA_ONLY, timeout=server_timeout
             )
-        case SetStatus() | MarkVictim() | UnmarkVictim():
+        case SetStatus() | MarkVictim() | UnmarkVictim() | RecordGangStart():
             reply = await client.request(
                 "PATCH",
                 f"{path}/status",
-                _status(command) if isinstance(command, SetStatus) else _mark(command),
+                _status_patch(command),
                 content_type=_STRATEGIC,
                 accept=METADATA_ONLY,
                 timeout=server_timeout,
@@ -115,6 +116,15 @@ async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:
         if keeps:
             return await update_claim(client, path, patch.subresource, patch.value, server_timeout)
     return reply
+
+
+def _status_patch(
+    command: SetStatus | MarkVictim | UnmarkVictim | RecordGangStart,
+) -> dict[str, object]:
+    if isinstance(command, RecordGangStart):
+        annotations = {STARTED_AT: rfc3339(command.started_at)}
+        return {"metadata": {"uid": command.pod.uid, "annotations": annotations}}
+    return _status(command) if isinstance(command, SetStatus) else _mark(command)
 
 
 def _status(command: SetStatus) -> dict[str, object]:
@@ -168,16 +178,10 @@ def _mark(command: MarkVictim | UnmarkVictim) -> dict[str, object]:
 async def _set_group_status(
     client: Client, command: SetGroupStatus, server_timeout: float
 ) -> Reply:
-    status = command.status
-    fields = {
-        "phase": status.phase,
-        "running": status.running,
-        "succeeded": status.succeeded,
-        "failed": status.failed,
-        "scheduleStartTime": rfc3339(status.started_at) if status.started_at < math.inf else None,
-    }
-    notes = {BROKEN: encoded(status.broken) if status.broken else None} if command.annotates else {}
-    return await _record(client, POD_GROUPS, command.group.reference, fields, notes, server_timeout)
+    api, target, (status, annotations) = command.api, command.group.reference, command.patch
+    kind = api.kind.versions[target.api_version]
+    content_type = _STRATEGIC if api.strategic else MERGE_PATCH
+    return await _record(client, kind, target, status, annotations, server_timeout, content_type)
 
 
 async def _set_quota_status(
@@ -196,18 +200,23 @@ async def _record(
     status: Mapping[str, object],
     annotations: Mapping[str, str | None],
     server_timeout: float,
+    content_type: str = MERGE_PATCH,
 ) -> Reply:
-    """A custom resource's status and its annotations take a request each."""
+    """An object's status and its annotations take a request each."""
     path = f"{kind.path(target.namespace)}/{target.name}"
     patch = partial(
         client.request,
         "PATCH",
-        content_type=MERGE_PATCH,
+        content_type=content_type,
         accept=METADATA_ONLY,
         timeout=server_timeout,
     )
     if status:
-        reply = await patch(f"{path}/status", {"metadata": {"uid": target.uid}, "status": status})
+        body = {"metadata": {"uid": target.uid}, "status": status}
+        reply = await patch(f"{path}/status", body)
+        if reply.status == 404 and kind is volcano.KIND:
+            # Its older CRDs have no subresource.
+            reply = await patch(path, body)
         if not (reply.ok and annotations):
             return reply
     return await patch(path, {"metadata": {"uid": target.uid, "annotations": annotations}})

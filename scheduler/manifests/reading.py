@@ -18,7 +18,7 @@ from scheduler.manifests.admission import (
     settle_volume_claim,
 )
 from scheduler.manifests.operators import CustomWorkload, custom_workload
-from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest
+from scheduler.manifests.shapes import KINDS, WORKLOADS, Manifest, kind_named
 from scheduler.manifests.snapshot import forbidden_kind
 from scheduler.manifests.sources import JOB_TABLE, NOTHING, Item
 from scheduler.manifests.tidy import Tidier, Warn
@@ -75,7 +75,7 @@ def decoded(kind: Kind[T], manifest: Manifest) -> T:
 
 def kind_of(item: Item) -> Kind[Any] | None:
     """None if it does not matter. Other groups use names such as Job and Service too."""
-    group, kind = item.api_version.rpartition("/")[0], KINDS.get(item.kind)
+    group, kind = item.api_version.rpartition("/")[0], kind_named(item.kind, item.api_version)
     if kind and group == DEVICES.rpartition("/")[0] and item.api_version not in kind.versions:
         # The earlier versions nest the same fields differently.
         raise ConfigError(
@@ -109,7 +109,7 @@ class Reader:
         self.unlisted: list[str] = []
         self._created, self._namespace = rfc3339(now), namespace
         self._warnings, self._skipped, self._serials = warnings, skipped, serials
-        self._seen: dict[tuple[str, str], tuple[str, int]] = {}
+        self._seen: dict[tuple[Kind[Any], str], tuple[str, int]] = {}
 
     def read(self, item: Item) -> Pod | tuple[Kind[Any], str, Any] | Manifest | None:
         """Raises ConfigError."""
@@ -178,8 +178,8 @@ class Reader:
             # A snapshot's Job is no workload, so it and one in a file do not replace each other.
             return JOBS, key, decoded(JOBS, manifest)
         meta.setdefault("creationTimestamp", self._created)
-        origin, digest = self._seen.get((kind.name, key), ("", 0))
-        self._seen[kind.name, key] = item.origin, hash(bytes(item.raw))
+        origin, digest = self._seen.get((kind, key), ("", 0))
+        self._seen[kind, key] = item.origin, hash(bytes(item.raw))
         if origin not in ("", "cluster") and not item.overrides and digest != hash(bytes(item.raw)):
             warn("", f"replaces the one in {origin}")
         if kind is PODS and "spec" not in manifest:

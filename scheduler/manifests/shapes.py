@@ -16,7 +16,7 @@ from scheduler.objects.devices import (
 )
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.elastic_quota import QUOTAS
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.adapters import GROUP_KINDS
 from scheduler.objects.job import JOBS, JobSpec, JobStatus
 from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta
 from scheduler.objects.node import NODES
@@ -81,8 +81,6 @@ class WorkloadSpec(JobSpec, frozen=True, kw_only=True):
     replicas: int
     ordinals: _Ordinals
     volume_claim_templates: tuple[ClaimTemplate, ...]
-    parallelism: int
-    completions: int
     completion_mode: str
     suspend: bool
     manual_selector: bool
@@ -200,7 +198,7 @@ WATCHED: tuple[Kind[Any], ...] = (
     NAMESPACES,
     PRIORITY_CLASSES,
     DISRUPTION_BUDGETS,
-    POD_GROUPS,
+    *GROUP_KINDS,
     QUOTAS,
     JOBS,
     SERVICES,
@@ -208,7 +206,16 @@ WATCHED: tuple[Kind[Any], ...] = (
     *(VOLUMES, VOLUME_CLAIMS, STORAGE_CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES, ATTACHMENTS),
     *(DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES, TAINT_RULES),
 )
-KINDS = {kind.name: kind for kind in (*WATCHED, *TEMPLATES, *_MAKERS)}
+EVERY_KIND = *WATCHED, *TEMPLATES, *_MAKERS
+# Of those that share a name, the first.
+KINDS = {kind.name: kind for kind in reversed(EVERY_KIND)}
+_BY_GROUP = {(kind.name, kind.group): kind for kind in EVERY_KIND}
+
+
+def kind_named(name: str, api_version: str) -> Kind[Any] | None:
+    return _BY_GROUP.get((name, api_version.rpartition("/")[0])) or KINDS.get(name)
+
+
 # The kinds that make pods, and what is read of them when they are to.
 WORKLOADS: dict[str, type[Fields]] = {
     "ReplicationController": _Replication,
@@ -296,5 +303,6 @@ RANGES = {
     **dict.fromkeys(("minAvailable", "maxUnavailable", "succeeded", "minReplicas"), _COUNT),
     **dict.fromkeys(("maxSkew", "minDomains", "activeDeadlineSeconds"), _POSITIVE),
     **dict.fromkeys(("replicas", "parallelism", "completions", "minMember", "start"), _COUNT),
+    **dict.fromkeys(("maxReplicas", "numOfHosts"), _COUNT),
     **dict.fromkeys(("priority", "value"), range(-(2**31), 2**31)),
 }

@@ -11,13 +11,12 @@ from msgspec import Raw
 
 from scheduler.config.document import Dumper
 from scheduler.config.errors import ConfigError
-from scheduler.manifests.shapes import KINDS, Manifest
+from scheduler.manifests.shapes import KINDS, Manifest, kind_named
 from scheduler.manifests.sources import Item
 from scheduler.manifests.tidy import Tidier
 from scheduler.objects import avoid_pods, elastic_quota, storage, volumes
-from scheduler.objects.groups import topology
-from scheduler.objects.groups.marks import MARKS
-from scheduler.objects.groups.pod_group import BROKEN
+from scheduler.objects.groups import status_annotations, topology
+from scheduler.objects.groups.adapters import MARKS
 from scheduler.objects.meta import Fields, Kind, identity
 from scheduler.objects.pod import CHECKPOINT, HOLD, SCHEDULER_ANNOTATIONS
 from scheduler.plugins.holds.stored import migrated
@@ -28,7 +27,7 @@ _ANNOTATIONS = (
     CHECKPOINT,
     *SCHEDULER_ANNOTATIONS,
     *MARKS,
-    BROKEN,
+    status_annotations.BROKEN,
     *elastic_quota.KEYS,
     *topology.PREFIXES,
     storage.IS_DEFAULT,
@@ -106,7 +105,9 @@ def _cut(item: Item) -> Manifest:
     if item.kind == "Status":
         return given
     tidier = Tidier(lambda *_: None, stored=True)
-    manifest = tidier.struct(given, KINDS[item.kind].fields)
+    manifest = tidier.struct(
+        given, (kind_named(item.kind, item.api_version) or KINDS[item.kind]).fields
+    )
     _trim(manifest)
     return {"apiVersion": item.api_version, "kind": item.kind} | manifest
 

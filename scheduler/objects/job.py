@@ -1,4 +1,4 @@
-"""A Job, as far as it says whether evicted pods are made again, and has a deadline."""
+"""A Job, as far as it says how many pods run, until when, and whether evicted ones come back."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 import msgspec
 from msgspec import Raw, Struct
 
+from scheduler.objects.groups.annotations import SIZE
+from scheduler.objects.groups.membership import given
 from scheduler.objects.groups.spec import GroupSpec
 from scheduler.objects.meta import Fields, Kind, ObjectMeta
 from scheduler.objects.pod import Pod
@@ -26,6 +28,10 @@ class Job(Struct, frozen=True, gc=False):
     evictions_left: int | None
     # Its own `activeDeadlineSeconds`, which is not that of its pods.
     has_deadline: bool = False
+    # How many pods it runs at once.
+    parallelism: int = 1
+    # Whether the Job itself has the annotation, which is of use only on its pods.
+    has_gang_size: bool = False
 
     def survives(self, evictions: int) -> bool:
         return self.evictions_left is None or evictions <= self.evictions_left
@@ -50,7 +56,7 @@ def failed_by_one_eviction(
     placed = Counter((job_key(x), x.group) for x in living if x.node_name)
     found = {}
     for (key, group), size in Counter((job_key(x), x.group) for x in living).items():
-        if group not in groups:
+        if group not in groups or not groups[group].min_member:
             size = 1
         elif placed[key, group] >= groups[group].min_member:
             # Otherwise the gang is judged as it will be once it has started.
@@ -86,6 +92,8 @@ class _FailurePolicy(Fields, frozen=True):
 
 
 class JobSpec(Fields, frozen=True):
+    parallelism: int = 1
+    completions: int | None = None
     active_deadline_seconds: int | None = None
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
@@ -119,7 +127,11 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Job]:
     fields = msgspec.json.decode(raw, type=_JobFields)
     meta, spec = fields.metadata, fields.spec
     left = _evictions_left(spec, fields.status)
-    return meta, Job(meta.uid, left, spec.active_deadline_seconds is not None)
+    at_once = min(
+        spec.parallelism, spec.parallelism if spec.completions is None else spec.completions
+    )
+    has_deadline = spec.active_deadline_seconds is not None
+    return meta, Job(meta.uid, left, has_deadline, at_once, bool(given(meta, SIZE)))
 
 
 JOBS = Kind("Job", "batch/v1", "jobs", _JobFields, _parse)

@@ -12,7 +12,10 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from scheduler.objects.caches import note_bulk
-from scheduler.objects.groups import marks, pod_group
+from scheduler.objects.groups.adapters import membership_of
+from scheduler.objects.groups.annotations import STARTED_AT
+from scheduler.objects.groups.membership import GangTerms, Membership
+from scheduler.objects.groups.status_annotations import moment
 from scheduler.objects.groups.topology import TopologyRequest, requested
 from scheduler.objects.limits import unusual
 from scheduler.objects.meta import (
@@ -104,8 +107,9 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     images: tuple[str, ...] = ()
     # The fields in use that no plugin can judge.
     unsupported: tuple[str, ...] = ()
-    # What puts it in a gang that tenure cannot read.
-    gang_mark: str = ""
+    gang: GangTerms | None = None
+    # Why its gang cannot be told.
+    gang_problem: str = ""
     topology: TopologyRequest | None = None
 
 
@@ -119,7 +123,7 @@ class Pod(Struct, frozen=True, gc=False):
     # Kept only while a plugin from another package might read them.
     annotations: dict[str, str] | None = None
     controller: OwnerReference | None = None
-    # The `namespace/name` of its PodGroup.
+    # The key of its group.
     group: str = ""
     volumes: tuple[PodVolume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
@@ -135,6 +139,8 @@ class Pod(Struct, frozen=True, gc=False):
     finished_at: float = _NEVER
     # When it last saved its work, by its own account.
     checkpointed_at: float = _NEVER
+    # When its gang reached its minimum, if that is recorded on the members.
+    gang_started_at: float = math.inf
     # When its grace period ends, once it is terminating.
     deleted_at: float = math.inf
     # The reason of its condition `DisruptionTarget`, while that is true.
@@ -151,6 +157,8 @@ class Pod(Struct, frozen=True, gc=False):
     scheduler_annotations: dict[str, str] | None = None
     # The bytes of its manifest if it is `large`.
     bulk: int = 0
+    # It exists only in the engine, where it keeps room for a member that is yet to be made.
+    placeholder: bool = False
 
     @property
     def key(self) -> str:
@@ -159,6 +167,11 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def priority(self) -> int:
         return self.spec.priority
+
+    @property
+    def role(self) -> str:
+        """In its gang."""
+        return self.spec.gang.role if self.spec.gang else ""
 
     @property
     def large(self) -> bool:
@@ -198,13 +211,9 @@ class Pod(Struct, frozen=True, gc=False):
         return replace(self, spec=replace(self.spec, priority=priority))
 
 
-def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
+def _spec(meta: ObjectMeta, spec: PodSpec, membership: Membership) -> Spec:
     running = spec.containers + tuple(each for each in spec.init_containers if each.is_sidecar)
-    grace, unsupported = meta.deletion_grace_period_seconds, []
-    if spec.workload_ref is not None:
-        unsupported.append("spec.workloadRef")
-    if spec.scheduling_group is not None:
-        unsupported.append("spec.schedulingGroup")
+    grace = meta.deletion_grace_period_seconds
     return Spec(
         scheduler_name=spec.scheduler_name,
         priority=spec.priority,
@@ -220,8 +229,9 @@ def _spec(meta: ObjectMeta, spec: PodSpec) -> Spec:
         spread=spec.topology_spread_constraints,
         host_ports=tuple(port for each in running for port in each.ports if port.host_port > 0),
         images=tuple(each.image for each in spec.init_containers + spec.containers),
-        unsupported=tuple(unsupported),
-        gang_mark=marks.foreign_mark(meta),
+        unsupported=() if spec.workload_ref is None else ("spec.workloadRef",),
+        gang=membership.terms,
+        gang_problem=membership.problem,
         topology=requested(meta.annotations) if meta.annotations else None,
     )
 
@@ -288,8 +298,8 @@ _decode = msgspec.json.Decoder(PodFields).decode
 def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     fields = _decode(raw)
     meta, spec, status = fields.metadata, fields.spec, fields.status
-    group = meta.labels.get(pod_group.LABEL)
-    pending = not spec.node_name
+    membership, pending = membership_of(meta, spec), not spec.node_name
+    group = membership.key
     scheduled = status.condition("PodScheduled")
     target = status.condition("DisruptionTarget")
     disruption = shared(target.reason[:253]) if target and target.status == "True" else ""
@@ -301,15 +311,16 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
     bound_at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
     # Taken out, so that writing them does not pass for a change of the pod.
     stored = {x: meta.annotations.pop(x) for x in SCHEDULER_ANNOTATIONS if x in meta.annotations}
+    began = meta.annotations.pop(STARTED_AT, "") if group and not pending else ""
     pod = Pod(
         uid=meta.uid,
         namespace=shared(meta.namespace),
         name=meta.name,
-        spec=shared(_spec(meta, spec)),
+        spec=shared(_spec(meta, spec, membership)),
         requests=pod_requests(spec, status),
         labels=shared_dict(meta.labels),
         annotations=meta.kept_annotations,
-        group=shared(f"{meta.namespace}/{group}") if group else "",
+        group=shared(group) if group else "",
         volumes=tuple(_volumes(meta, spec)) if spec.volumes else (),
         resource_claims=tuple(_resource_claims(spec, status)) if spec.resource_claims else (),
         phase=shared(status.phase),
@@ -321,6 +332,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         started_at=started_at or math.inf,
         finished_at=_finished_at(status) if status.phase in _FINISHED else _NEVER,
         checkpointed_at=_checkpoint(meta.annotations.get(CHECKPOINT)),
+        gang_started_at=moment(began) if began else math.inf,
         deleted_at=seconds(meta.deletion_timestamp) or math.inf,
         disruption=disruption,
         preempted_by=eviction.scheduler,

@@ -36,6 +36,10 @@ class Named(Fields, frozen=True):
     name: str = ""
 
 
+class _SchedulingGroup(Fields, frozen=True):
+    pod_group_name: str = ""
+
+
 class _ClaimName(Fields, frozen=True):
     claim_name: str = ""
 
@@ -79,7 +83,7 @@ class PodSpec(Fields, frozen=True):
     volumes: tuple[VolumeFields, ...] = ()
     resource_claims: tuple[ClaimEntry, ...] = ()
     workload_ref: Named | None = None
-    scheduling_group: Named | None = None
+    scheduling_group: _SchedulingGroup | None = None
 
 
 class PodStatus(Fields, frozen=True):

@@ -21,7 +21,7 @@ class Cause(StrEnum):
     RETRYING = "Retrying"  # a plugin turned it back, or its attempt failed
 
 
-def _cause(rejection: Rejection) -> Cause | Reason:
+def cause_of(rejection: Rejection) -> Cause | Reason:
     unit, diagnosis, blocker = rejection.unit, rejection.diagnosis, rejection.diagnosis.blocker
     if diagnosis.reason and diagnosis.reason is not Reason.UNSCHEDULABLE:
         return diagnosis.reason
@@ -43,4 +43,4 @@ def _cause(rejection: Rejection) -> Cause | Reason:
 
 class Causes(Observer):
     def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
-        return {CAUSE: (_cause(queued.rejection) if queued.rejection else Cause.RETRYING).value}
+        return {CAUSE: (cause_of(queued.rejection) if queued.rejection else Cause.RETRYING).value}

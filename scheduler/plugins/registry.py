@@ -2,6 +2,7 @@
 
 from scheduler.framework.points import Plugin
 from scheduler.plugins.causes import Causes
+from scheduler.plugins.coscheduling.group_events import GroupEvents
 from scheduler.plugins.coscheduling.plugin import Coscheduling
 from scheduler.plugins.dynamic_resources.plugin import DynamicResources
 from scheduler.plugins.fixed import DefaultBinder, NodeName, PrioritySort
@@ -67,6 +68,9 @@ DEFAULTS: dict[type[Plugin], int] = {
 
 _OPTIONAL: list[type[Plugin]] = [DefaultPreemption]
 PLUGINS = {plugin.__name__: plugin for plugin in (*DEFAULTS, *_OPTIONAL)}
+# What scheduler-plugins calls the plugin that reads ElasticQuotas.
+CAPACITY_SCHEDULING = "CapacityScheduling"
+PLUGINS[CAPACITY_SCHEDULING] = ElasticQuota
 
 # A profile has at most one of these, or the first would evict whom the second spares.
 PREEMPTION = (PreemptionToleration, DefaultPreemption)
@@ -76,4 +80,4 @@ LATE = (ElasticQuota, Backfill)
 # No configuration can name these, so none can turn them off. They come first and last at a point.
 FIRST: tuple[type[Plugin], ...] = (Unsupported, SparePromises)
 LAST: tuple[type[Plugin], ...] = (GangTopology, Holds, PreemptionThrottle)
-OBSERVERS = (OtherSchedulers, HarmDetector, HoldNominations, Causes, QuotaStatuses)
+OBSERVERS = (OtherSchedulers, HarmDetector, HoldNominations, Causes, QuotaStatuses, GroupEvents)

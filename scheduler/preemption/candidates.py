@@ -70,14 +70,14 @@ def with_their_gangs(cluster: Cluster, victims: Iterable[Pod]) -> list[Pod]:
     for key in dict.fromkeys(map(evicted_with, found.values())):
         if gang := cluster.groups.gang(key):
             staying = sum(x.uid not in found and x.uid not in cluster.chosen for x in gang.placed)
-            if staying < gang.group.min_member:
+            if staying < gang.group.min_member or gang.group.goes_whole:
                 found |= {pod.uid: pod for pod in gang.placed}
     return list(found.values())
 
 
 def surplus(cluster: Cluster, key: str) -> int:
     """How many more members a gang can lose singly."""
-    if (gang := cluster.groups.gang(key)) is None or len(gang.placed) <= gang.group.min_member:
+    if (gang := cluster.groups.gang(key)) is None or not gang.spare:
         return 0
     return max(0, sum(x.uid not in cluster.chosen for x in gang.placed) - gang.group.min_member)
 

@@ -40,7 +40,7 @@ def unsaved_since(cluster: Cluster, pods: Rows[Pod]) -> Floats:
         def start(key: str) -> float:
             """A replacement carries on the work of the member that it replaces."""
             gang = gang_of(key)
-            rigid = gang and len(gang.placed) <= gang.group.min_member
+            rigid = gang and not gang.spare
             return gang.started_at if gang and rigid else math.inf
 
         def checkpoint(key: str) -> float:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from scheduler.framework.decision import Reason
 from scheduler.objects.elastic_quota import stored_team
+from scheduler.objects.groups.keys import kind_of_group, name_of_group
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import CAUSE, TEAM, Pod
 from scheduler.plugins.holds.stored import stored_promise
@@ -47,7 +48,7 @@ class QueueListing(Struct, rename="camel"):
 def job_name(pod: Pod) -> str:
     """As kubectl and `tenure explain` take it."""
     if pod.group:
-        return f"podgroup/{pod.group.partition('/')[2]}"
+        return f"{kind_of_group(pod.group).lower()}/{name_of_group(pod.group).partition('/')[2]}"
     owner = pod.controller
     return f"{owner.kind.lower()}/{owner.name}" if owner else f"pod/{pod.name}"
 

@@ -43,12 +43,14 @@ def from_files(paths: Iterable[Path], errors: list[str]) -> list[Pod]:
     return list(pods.values())
 
 
-async def from_cluster(credentials: Credentials, namespace: str | None) -> list[Pod]:
+async def from_cluster(
+    credentials: Credentials, namespace: str | None, selector: str = _PENDING
+) -> list[Pod]:
     """Raises UnreadableError."""
     path, found = PODS.path(quote(namespace or "")), list[Pod]()
     try:
         async with Client(credentials, read_only=True) as client:
-            async for page in pages(client, path, size=2000, fieldSelector=_PENDING):
+            async for page in pages(client, path, size=2000, fieldSelector=selector):
                 found += filter(None, (PODS.decode(raw).value for raw in page.items or ()))
     except ApiError as error:
         raise UnreadableError(f"cannot list pods: {error}") from None

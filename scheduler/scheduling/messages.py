@@ -12,6 +12,7 @@ from scheduler.framework.decision import Blocked, Blocker, Preempt, Promise, Rej
 from scheduler.framework.plan import Plan
 from scheduler.framework.points import PluginError, VictimRule
 from scheduler.framework.queued_pod import Message
+from scheduler.objects.groups.keys import group_title
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.preemption.candidates import overdue_at
@@ -70,7 +71,7 @@ def shortfall(rejection: Rejection) -> str:
     if rejection.diagnosis.shortfall is None:
         return ""
     fitting, reasons = rejection.diagnosis.shortfall
-    return f"PodGroup {unit.group}: {fitting} of {unit.standing + unit.minimum} fit: {reasons}."
+    return f"{group_title(unit.group)}: {fitting} of {unit.standing + unit.minimum} fit: {reasons}."
 
 
 def _promised(promise: Promise) -> str:

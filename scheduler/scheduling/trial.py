@@ -120,6 +120,8 @@ class Trial:
             for pod in waiting:
                 if len(self.assignments) == unit.minimum:
                     return
+                if unit.role_minimums and self._crowds_out_a_role(pod):
+                    continue
                 # One failure speaks for all that are like it.
                 like = (
                     self._likeness(pod) if len(waiting) > 1 and not arrangement.pinned else pod.uid
@@ -133,6 +135,11 @@ class Trial:
             drawn = any(x.spec.affinity.pod_affinity.required or x.spec.spread for x in self.left)
             if len(self.left) == len(waiting) or not drawn:
                 return
+
+    def _crowds_out_a_role(self, pod: Pod) -> bool:
+        roles = Counter(each.role for each in (*self.assignments, pod))
+        lacking = Counter(self._unit.role_minimums) - roles
+        return roles.total() + lacking.total() > self._unit.minimum
 
     def _likeness(self, pod: Pod) -> object:
         keys: Iterable[str] = pod.labels

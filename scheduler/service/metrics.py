@@ -15,6 +15,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.host import Host
 from scheduler.framework.decision import Blocked, Hold
 from scheduler.framework.queued_pod import QueuedPod, State
+from scheduler.objects.groups.keys import name_of_group
 from scheduler.objects.priority_class import PRIORITY_CLASSES
 from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.tracker import GangTracker
@@ -235,7 +236,7 @@ class _EngineGauges(Collector):
             labels=["pod_group", "reason"],
         )
         for key, breakage in broken[:_MOST_BROKEN]:
-            since.add_metric([key, breakage.reason], breakage.since)
+            since.add_metric([name_of_group(key), breakage.reason], breakage.since)
         yield since
 
     def _queue(self) -> Iterator[GaugeMetricFamily]:
@@ -250,7 +251,7 @@ class _EngineGauges(Collector):
         )
         blocked = dict.fromkeys(self._engine.profiles, 0)
         oldest, stalled = (dict.fromkeys(self._engine.profiles, now) for _ in range(2))
-        for entry in self._engine.queue.pods.values():
+        for entry in (x for x in self._engine.queue.pods.values() if not x.pod.placeholder):
             profile, queue = entry.profile.name, _QUEUES.get(entry.state)
             if queue:
                 queues[queue] += 1

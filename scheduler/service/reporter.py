@@ -19,6 +19,7 @@ from scheduler.framework.reports import (
 )
 from scheduler.objects.meta import Reference, rfc3339
 from scheduler.objects.pod import Pod
+from scheduler.plugins.coscheduling.group_events import GroupEvent
 from scheduler.plugins.give_way.harm import Conflict
 from scheduler.plugins.give_way.plugin import GaveWay
 from scheduler.plugins.holds.promises import Slipped
@@ -84,6 +85,15 @@ class Reporter:
             case Conflict(harm, regarding, message, details):
                 self._metrics.conflicts.labels(harm).inc()
                 self._warn(regarding, str(harm), message, details)
+            case GroupEvent(regarding, scheduler_name, started, message):
+                self._record(
+                    regarding,
+                    controller=scheduler_name,
+                    type="Normal" if started else "Warning",
+                    reason="Scheduled" if started else "FailedScheduling",
+                    action="Scheduling",
+                    note=message,
+                )
             case Notice(regarding, reason, message):
                 self._warn(regarding, reason, message, "")
 

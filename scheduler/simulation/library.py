@@ -254,7 +254,7 @@ class Simulation:
         return [public.Node(cluster, name) for name in sorted(cluster.node_names())]
 
     def pods_on(self, node: _Node) -> list[public.Pod]:
-        pods = self._world.cluster.pods_on(self._node(node))
+        pods = (x for x in self._world.cluster.pods_on(self._node(node)) if not x.placeholder)
         return [public.Pod(pod) for pod in sorted(pods, key=lambda pod: pod.key)]
 
     def node_of(self, pod: _Pod) -> str | None:

@@ -13,12 +13,14 @@ from msgspec.structs import replace
 
 from scheduler.cluster.journal import Journaled
 from scheduler.engine.engine import Engine
+from scheduler.engine.pod_writes import applied
 from scheduler.framework import commands
 from scheduler.framework.commands import Call, Command, PodCommand, Result, WriteOutcome
 from scheduler.framework.reports import Report
-from scheduler.objects.groups.pod_group import POD_GROUPS
-from scheduler.objects.meta import Condition, Kind
-from scheduler.objects.pod import PODS, PREEMPTION, Pod
+from scheduler.objects.groups.adapters import GROUP_KINDS
+from scheduler.objects.groups.keys import name_of_group
+from scheduler.objects.meta import Kind
+from scheduler.objects.pod import PODS, Pod
 from scheduler.objects.pod_fields import DEFAULT_GRACE
 from scheduler.plugins.coscheduling.status import SetGroupStatus
 
@@ -81,7 +83,7 @@ class PretendServer:
 
     def write(self, command: Command, kind: Kind[Any], key: str, value: Any) -> None:
         """Keep what a command has made of an object."""
-        if kind is not POD_GROUPS:
+        if kind not in GROUP_KINDS:
             value = replace(value, resource_version=f"+{next(self._versions)}")
         self.put_pod(value) if kind is PODS else self.put(kind, key, value)
 
@@ -92,48 +94,19 @@ class PretendServer:
                 return _STALE
             self.write(command, command.kind, command.key, command.value)
         elif isinstance(command, SetGroupStatus):
-            if (group := self._objects.get((POD_GROUPS, command.group.key))) is None:
+            kind, key = command.api.kind, name_of_group(command.group.key)
+            if (group := self._objects.get((kind, key))) is None:
                 return _STALE
-            self.write(command, POD_GROUPS, group.key, replace(group, status=command.status))
+            self.write(command, kind, key, replace(group, status=command.status))
         elif isinstance(command, PodCommand):
             pod = self._pods.get(command.pod.uid)
-            if pod is None or (after := self._after(command, pod)) is None:
+            if pod is None or (after := applied(command, pod, self.timers.now)) is None:
                 return _STALE
             if after is not pod:
                 self.write(command, PODS, pod.uid, after)
             if after.terminating > pod.terminating and self.stops_at_once(pod):
                 self.remove_pod(pod)
         return DONE
-
-    def _after(self, command: PodCommand, pod: Pod) -> Pod | None:
-        """None if the command's precondition fails."""
-        now, current = self.timers.now, command.pod.resource_version == pod.resource_version
-        match command:
-            case commands.Bind(_, node_name):
-                if pod.node_name or pod.terminating:
-                    return None
-                blank = replace(pod, nominated_node_name="", scheduled_condition=None)
-                return replace(blank, scheduler_annotations=None).bound_to(node_name, now)
-            case commands.SetStatus() | commands.UnmarkVictim() if not current:
-                return None
-            case commands.SetStatus(_, reason, message, node_name, annotations):
-                merged = {**(pod.scheduler_annotations or {}), **annotations}
-                return replace(
-                    pod,
-                    scheduled_condition=Condition("PodScheduled", "False", reason, message),
-                    nominated_node_name=node_name,
-                    scheduler_annotations={k: v for k, v in merged.items() if v is not None},
-                )
-            case commands.MarkVictim(_, preemptor, _, members):
-                by = preemptor.spec.scheduler_name
-                return replace(
-                    pod, disruption=PREEMPTION, preempted_by=by, preempted_members=members
-                )
-            case commands.UnmarkVictim():
-                return replace(pod, disruption="", preempted_by="", preempted_members=0)
-            case commands.DeleteVictim(dry_run=False) if not pod.terminating:
-                return replace(pod, deleted_at=now + pod.spec.grace_seconds)
-        return pod
 
     def carry_out(self, command: Command) -> None:
         self.engine.settle(command, self.apply(command))
@@ -164,7 +137,7 @@ class PretendServer:
         elif command := self.next_command(urgent=False):
             self.carry_out(command)
         else:
-            return bool(engine.reports)
+            return bool(engine.reports) or engine.busy
         return True
 
     def run_controllers(self) -> bool:

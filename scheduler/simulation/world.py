@@ -92,7 +92,7 @@ class SimulatedCluster(PretendServer):
 
     def pending(self) -> list[Pod]:
         queued = sorted(self.engine.queue.pods.values(), key=lambda each: each.arrival)
-        return [each.pod for each in queued]
+        return [each.pod for each in queued if not each.pod.placeholder]
 
     def quotas(self) -> list[QuotaSummary]:
         """It also gives every pod its standing, which otherwise comes with its turn."""

@@ -43,7 +43,8 @@ def saved(batches, scale, report, then=lambda plane: None):
             for batch in batches:
                 manifests = batch.manifests(scale)
                 report(f"creating {manifests[0]['kind']}s")
-                plane.api.create_many(manifests)
+                # A CRD is waited for.
+                plane.api.create_many(manifests) if manifests[1:] else plane.api.create(*manifests)
             then(plane)
             plane.save(folder)
         yield folder

@@ -1,11 +1,13 @@
 """The chart and `deploy/` on a real API server. No container runs, so tests start tenure for it."""
 
+import json
 import re
 
 import pytest
 import yaml
 
 from tests.builders import (
+    batch,
     claims,
     device_class,
     gang,
@@ -21,7 +23,8 @@ from tests.builders import (
     volume_claim,
 )
 from tests.rig import ApiError, Proxy, eventually, never
-from tests.rig.chart import CHART, HelmError, helm, render
+from tests.rig.chart import CHART, HelmError, helm, pod_group_crd, render
+from tests.simulation.commands import invoke
 from tests.world import with_args
 
 OPTIONS = ("examplePriorityClasses", "grafanaDashboard", "networkPolicy")
@@ -89,7 +92,7 @@ def test_releases_share_a_cluster_but_not_a_scheduler_name_or_a_lease(install):
 
 
 def test_the_crd_checks_groups_and_keeps_them_through_an_uninstall(api, control_plane, install):
-    install(podGroupCRD={"enabled": True}, replicaCount=0)
+    install(replicaCount=0)
     eventually(lambda: "PodGroup" in api.discover())
     amounts = {"cpu": "1500m", "memory": "1.5Gi", "ephemeral-storage": "1e9", "nvidia.com/gpu": 8}
     group = pod_group("g", 2, minResources=amounts, scheduleTimeoutSeconds=0)
@@ -99,13 +102,13 @@ def test_the_crd_checks_groups_and_keeps_them_through_an_uninstall(api, control_
 
     helm("uninstall", "tenure", "--namespace=tenure", plane=control_plane)
     never(lambda: not api.get("PodGroup", "g"), 1)
-    install(podGroupCRD={"enabled": True}, replicaCount=0)
+    install(replicaCount=0)
 
 
 def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
     api, control_plane, kubelets, install, tenure
 ):
-    install(examplePriorityClasses={"enabled": True}, podGroupCRD={"enabled": True}, replicaCount=0)
+    install(examplePriorityClasses={"enabled": True}, replicaCount=0)
     eventually(lambda: "PodGroup" in api.discover())
     config = api.get("ConfigMap", "tenure", "tenure")["data"]["config.yaml"]
     token = control_plane.kubectl("create", "token", "tenure", "--namespace=tenure").strip()
@@ -160,6 +163,57 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
     implied = {(verb, "resource.k8s.io", "resourceclaims/binding") for verb in ("patch", "update")}
     # A team's history is saved only after minutes.
     implied.add(("patch", "scheduling.x-k8s.io", "elasticquotas"))
-    # This server does not serve the kind, as the list has shown.
+    # This server does not serve these kinds, as the lists have shown.
+    absent = "scheduling.volcano.sh", "scheduling.k8s.io"
+    implied |= {x for x in granted if x[0] != "list" and x[1] in absent and "podgroups" in x[2]}
     implied.add(("watch", "resource.k8s.io", "devicetaintrules"))
     assert set(map(as_rbac_sees, proxy.requests)) - everyone_may == granted - implied
+
+
+def test_a_crd_that_another_has_installed_is_left_alone(api, install):
+    theirs = pod_group_crd() | {"metadata": {"name": "podgroups.scheduling.x-k8s.io"}}
+    api.create(theirs)
+    install(replicaCount=0)
+    assert (
+        "labels" not in api.get("CustomResourceDefinition", theirs["metadata"]["name"])["metadata"]
+    )
+
+
+def test_a_namespaces_users_make_gangs_read_their_quota_and_ask_why_a_pod_waits(
+    api, control_plane, install, tenure
+):
+    install(replicaCount=0)
+    kubectl = control_plane.kubectl
+    kubectl(
+        "create", "rolebinding", "user", "--clusterrole=edit", "--serviceaccount=default:default"
+    )
+    user = control_plane.kubeconfig_for(token=kubectl("create", "token", "default").strip())
+
+    def may(verb, resource):
+        review = {
+            "resourceAttributes": {
+                "namespace": "default",
+                "verb": verb,
+                "resource": resource,
+                "group": "scheduling.x-k8s.io",
+            }
+        }
+        spec = review | {"user": "system:serviceaccount:default:default"}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return api.request("POST", path, {"spec": spec})["status"]["allowed"]
+
+    eventually(lambda: may("create", "podgroups") and may("list", "elasticquotas"))
+    assert not may("patch", "elasticquotas")
+
+    tenure()
+    api.create(node("n1", cpu=1), pod("other", cpu=1, **batch(3600)))
+    eventually(lambda: api.node_of("other"))
+    api.create(*gang("g", 2, cpu="500m"))
+    hold = eventually(
+        lambda: api.get("Pod", "g-0")["metadata"].get("annotations", {}).get("tenure/hold")
+    )
+    for name in ("g-0", "podgroup/g"):
+        found = json.loads(invoke("explain", name, "--kubeconfig", user, "-ojson").stdout)
+        assert (found["answer"], found["startsAt"]) == ("waits", json.loads(hold)["startsBy"])
+        assert "0 of 2 fit" in found["message"]
+    assert invoke("explain", "none", "--kubeconfig", user).exit_code == 1

@@ -182,6 +182,29 @@ def test_every_value_and_every_alert_is_in_the_docs():
 
 def test_deploy_is_rendered_from_the_chart_as_it_is_now():
     found = {}
-    for manifest in yaml.safe_load_all((ROOT / "deploy/tenure.yaml").read_text()):
+    for manifest in yaml.safe_load_all(
+        "".join((ROOT / f"deploy/{x}.yaml").read_text() for x in ("tenure", "crds"))
+    ):
         found.setdefault(manifest["kind"], []).append(manifest)
     assert found == render(), "run `make deploy`"
+
+
+def test_more_scheduler_names_copy_the_profile_and_keep_the_lease():
+    config = {"profiles": [{"schedulerName": "mine"}]}
+    found = loaded(render(config=config, levels=["rack"], extraSchedulerNames=["forced", "mine"]))
+    first, second = found.profiles
+    assert (second.scheduler_name, second.args) == ("forced", first.args)
+    assert found.leader_election.resource_name == "mine"
+
+
+def test_plugins_can_be_mounted():
+    env, mount = {"name": "PYTHONPATH", "value": "/plugins"}, {"name": "p", "mountPath": "/plugins"}
+    volume = {"name": "p", "persistentVolumeClaim": {"claimName": "plugins"}}
+    chart = render(env=[env], volumes=[volume], volumeMounts=[mount])
+    spec = chart["Deployment"][0]["spec"]["template"]["spec"]
+    (container,) = spec["containers"]
+    assert (container["env"], container["volumeMounts"][1:], spec["volumes"][1:]) == (
+        [env],
+        [mount],
+        [volume],
+    )

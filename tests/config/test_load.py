@@ -167,7 +167,9 @@ FAULTS = {
         r'profiles[0].schedulerName: "a\u001b[2J" has a control or invisible character'
     ),
     r'"profiles\x9b": 1': r'unknown field "profiles\x9b"; did you mean "profiles"?',
-    f"---\n{HEADER}": "has 2 documents; expected one KubeSchedulerConfiguration",
+    f"---\n{HEADER}": (
+        "has 2 of the kind KubeSchedulerConfiguration (document 1; document 2); expected one"
+    ),
 }
 
 

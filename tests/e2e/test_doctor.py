@@ -1,6 +1,7 @@
 import pytest
 
 from tests.builders import REQUIRED, node, pod, priority_class, taint
+from tests.gangs.operators import volcano_pod
 from tests.rig import eventually
 from tests.rig.chart import CHART, helm
 
@@ -189,3 +190,10 @@ def test_it_warns_of_just_the_pods_that_could_break_a_promise(api, control_plane
         "warning  default-scheduler can evict protected pods on n1, for pods like default/web."
         in lines
     )
+
+
+def test_it_names_a_crd_that_pods_wait_for(api, doctor):
+    api.create(volcano_pod("g", "worker", 0))
+    code, lines = doctor()
+    assert code == 1
+    assert any("The CRD podgroups.scheduling.volcano.sh is not installed" in x for x in lines)

@@ -5,6 +5,7 @@ from collections import Counter
 from tests.builders import gang, node, pod
 from tests.world import with_args
 
+RACK = "rack"
 LEVELS = with_args("Coscheduling", levels=["block", "rack"])
 
 

@@ -226,15 +226,13 @@ def test_what_happens_during_a_gangs_trial_is_taken_in_after_it(world):
     assert nodes_of(world, "g", 3) == [None] * 3
 
 
-@pytest.mark.parametrize(
-    ("field", "value"),
-    [("workloadRef", {"name": "w", "podGroup": "g"}), ("schedulingGroup", {"podGroupName": "g"})],
-)
-def test_a_pod_in_one_of_kubernetes_own_gangs_is_not_placed_alone(world, field, value):
-    world.add(node("n1"), pod("p", **{field: value}))
+def test_a_pod_of_a_workload_is_not_placed_alone(world):
+    world.add(node("n1"), pod("p", workloadRef={"name": "w", "podGroup": "g"}))
     world.advance(3600)
     assert world.node_of("p") is None
-    assert world.message("p") == f"0/1 nodes are available: tenure does not support spec.{field}."
+    assert (
+        world.message("p") == "0/1 nodes are available: tenure does not support spec.workloadRef."
+    )
 
 
 def test_a_half_bound_gang_that_can_never_fit_saves_no_room(world):

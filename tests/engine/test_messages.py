@@ -36,11 +36,9 @@ def test_only_a_pod_that_a_node_could_help_is_unschedulable(world, nodes, manife
 @pytest.mark.parametrize(
     ("what", "key"),
     [
-        ("annotation", "scheduling.k8s.io/group-name"),
         ("annotation", "scheduling.x-k8s.io/pod-group"),
-        ("annotation", "gang.scheduling.koordinator.sh/name"),
-        ("label", "kueue.x-k8s.io/pod-group-name"),
-        ("label", "pod-group.scheduling.sigs.k8s.io/name"),
+        ("annotation", "yunikorn.apache.org/task-group-name"),
+        ("label", "pod-group.scheduling.sigs.k8s.io"),
     ],
 )
 def test_a_pod_with_a_gang_mark_that_is_not_understood_waits_until_it_is_removed(world, what, key):

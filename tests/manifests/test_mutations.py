@@ -80,7 +80,7 @@ SOUND = [
     workload("Job", "once", completions=1) | {"status": {"succeeded": 0}},
     workload("ReplicationController", "rc"),
     cron_job("nightly"),
-    {"apiVersion": "ray.io/v1", "kind": "RayJob"}
+    {"apiVersion": "ray.io/v1", "kind": "RayService"}
     | {"metadata": {"name": "ray", "ownerReferences": [OWNER]}, "spec": {"head": pod("head")}}
     | {"status": {"conditions": [{"type": "Failed", "status": "False"}]}},
     {

@@ -1,4 +1,4 @@
-"""The chart, through the real helm. As a program, prints the manifests of `deploy/`."""
+"""The chart, through the real helm. As a program, writes the manifests of `deploy/`."""
 
 import json
 import subprocess
@@ -46,7 +46,7 @@ def render(*args, **values):
 
 
 def pod_group_crd():
-    return render(podGroupCRD={"enabled": True})["CustomResourceDefinition"][-1]
+    return render()["CustomResourceDefinition"][-1]
 
 
 def quota_crd():
@@ -81,5 +81,10 @@ class Installation:
 
 
 if __name__ == "__main__":
-    print("# Rendered from charts/tenure by `make deploy`. Change the chart, not this file.")
-    print(_template(), end="")
+    # The CRDs are apart, since `kubectl apply` would take over one that is there, and
+    # `kubectl delete` would delete the users' objects with it.
+    parts = ["# Rendered from charts/tenure by `make deploy`. Change the chart, not this file.\n"]
+    parts += _template().split("---\n")[1:]
+    for name, crds in (("tenure", False), ("crds", True)):
+        own = (x for x in parts[1:] if ("kind: CustomResourceDefinition" in x) == crds)
+        (CHART.parents[1] / f"deploy/{name}.yaml").write_text("---\n".join([parts[0], *own]))

@@ -15,6 +15,7 @@ from tests.rig.process import Process, environment, free_port, scratch
 
 # Not node-lifecycle: it would mark our nodes, which send no heartbeats, as unreachable.
 CONTROLLERS = [
+    "clusterrole-aggregation",
     "deployment",
     "disruption",
     "ephemeral-volume",

@@ -245,3 +245,8 @@ def test_a_workload_that_has_all_its_pods_is_asked_about_one_more(tmp_path):
     found = explain([A, pod("web-0", cpu=1, node="a", labels=WEB)], "-f", written(tmp_path, web))
 
     assert (found["name"], found["answer"], found["copies"]) == ("web-1", "fits", 3)
+
+
+def test_it_notes_a_preferred_topology_that_no_node_has():
+    found = explain([A, *gang("g", 2, annotations={"tenure/topology-preferred": "rak"})], "g-0")
+    assert [x for x in found["notes"] if x.startswith("Its preference is ignored")]

@@ -88,6 +88,7 @@ def test_the_gpus_are_those_that_the_nodes_have(table):
 def test_a_job_larger_than_the_cluster_stays_pending(table):
     run = replay(table(HEAD, "0,1,24"), *NODES)
     assert list(run.pending) == [f"default/line-2-{n}" for n in range(3)]
+    assert run.waits_by_size == run.waits_by_team == []
 
 
 def test_jobs_of_one_second_keep_their_order(table):
@@ -144,6 +145,9 @@ def test_sacct():
 
 
 def test_saccts_other_columns():
+    text = "JobID|Submit|ElapsedRaw|AllocTRES|AllocGRES\n1|5|60|cpu=0|gpu:v100:8"
+    assert read(text) == ([TableJob("1", "", 5, 60, 8)], [], [])
+    assert read(text.removesuffix("gpu:v100:8"))[2] == ["f: has no job that asks for a GPU"]
     text = "JobIDRaw|User|Submit|Start|End|TimelimitRaw|ReqTRES|\n1|ann|5|10|70|2|gres/gpu=1|"
     assert read(text) == ([TableJob("1", "ann", 5, 60, 1, limit=120)], [], [])
 

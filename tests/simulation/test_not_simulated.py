@@ -46,13 +46,15 @@ def verdict(*objects):
 
 
 PYTORCH = custom("kubeflow.org/v1", "PyTorchJob", pytorchReplicaSpecs={"Master": TEMPLATE})
+TENSORFLOW = custom("kubeflow.org/v1", "TFJob", tfReplicaSpecs={"Worker": TEMPLATE})
+BY_NAME = "alpha.jobset.sigs.k8s.io/node-selector"
 WEB = workload("Deployment", "web")
 WEB_POD = running("ReplicaSet", "web-abc")
 LEFT_OUT = {
-    "a JobSet": [job_set()],
-    "an MPIJob": [custom("kubeflow.org/v2beta1", "MPIJob", mpiReplicaSpecs={"Worker": TEMPLATE})],
-    "a PyTorchJob": [PYTORCH],
-    "a RayJob with only its head": [ray_job(workers=0)],
+    "a TFJob": [TENSORFLOW],
+    "a JobSet that picks its nodes by name": [
+        job_set() | {"metadata": {"name": "train", "annotations": {BY_NAME: "true"}}}
+    ],
     "a job whose template is elsewhere": [custom("trainer.kubeflow.org/v1alpha1", "TrainJob")],
     "a chart that a controller installs": [custom("helm.toolkit.fluxcd.io/v2", "HelmRelease")],
     "another group's Job": [custom("batch.volcano.sh/v1alpha1", "Job", tasks=[TEMPLATE])],
@@ -154,13 +156,13 @@ def test_an_autoscaler_raises_its_target_to_its_minimum():
 @pytest.mark.parametrize("mode", [[], ["--replay"], ["--drain=n1"], ["--scale-down"]])
 def test_each_mode_says_so_in_its_text_and_on_its_page(mode, tmp_path):
     flags = ["--fail-on-pending", "--report", tmp_path / "page.html", *mode]
-    result = invoke("simulate", "-", *flags, objects=[node("n1"), job_set()])
+    result = invoke("simulate", "-", *flags, objects=[node("n1"), TENSORFLOW])
 
     assert result.exit_code == 3
     for text in (result.stdout, (tmp_path / "page.html").read_text()):
         assert "1 workload not simulated." in text
         assert "default/train" in text
-        assert f"tenure does not make the pods of this kind ({JOBSET})." in text
+        assert "tenure does not make the pods of this kind (kubeflow.org/v1)." in text
 
 
 def test_a_replay_plays_no_schedule_but_all_the_completions_of_a_running_job():
@@ -181,14 +183,16 @@ def test_a_replay_that_is_cut_short_leaves_pending_what_had_not_arrived():
 
 
 def test_explain_says_why_a_file_has_no_pod(tmp_path):
-    result = invoke("explain", "--from=-", "-f", written(tmp_path, job_set()), objects=[node("n1")])
+    result = invoke(
+        "explain", "--from=-", "-f", written(tmp_path, TENSORFLOW), objects=[node("n1")]
+    )
 
     assert result.exit_code == 1
-    assert "JobSet default/train is not simulated: tenure does not make" in result.stderr
+    assert "TFJob default/train is not simulated: tenure does not make" in result.stderr
 
 
 def test_explain_says_what_its_answer_leaves_out(tmp_path):
-    path = written(tmp_path, job_set(), workload("Job", "q", parallelism=2, suspend=True))
+    path = written(tmp_path, TENSORFLOW, workload("Job", "q", parallelism=2, suspend=True))
     lines = invoke("explain", "--from=-", "-f", path, objects=[node("n1")]).stdout.splitlines()
 
     assert lines[:2] == ["Fits now, on n1.", "1 workload not simulated."]
@@ -196,14 +200,14 @@ def test_explain_says_what_its_answer_leaves_out(tmp_path):
 
 
 def test_the_library_lists_it_until_it_is_replaced_or_reverted():
-    simulation = Simulation([node("n1"), job_set()], skip_invalid=True)
+    simulation = Simulation([node("n1"), TENSORFLOW], skip_invalid=True)
 
     def listed(*objects):
         return [(x.kind, x.name) for x in simulation.schedule(*objects).not_simulated]
 
     simulation.fork()
     bad = [pod("p", cpu="lots"), workload("Job", "j", parallelism=-1)]
-    assert listed(*bad) == [("Job", "j"), ("JobSet", "train"), ("Pod", "p")]
-    assert listed(pod("p"), workload("Job", "j"), job_set(replicas=0)) == []
+    assert listed(*bad) == [("Job", "j"), ("Pod", "p"), ("TFJob", "train")]
+    assert listed(pod("p"), workload("Job", "j"), TENSORFLOW | {"spec": {"replicas": 0}}) == []
     simulation.revert()
-    assert listed() == [("JobSet", "train")]
+    assert listed() == [("TFJob", "train")]

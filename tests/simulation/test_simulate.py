@@ -201,7 +201,11 @@ def test_pods_that_no_node_helps_are_told_why(scale_up):
     assert {each["name"]: each["reasons"] for each in found["unhelped"]} == {
         "huge": ["Insufficient cpu"],
         "picky": ["node(s) didn't match Pod's node affinity/selector"],
-        "g-0": ["0/1 nodes are available: PodGroup default/g has 1 of 3 members."],
+        "g-0": [
+            "0/1 nodes are available: PodGroup default/g has 1 of 3 members. The others have not "
+            "been made. If they come only once these run, set spec.minMember to the number of "
+            "these. Otherwise the Events of their controller may say what refuses them."
+        ],
     }
 
 

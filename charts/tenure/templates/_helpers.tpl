@@ -84,6 +84,12 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
 {{- $names := list }}
 {{- range $config.profiles }}{{ $names = append $names .schedulerName }}{{ end }}
 {{- $lease := ternary .Values.schedulerName (sortAlpha $names | first) (has .Values.schedulerName $names) }}
+{{- range .Values.extraSchedulerNames }}
+  {{- if eq . "default-scheduler" }}{{ fail "default-scheduler places tenure's own pods; take it out of extraSchedulerNames" }}{{ end }}
+  {{- if not (has . $names) }}
+    {{- $_ := set $config "profiles" (append $config.profiles (set (deepCopy (first $config.profiles)) "schedulerName" .)) }}
+  {{- end }}
+{{- end }}
 {{- $_ := set $election "resourceName" ($election.resourceName | default $lease) }}
 {{- $_ := set $election "resourceNamespace" ($election.resourceNamespace | default .Release.Namespace) }}
 {{- if eq $election.resourceName "kube-scheduler" }}
@@ -116,4 +122,22 @@ namespace="{{ .Release.Namespace }}", service="{{ include "tenure.fullname" . }}
   {{- end }}
 {{- end }}
 {{- $version }}
+{{- end }}
+
+{{/* Whether to install a CRD, given as (list $ option name). One that another has installed is left to them. */}}
+{{- define "tenure.installsCRD" -}}
+{{- $root := first . }}
+{{- if and (index . 1).enabled (not $root.Values.shadow) }}
+  {{- $there := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (last .) }}
+  {{- $notes := dig "metadata" "annotations" dict $there }}
+  {{- $owner := list (get $notes "meta.helm.sh/release-namespace") (get $notes "meta.helm.sh/release-name") }}
+  {{- if or (not $there) (deepEqual $owner (list $root.Release.Namespace $root.Release.Name)) }}yes{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Deleting a CRD would delete every object of its kind. */}}
+{{- define "tenure.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}

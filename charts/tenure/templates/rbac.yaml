@@ -24,6 +24,7 @@ rules:
   - {verbs: [list, watch], apiGroups: [scheduling.k8s.io], resources: [priorityclasses]}
   # Granted whether or not the CRDs are there, so that they can be installed at any time.
   - {verbs: [list, watch], apiGroups: [scheduling.x-k8s.io], resources: [podgroups, elasticquotas]}
+  - {verbs: [list, watch], apiGroups: [scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups]}
   - {verbs: [list, watch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - verbs: [list, watch]
     apiGroups: [storage.k8s.io]
@@ -52,6 +53,8 @@ subjects:
   - verbs: [patch]
     apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups, podgroups/status, elasticquotas, elasticquotas/status]
+  - {verbs: [patch], apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status]}
+  - {verbs: [patch], apiGroups: [scheduling.k8s.io], resources: [podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
   # To write a claim whose opaque parameters a patch would reformat.

@@ -95,11 +95,11 @@ class BindingCycles:
             self._proceed(cycle)
 
     def _reserve_and_permit(self, cycle: _BindingCycle) -> None:
-        profile = cycle.profile
-        for pod in cycle.pods.values():
+        profile, real = cycle.profile, [pod for pod in cycle.pods.values() if not pod.placeholder]
+        for pod in real:
             if refusal := self._calls.reserve(profile, pod):
                 raise _rejected(pod, "Reserve", refusal[0], refusal[1].reason)
-        for uid, pod in cycle.pods.items():
+        for uid, pod in ((each.uid, each) for each in real):
             for plugin in profile.binding_cycle["permit"]:
                 verdict = plugin.call("permit", *self._calls.views(pod))
                 if isinstance(verdict, Reject):
@@ -226,7 +226,7 @@ class BindingCycles:
     def _pre_bind(self, cycle: _BindingCycle, uid: str, index: int) -> None:
         assert cycle.calls is not None
         plugins, pod = cycle.profile.binding_cycle["preBind"], cycle.pods[uid]
-        if index < len(plugins):
+        if index < len(plugins) and not pod.placeholder:
             call = cycle.calls[uid] = Call(pod, plugins[index], "pre_bind", self._calls.views(pod))
             self._calls.due.append(call)
         else:

@@ -13,6 +13,8 @@ class CoschedulingArgs(Args, frozen=True):
     pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
     broken_gang_timeout_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 600
+    later_members_timeout_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 600
+    enqueue_volcano_pod_groups: bool = False
     # Node labels, the widest first.
     levels: Annotated[tuple[str, ...], Meta(max_length=8)] = ()
 

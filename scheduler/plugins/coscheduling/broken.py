@@ -8,6 +8,7 @@ from scheduler.cluster.journal import Journaled
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod
 from scheduler.framework.reports import Notice
+from scheduler.objects.groups.keys import group_title
 from scheduler.objects.groups.spec import Breakage, GroupSpec, Loss
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod, Stage
@@ -76,7 +77,7 @@ class BrokenGangs(Observer):
     def notes(self, key: str) -> tuple[str, ...]:
         found = self.breakages.get(key)
         return (
-            (f"PodGroup {key} has been broken since {rfc3339(found.since)}: {found.cause}",)
+            (f"{group_title(key)} has been broken since {rfc3339(found.since)}: {found.cause}",)
             if found
             else ()
         )

@@ -10,8 +10,10 @@ from scheduler.framework.decision import Preempt
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.reports import Notice
+from scheduler.objects.groups.keys import group_title
 from scheduler.objects.pod import Pod
 from scheduler.plugins.coscheduling.args import args_in
+from scheduler.plugins.coscheduling.later_members import awaits_later_stage
 
 _LOOK_AGAIN = 1.0
 
@@ -66,7 +68,7 @@ class GangTimeouts(Observer):
         key, now = gang.group.key, self.timers.now
         if gang.started_at < math.inf:
             self.forget(key)
-        elif not gang.placed:
+        elif not gang.placed or awaits_later_stage(gang, [each.pod for each in members]):
             self.deadlines.pop(key, None)
         elif gang.half_bound and members and (args := args_in(members[0].profile)):
             # Without a pending member it may only be finishing.
@@ -90,7 +92,7 @@ class GangTimeouts(Observer):
         if group.key not in self.causes and not gang.doomed:
             last = next((each.message.text for each in members if each.message), "")
             self.causes[group.key] = cause = (
-                f"PodGroup {group.key} timed out with {gang.standing} of {group.min_member} "
+                f"{group_title(group.key)} timed out with {gang.standing} of {group.min_member} "
                 "members bound, and must give their room back."
             ) + f" The others had been told: {last}" * bool(last)
             self.handle.reports.append(Notice(group.reference, "GangTimedOut", cause))

@@ -20,12 +20,14 @@ from scheduler.framework.decision import (
 )
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod, State
-from scheduler.objects.groups.pod_group import POD_GROUPS
-from scheduler.objects.groups.spec import GroupSpec, GroupStatus
+from scheduler.objects.groups.spec import GROUPS, GroupSpec, GroupStatus
 from scheduler.objects.pod import Pod, Stage
 from scheduler.plugins.coscheduling.args import args_in
 from scheduler.plugins.coscheduling.broken import BrokenGangs
+from scheduler.plugins.coscheduling.later_members import LaterStages
 from scheduler.plugins.coscheduling.restarts import GangRestarts
+from scheduler.plugins.coscheduling.sources import GroupSources
+from scheduler.plugins.coscheduling.starts import GangStarts
 from scheduler.plugins.coscheduling.status import GroupStatuses
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.vacancies import Vacancies
@@ -62,7 +64,8 @@ class GangTracker(Observer):
             handle.observer(GangTimeouts),
         )
         self._broken, self._vacancies = handle.observer(BrokenGangs), handle.observer(Vacancies)
-        self._restarts = handle.observer(GangRestarts)
+        self._restarts, self._sources = handle.observer(GangRestarts), handle.observer(GroupSources)
+        self._stages, self._starts = handle.observer(LaterStages), handle.observer(GangStarts)
         # The gangs that have pods in the queue and lack members.
         self.unstarted = Journaled[str, Unstarted](journal)
         self.last_trials = Journaled[str, LastTrial](journal)
@@ -84,17 +87,22 @@ class GangTracker(Observer):
             not new or new.terminating or new.phase == "Failed" or new.group != old.group
         )
         ends = old and new and new.finished > old.finished
-        if old and (leaves or ends) and (gang := groups.gang(old.group)):
+        if old and (leaves or ends) and not old.placeholder and (gang := groups.gang(old.group)):
             # Its replacement must not move the time from which the gang has run.
             succeeds = not leaves and new is not None and new.phase == "Succeeded"
-            groups.put_progress(old.group, Progress(gang.started_at, gang.succeeded + succeeds))
+            progress = gang.progress._replace(succeeded=gang.succeeded + succeeds)
+            groups.put_progress(old.group, progress)
             if leaves and not gang.lacking:
                 self._broken.member_lost(new or old)
         groups.put_member(uid, new)
         if old and leaves and (gang := groups.gang(old.group)) and not gang.standing:
             groups.put_progress(old.group, Progress())
         for member in filter(None, (old, new)):
+            self._sources.member_changed(member)
             self._statuses.review(member.group)
+            self._starts.review(member.group)
+            if leaves or ends or not (old and new and old.node_name == new.node_name):
+                self._stages.review(member.group)
             if leaves or not old:
                 self._mark(member.group, wake=bool(leaves) or member.phase == "Succeeded")
 
@@ -105,7 +113,7 @@ class GangTracker(Observer):
                 self._mark(key, wake=True)
             elif key in self._broken.breakages and event.new and event.new.stage is Stage.BOUND:
                 self.remind(key)
-        elif change := event.of(POD_GROUPS):
+        elif change := event.of(GROUPS):
             self._group_changed(change)
 
     def _group_changed(self, change: ObjectEvent[GroupSpec]) -> None:
@@ -120,6 +128,7 @@ class GangTracker(Observer):
             self._broken.minimum_raised(old, new)
         if not (old and new and replace(old, status=blank) == replace(new, status=blank)):
             self._statuses.review(key)
+            self._stages.review(key)
             self._mark(key, wake=True)
 
     def _mark(self, key: str, *, wake: bool) -> None:
@@ -185,6 +194,8 @@ class GangTracker(Observer):
             self.timers.at(look_again_at, self.remind, key)
         if gang and (gang.broken or key in self._broken.breakages):
             self._review_broken(gang)
+        elif gang and key in self._vacancies:
+            self._vacancies.review(gang, self.queued(key))
         if wake or key not in self.unstarted or (gang and gang.standing):
             self._update(key, gang, wake)
         # An eviction that was cut short is finished.

@@ -1,4 +1,4 @@
-"""Keeps a failed member's room until its controller has made the replacement.
+"""Keeps a failed member's room, or a placeholder's, until the replacement has been made.
 
 In a busy cluster, a pod that waits would take it first.
 """
@@ -33,19 +33,23 @@ class Vacancies(Observer):
         ended = pod and pod.finished and (pod.phase == "Failed" or pod.terminating)
         if not (pod and ended and pod.controller) or pod.preempted or handle.dry_run:
             return
-        gang, profile = (
-            self.cluster.groups.gang(pod.group),
-            handle.profiles.get(pod.spec.scheduler_name),
-        )
-        if handle.leading and gang and gang.broken and profile and (args := args_in(profile)):
-            stand_in = replace(handle.precedence.in_unit(pod), uid=f"{pod.uid}/replacement")
+        if handle.leading and (gang := self.cluster.groups.gang(pod.group)) and gang.broken:
+            self.keep(gang, pod)
+
+    def keep(self, gang: Gang, pod: Pod) -> None:
+        profile = self.handle.profiles.get(pod.spec.scheduler_name)
+        if profile and (args := args_in(profile)):
+            stand_in = replace(self.handle.precedence.in_unit(pod), uid=f"{pod.uid}/replacement")
             self._kept[pod.group] = (*self._kept.get(pod.group, ()), stand_in)
-            handle.cache.nominate(stand_in, pod.node_name)
+            self.handle.cache.nominate(stand_in, pod.node_name)
             self.timers.after(args.timeout(gang.group), self.forget, pod.group)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._kept
 
     def review(self, gang: Gang, replacements: Sequence[QueuedPod]) -> None:
         """Once the replacements are there, they are first in line."""
-        if not gang.broken or len(replacements) >= gang.lacking:
+        if not gang.incomplete or len(replacements) >= gang.lacking:
             self.forget(gang.group.key)
 
     def forget(self, key: str) -> None:

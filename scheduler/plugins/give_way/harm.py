@@ -144,7 +144,11 @@ class HarmDetector(Observer):
     def _review_node(self, name: str) -> None:
         if (node := self.cluster.node(name)) is None:
             return
-        bound = [pod for pod in self.cluster.pods_on(name) if pod.stage is Stage.BOUND]
+        bound = [
+            pod
+            for pod in self.cluster.pods_on(name)
+            if pod.stage is Stage.BOUND and not pod.placeholder
+        ]
         excess = [
             f"{format_amount(resource, asked)} of its {format_amount(resource, offered)} {resource}"
             for resource, offered in node.allocatable.items()

@@ -35,7 +35,7 @@ from scheduler.framework.queued_pod import QueuedPod
 from scheduler.framework.reports import Report
 from scheduler.framework.unit import Unit
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.pod import HOLD, Pod, Stage
 from scheduler.plugins.holds import conflicts
 from scheduler.plugins.holds.backfill.args import backfills
@@ -289,7 +289,7 @@ class Promises(Observer):
             self.handle.wake_on(HeldTopologyEvent(event.old))
         if not self._made:
             return
-        group = event.of(POD_GROUPS)
+        group = event.of(GROUPS)
         resized = group and (group.old and group.old.min_member) != (
             group.new and group.new.min_member
         )

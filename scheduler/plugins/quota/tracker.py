@@ -18,7 +18,7 @@ from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod
 from scheduler.framework.unit import Unit
 from scheduler.objects.elastic_quota import QUOTAS, encoded_team
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.pod import TEAM, Pod
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.plugins.preemption.toleration import policy_changed
@@ -119,7 +119,7 @@ class QuotaTracker(Observer):
                 self._flag("_nodes_changed", True)
         elif claim := event.of(RESOURCE_CLAIMS):
             self._claim_changed(claim)
-        elif group := event.of(POD_GROUPS):
+        elif group := event.of(GROUPS):
             if (group.old and group.old.min_member) != (group.new and group.new.min_member):
                 self._outdate(self.cluster.groups.members.get(group.latest.key, ()))
         elif policy_changed(event):

@@ -24,7 +24,8 @@ from scheduler.framework.points import (
 )
 from scheduler.framework.reports import Notice
 from scheduler.framework.unit import Unit
-from scheduler.objects.groups.pod_group import LABEL, POD_GROUPS
+from scheduler.objects.groups.annotations import SIZE
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.plugins.topology import domains, placing
@@ -62,7 +63,7 @@ class _Preferences(Observer):
         if isinstance(decision, Rejection):
             self.timers.at(wish.relaxes_at, self._wake, pod.uid)
         elif isinstance(decision, Start) and decision.unit.group:
-            group = self.cluster.objects(POD_GROUPS)[pod.group].reference
+            group = self.cluster.objects(GROUPS)[pod.group].reference
             for text in ignored_labels(self.cluster, wish):
                 self.handle.reports.append(Notice(group, "UnknownTopologyLabel", text))
 
@@ -98,7 +99,7 @@ class GangTopology(Filter, NodeSets):
         if request.problem:
             raise UnschedulableError(self, request.problem)
         if request.required and pod.controller and not pod.group:
-            what = f"a required topology outside a gang; give the pods the label {LABEL}"
+            what = f"a required topology outside a gang; give the pods the annotation {SIZE}"
             raise UnsupportedError(self, what)
         wish = annotated_wish(self.handle.profile, pod)
         if wish is None or wish.required is None or not wish.binds(pod):

@@ -5,8 +5,7 @@ import re
 from scheduler.cluster import columns
 from scheduler.cluster.table import Rows
 from scheduler.framework.profile import Profile
-from scheduler.objects.groups.pod_group import POD_GROUPS
-from scheduler.objects.groups.spec import GroupSpec
+from scheduler.objects.groups.spec import GROUPS, GroupSpec
 from scheduler.objects.node import Node
 from scheduler.plugins.coscheduling.args import args_in
 
@@ -33,5 +32,5 @@ def rack_levels(profile: Profile) -> tuple[str, ...]:
     return (
         configured_levels(profile)
         or cluster.nodes.derived(_named_rack)
-        or cluster.store.derived(POD_GROUPS, _asked_for)
+        or cluster.store.derived(GROUPS, _asked_for)
     )

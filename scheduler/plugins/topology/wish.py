@@ -7,7 +7,8 @@ from typing import NamedTuple
 from scheduler.cluster.state import Cluster
 from scheduler.framework.profile import Profile
 from scheduler.framework.unit import Unit
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.keys import group_title
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.groups.topology import TopologyRequest, merged
 from scheduler.objects.pod import Pod
 from scheduler.plugins.topology.affinity import forced_key, preferred_key
@@ -41,7 +42,7 @@ def request_of(cluster: Cluster, pod: Pod) -> TopologyRequest | None:
     """That of its whole gang."""
     if not pod.group:
         return pod.spec.topology
-    group, roster = cluster.objects(POD_GROUPS).get(pod.group), cluster.groups.roster(pod.group)
+    group, roster = cluster.objects(GROUPS).get(pod.group), cluster.groups.roster(pod.group)
     given = {
         pod.spec.topology,
         group.topology if group else None,
@@ -49,7 +50,7 @@ def request_of(cluster: Cluster, pod: Pod) -> TopologyRequest | None:
     }
     if len(requests := list(filter(None, given))) < 2:
         return next(iter(requests), None)
-    return merged(requests, f"the members of PodGroup {pod.group}")
+    return merged(requests, f"the members of {group_title(pod.group)}")
 
 
 def _wish_for(profile: Profile, required: str, preferred: str) -> Wish:
@@ -67,7 +68,7 @@ def annotated_wish(profile: Profile, pod: Pod) -> Wish | None:
     cluster = profile.cluster
     if not ((request := request_of(cluster, pod)) and (request.required or request.preferred)):
         return None
-    group, roster = cluster.objects(POD_GROUPS).get(pod.group), cluster.groups.roster(pod.group)
+    group, roster = cluster.objects(GROUPS).get(pod.group), cluster.groups.roster(pod.group)
     of_all = bool(
         group and group.topology and (group.topology.required or group.topology.preferred)
     )

@@ -68,7 +68,7 @@ class Drainer:
         return [
             pod
             for pod in sorted(self._world.cluster.pods_on(node_name), key=lambda pod: pod.key)
-            if not pod.terminating
+            if not (pod.terminating or pod.placeholder)
             and not (pod.controller and pod.controller.kind in ("DaemonSet", "Node"))
         ]
 

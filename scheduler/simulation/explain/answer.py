@@ -13,6 +13,7 @@ from scheduler.framework.decision import (
 )
 from scheduler.framework.profile import Profile
 from scheduler.framework.unit import Unit
+from scheduler.objects.groups.keys import group_title
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
 from scheduler.plugins.topology.room import rooms
@@ -86,7 +87,7 @@ def _answer(world: SimulatedCluster, pod: Pod, *, copies: bool) -> Explanation:
         found.answer, found.node = "fits", nodes.get(pod.uid)
         found.summary, found.domains = f"Fits now, on {found.node}.", _domains(decision.unit)
         if len(nodes) > 1:
-            found.gang = f"PodGroup {pod.group}: {len(nodes)} members fit together."
+            found.gang = f"{group_title(pod.group)}: {len(nodes)} members fit together."
         if found.node is None:
             found.summary = "Its gang fits now without it, and it is then tried singly."
     elif isinstance(decision, Defer):

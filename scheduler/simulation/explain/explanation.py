@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from scheduler.simulation.load.gaps import Assumption, NotSimulated
 
+Answer = Literal["fits", "preempts", "waits", "never", "gated", "bound"]
 MOST_COPIES = 10_000
 NEVER = "Never, as the cluster stands."
 
@@ -72,7 +73,7 @@ class Domain(_Part):
 class Explanation(_Part):
     namespace: str
     name: str
-    answer: Literal["fits", "preempts", "waits", "never", "gated", "bound"] = "never"
+    answer: Answer = "never"
     summary: str = NEVER
     node: str | None = None
     starts_at: str | None = None

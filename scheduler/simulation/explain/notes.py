@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from scheduler.cluster.state import Cluster
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.keys import group_title
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.job import HOW_TO_SURVIVE, JOBS, failed_by_one_eviction, job_key, job_of
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
@@ -17,11 +18,12 @@ from scheduler.simulation.world import SimulatedCluster
 
 def on_pod(world: SimulatedCluster, pod: Pod) -> Iterator[str]:
     cluster = world.cluster
-    groups, key = cluster.objects(POD_GROUPS), job_key(pod)
+    groups, key = cluster.objects(GROUPS), job_key(pod)
     if wish := annotated_wish(world.profile_of(pod), pod):
         yield from ignored_labels(cluster, wish)
     if (group := groups.get(pod.group)) and (broken := group.broken):
-        yield f"PodGroup {pod.group} has been broken since {rfc3339(broken.since)}: {broken.cause}"
+        since = rfc3339(broken.since)
+        yield f"{group_title(pod.group)} has been broken since {since}: {broken.cause}"
     members = cluster.groups.members.get(pod.group, {}).values() or [pod]
     if size := failed_by_one_eviction(members, cluster.objects(JOBS), groups).get(key):
         loss = counted(size, "pod")

@@ -1,8 +1,9 @@
 """Which pod a name on the command line means."""
 
+from collections.abc import Callable, Iterable
+
 from scheduler.objects.pod import Pod
 from scheduler.queue.jobs import job_name
-from scheduler.simulation.world import SimulatedCluster
 
 
 def pod_key(name: str, namespace: str) -> str:
@@ -10,7 +11,9 @@ def pod_key(name: str, namespace: str) -> str:
     return name if "/" in name else f"{namespace}/{name}"
 
 
-def first_of_job(world: SimulatedCluster, name: str, namespace: str) -> Pod | None:
+def first_of_job(
+    pods: Iterable[Pod], name: str, namespace: str, rank: Callable[[Pod], object]
+) -> Pod | None:
     """For `KIND/NAME`: the pending pod that is first in the queue, or else one that runs."""
     kind, _, name = name.partition("/")
     # As kubectl takes and prints them: `jobs/train`, `job.batch/train`.
@@ -24,6 +27,6 @@ def first_of_job(world: SimulatedCluster, name: str, namespace: str) -> Pod | No
 
     def order(pod: Pod) -> tuple[object, ...]:
         gated = bool(pod.spec.scheduling_gates)
-        return bool(pod.node_name), gated, world.engine.precedence.rank(pod), pod.name
+        return bool(pod.node_name), gated, rank(pod), pod.name
 
-    return min(filter(belongs, world.pods()), key=order, default=None)
+    return min(filter(belongs, pods), key=order, default=None)

@@ -5,7 +5,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,9 +16,11 @@ from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Rows
 from scheduler.config.errors import ConfigError, line
 from scheduler.manifests.admission import Admission
+from scheduler.manifests.expansion.kinds import children_of, is_expanded
+from scheduler.manifests.expansion.parts import NotExpandedError
 from scheduler.manifests.operators import CustomWorkload, Dependents
 from scheduler.manifests.reading import Reader, decoded, made_up_uid, title
-from scheduler.manifests.shapes import AUTOSCALERS, KINDS, WATCHED, WORKLOADS, Manifest
+from scheduler.manifests.shapes import AUTOSCALERS, KINDS, WATCHED, WORKLOADS, Manifest, kind_named
 from scheduler.manifests.sources import Item
 from scheduler.manifests.workloads import (
     Identity,
@@ -49,6 +51,7 @@ _SIZED_BY = {
     "DaemonSet": "spec",
 }
 _SUSPENDED = "It is suspended in its cluster. Remove its metadata.uid to see it run."
+_RUNS = "It has pods in the input already. Give it another name to ask about a second one."
 _CHANGED = "Its template asks for more than its pods have, and no rollout is simulated."
 # The kinds whose manifests are needed again later.
 _KEPT = ("PriorityClass", "RuntimeClass", "LimitRange", "DaemonSet", "PodDisruptionBudget")
@@ -98,7 +101,7 @@ class ManifestLoader:
         late: dict[tuple[str, str], tuple[Item, Manifest]] = {}
         owners: list[Identity] = []
         floors: dict[Identity, int] = {}
-        for item in items:
+        for item in self._expanded(items, reader, batch):
             try:
                 found = reader.read(item)
                 if isinstance(found, Pod):
@@ -150,6 +153,27 @@ class ManifestLoader:
         batch.unlisted, batch.guessed_classes = reader.unlisted, admission.guessed
         return batch
 
+    def _expanded(self, items: Iterable[Item], reader: Reader, batch: Batch) -> Iterator[Item]:
+        """Operators' objects come last, once it is known whether they run already."""
+        custom: dict[Identity, Item] = {}
+        for item in items:
+            if is_expanded(item):
+                custom[reader.identity(item)] = item
+            else:
+                yield item
+        running = Dependents(chain(self._world.pods(), batch.standing), (), ())
+        for identity, item in custom.items():
+            batch.causes[identity] = _RUNS if running.exist(identity) else ""
+            try:
+                yield from (
+                    () if batch.causes[identity] else children_of(item, identity[1], batch.warnings)
+                )
+            except NotExpandedError as error:
+                batch.causes[identity] = f"tenure does not simulate {error}."
+            except ConfigError as error:
+                batch.errors.append(line(item.origin, title(item), *error.args))
+                batch.causes[identity] = batch.errors[-1]
+
     def _pods_after(self, batch: Batch) -> Iterator[Pod]:
         given = (each for each in (*batch.standing, *batch.arriving) if isinstance(each, Pod))
         yield from {pod.key: pod for pods in (self._world.pods(), given) for pod in pods}.values()
@@ -169,7 +193,10 @@ class ManifestLoader:
             batch.causes[identity] = cause or batch.causes.get(identity, "")
 
     def _take(self, item: Item, manifest: Manifest, batch: Batch) -> str:
-        kind, meta = KINDS[item.kind], manifest["metadata"]
+        kind, meta = (
+            kind_named(item.kind, item.api_version) or KINDS[item.kind],
+            manifest["metadata"],
+        )
         key: str = f"{meta['namespace']}/{meta['name']}" if kind.namespaced else meta["name"]
         if kind not in (PODS, JOBS) and kind in WATCHED:
             batch.objects.append((kind, key, decoded(kind, manifest)))

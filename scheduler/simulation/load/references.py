@@ -9,7 +9,8 @@ from typing import NamedTuple
 from scheduler.cluster import columns
 from scheduler.cluster.journal import Journaled
 from scheduler.manifests.reading import made_up_uid
-from scheduler.objects.groups.pod_group import POD_GROUPS
+from scheduler.objects.groups.keys import name_of_group
+from scheduler.objects.groups.spec import GROUPS
 from scheduler.objects.node import HOSTNAME
 from scheduler.objects.placement import PodAffinityTerm
 from scheduler.objects.pod import Pod, Spec
@@ -152,12 +153,12 @@ class References:
         own = preemptor.spec.priority_class_name if preemptor else ""
         if own in self.guessed_classes:
             yield Missing("PriorityClass", own, "It lets its pods preempt.")
-        absent = pod.group and pod.group not in self._cluster.objects(POD_GROUPS)
+        absent = pod.group and pod.group not in self._cluster.objects(GROUPS)
         if absent and self._unknown("PodGroup"):
             message = (
                 "Its members are no gang: each is protected from its own start and goes alone."
             )
-            yield Missing("PodGroup", pod.group, message)
+            yield Missing("PodGroup", name_of_group(pod.group), message)
         yield from self.all_of("PodDisruptionBudget")
 
     def _lacks_class(self, name: str) -> bool:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from scheduler.framework.keyed_heap import KeyedHeap
 from scheduler.framework.reports import Notice, Preempted, Rejected, Report, Scheduled
+from scheduler.objects.groups.keys import name_of_group
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
@@ -265,7 +266,7 @@ class Replayer:
         for each in self._submitted:
             pod, key = each.pod, each.pod.key
             if key in waited:
-                name = each.job or pod.group.partition("/")[2] or pod.name
+                name = each.job or name_of_group(pod.group).partition("/")[2] or pod.name
                 job = ReplayedJob(name, each.team or pod.namespace)
                 job = jobs.setdefault((pod.group, "" if pod.group else key), job)
                 job.pods.append(key)

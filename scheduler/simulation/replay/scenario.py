@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count, islice
 
 import msgspec
@@ -10,6 +11,8 @@ from msgspec.structs import replace
 from scheduler.config.errors import ConfigError, line
 from scheduler.config.load import Config
 from scheduler.config.schema import KIND
+from scheduler.manifests.expansion.kinds import children_of, is_expanded
+from scheduler.manifests.expansion.parts import NotExpandedError
 from scheduler.manifests.reading import title
 from scheduler.manifests.sources import JOB_TABLE, Item
 from scheduler.manifests.workloads import Workload, identity_of
@@ -78,6 +81,8 @@ class Scenario:
             try:
                 for doubt in doubts(item):
                     self.warnings.append(line(item.origin, title(item), *doubt))
+                with suppress(NotExpandedError):
+                    self._check(children_of(item, "default", []) if is_expanded(item) else ())
             except ConfigError as error:
                 self.errors.append(line(item.origin, title(item), *error.args))
 

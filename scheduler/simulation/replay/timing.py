@@ -10,12 +10,13 @@ import msgspec
 from scheduler.config.errors import ConfigError, quoted, unknown
 from scheduler.manifests.shapes import WORKLOADS
 from scheduler.manifests.sources import Item
+from scheduler.objects.groups.adapters import MARKS
 from scheduler.objects.groups.topology import PREFERRED, REQUIRED, WAIT
 from scheduler.objects.pod import CHECKPOINT, SCHEDULER_ANNOTATIONS
 
 INTERVAL = "tenure/checkpoint-interval"
 KEYS = ("tenure/arrival", "tenure/duration", INTERVAL)
-_OTHER_KEYS = (CHECKPOINT, *SCHEDULER_ANNOTATIONS, REQUIRED, PREFERRED, WAIT)
+_OTHER_KEYS = (CHECKPOINT, *SCHEDULER_ANNOTATIONS, *MARKS, REQUIRED, PREFERRED, WAIT)
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _SPAN = re.compile("".join(f"(?:([0-9]{{1,12}}){unit})?" for unit in _UNITS))
 LONGEST = 36500 * 86400

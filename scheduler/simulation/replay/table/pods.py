@@ -120,7 +120,7 @@ def arrivals_of(
             key = groups.take(key)
             name = key.partition("/")[2]
             reference = Reference(POD_GROUPS.api_version, POD_GROUPS.name, name, key, namespace)
-            group, labels = GroupSpec(reference, count, created_at=created), {LABEL: name}
+            group, labels = GroupSpec(key, reference, count, created_at=created), {LABEL: name}
         for n in range(count):
             pod = Pod(
                 "",

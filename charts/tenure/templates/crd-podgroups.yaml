@@ -1,13 +1,13 @@
-{{- if and .Values.podGroupCRD.enabled (not .Values.shadow) -}}
+{{- $name := "podgroups.scheduling.x-k8s.io" }}
+{{- if include "tenure.installsCRD" (list . .Values.podGroupCRD $name) }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: podgroups.scheduling.x-k8s.io
+  name: {{ $name }}
   labels:
     {{- include "tenure.labels" . | nindent 4 }}
   annotations:
-    # Deleting it would delete every PodGroup in the cluster.
-    helm.sh/resource-policy: keep
+    {{- include "tenure.keep" . | nindent 4 }}
 spec:
   group: scheduling.x-k8s.io
   scope: Namespaced
@@ -23,6 +23,8 @@ spec:
         - {name: Running, type: integer, jsonPath: .status.running}
         - {name: Succeeded, type: integer, jsonPath: .status.succeeded}
         - {name: Failed, type: integer, jsonPath: .status.failed}
+        - {name: Cause, type: string, jsonPath: .metadata.annotations.tenure/cause}
+        - {name: Starts-By, type: string, jsonPath: .metadata.annotations.tenure/starts-by}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:

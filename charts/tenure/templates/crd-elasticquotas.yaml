@@ -1,10 +1,5 @@
-{{- if and .Values.elasticQuotaCRD.enabled (not .Values.shadow) -}}
 {{- $name := "elasticquotas.scheduling.x-k8s.io" }}
-{{- $there := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name }}
-{{- $notes := dig "metadata" "annotations" dict $there }}
-{{- $owner := list (get $notes "meta.helm.sh/release-namespace") (get $notes "meta.helm.sh/release-name") }}
-{{- /* One that scheduler-plugins or another release has installed is left to them. */}}
-{{- if or (not $there) (deepEqual $owner (list .Release.Namespace .Release.Name)) -}}
+{{- if include "tenure.installsCRD" (list . .Values.elasticQuotaCRD $name) }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -12,8 +7,7 @@ metadata:
   labels:
     {{- include "tenure.labels" . | nindent 4 }}
   annotations:
-    # Deleting it would delete every ElasticQuota in the cluster.
-    helm.sh/resource-policy: keep
+    {{- include "tenure.keep" . | nindent 4 }}
 spec:
   group: scheduling.x-k8s.io
   scope: Namespaced
@@ -47,16 +41,4 @@ spec:
                     pattern: '^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$'
                 {{- end }}
             {{- end }}
----
-{{ end -}}
-# Whoever may write a quota can raise it, so the roles view, edit and admin only read them.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "tenure.clusterName" . }}:view-quotas
-  labels:
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    {{- include "tenure.labels" . | nindent 4 }}
-rules:
-  - {verbs: [get, list, watch], apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas]}
 {{- end }}

@@ -1,0 +1,1 @@
+"""The Jobs, pods and PodGroups that an operator would make of its object."""
