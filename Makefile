@@ -60,6 +60,7 @@ evidence: $(READY) ## Replay the GPU traces for docs/performance.md (TRACE=their
 	$(BIN)/python -m tests.bench.packing "$(TRACE)"
 	$(BIN)/python -m tests.bench.queueing "$(TRACE)"
 	$(BIN)/python -m tests.bench.quotas "$(TRACE)"
+	$(BIN)/python -m tests.bench.devices "$(TRACE)"
 
 parity: $(READY) ## Compare 20,000 decisions with kube-scheduler's (ARGS=--help for options)
 	@$(BIN)/python -m tests.parity $(ARGS)

@@ -253,6 +253,38 @@ def resource_slice(name, devices, *, node=None, driver="gpu.example.com", pool=N
     return _object("resource.k8s.io/v1", "ResourceSlice", name, spec=spec)
 
 
+def shared_card(name, memory="80Gi", **policy):
+    """A device that claims may share, with this `requestPolicy` for its memory."""
+    capacity = {"memory": _present(value=memory, requestPolicy=policy or None)}
+    return {"name": name, "allowMultipleAllocations": True, "capacity": capacity}
+
+
+def share(memory, count=1, **fields):
+    return wanted(count, capacity={"requests": {"memory": memory}}, **fields)
+
+
+def partitioned(name, cards, **fields):
+    """A slice of cards with four quarters each, which come whole, in halves or singly."""
+
+    def counters(quarters):
+        return {f"q{each}": {"value": "1"} for each in quarters}
+
+    devices = [
+        device(f"c{card}-{size}-{first}", size=size)
+        | {"consumesCounters": [{"counterSet": f"c{card}", "counters": counters(quarters)}]}
+        for card in range(cards)
+        for size in (4, 2, 1)
+        for first in range(0, 4, size)
+        for quarters in [range(first, first + size)]
+    ]
+    sets = [{"name": f"c{card}", "counters": counters(range(4))} for card in range(cards)]
+    return resource_slice(name, devices, sharedCounters=sets, **fields)
+
+
+def quarters(size, count=1, **fields):
+    return wanted(count, f"device.attributes[device.driver].size == {size}", **fields)
+
+
 def taint_rule(name, effect="NoSchedule", key="broken", value="", version="v1alpha3", **selector):
     spec = {"deviceSelector": selector, "taint": {"key": key, "value": value, "effect": effect}}
     return _object(f"resource.k8s.io/{version}", "DeviceTaintRule", name, spec=spec)

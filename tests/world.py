@@ -258,8 +258,11 @@ class World(PretendServer):
         super().remove_pod(pod)
 
     def write(self, command, kind, key, value):
-        manifest = self.objects[kind.name, value.name if kind is PODS else key.rpartition("/")[2]]
-        if kind is PODS:
+        name = kind.name, value.name if kind is PODS else key.rpartition("/")[2]
+        if name not in self.objects:
+            return self.create(command.body)
+        manifest = self.objects[name]
+        if isinstance(command, commands.PodCommand):
             return self._write_pod(command, manifest, value)
         if kind in GROUP_KINDS:
             manifest.setdefault("status", {}).update(command.patch.status)
@@ -275,6 +278,9 @@ class World(PretendServer):
             case commands.Bind():
                 manifest["spec"]["nodeName"] = pod.node_name
                 self._set(manifest, "PodScheduled", "True", startTime=rfc3339(pod.started_at))
+            case commands.SetStatus(reason=""):
+                manifest.setdefault("status", {})["nominatedNodeName"] = pod.nominated_node_name
+                self._publish(manifest)
             case commands.SetStatus():
                 others = manifest["metadata"].get("annotations", {}).items()
                 kept = {key: value for key, value in others if key not in SCHEDULER_ANNOTATIONS}

@@ -43,6 +43,8 @@ class Gang(NamedTuple):
     checkpointed_at: float
     # By role, how many of those that it lacks must have that.
     lacking_roles: dict[str, int]
+    # Only with its placeholders does it have its minimum.
+    staged: bool = False
 
     @property
     def progress(self) -> Progress:
@@ -69,6 +71,11 @@ class Gang(NamedTuple):
     def half_bound(self) -> bool:
         """It has never been whole."""
         return self.incomplete and self.started_at == math.inf
+
+    @property
+    def unprotected(self) -> bool:
+        """Its toleration has yet to begin."""
+        return self.half_bound or self.staged
 
     @property
     def broken(self) -> bool:
@@ -135,7 +142,9 @@ def _summarise(
             done.append(member)
         elif (pod := holding_room(member.uid)) and pod.stage is not Stage.WAITING:
             placed.append(pod)
-    if later := sum(pod.placeholder for pod in members):
+    later = sum(pod.placeholder for pod in members)
+    staged = later > 0 and len(members) - later < group.min_member
+    if later:
         # They may stand for more than its minimum, as for a Spark driver's executors.
         least = min(len(members) - later, group.min_member) + later
         group = replace(group, min_member=max(group.min_member, least))
@@ -157,6 +166,7 @@ def _summarise(
         settled_at,
         max((pod.checkpointed_at for pod in placed), default=-math.inf),
         roles,
+        staged,
     )
     # The marks of format 1 do not say how many there were.
     left_over = (x.preempted and not 0 < x.preempted_members <= len(placed) for x in placed)

@@ -54,6 +54,8 @@ class Cluster:
         self.nodes_added = 0
         # Pods that hold room, bound or assumed, by UID.
         self.pods: Table[Pod] = Table()
+        # Those that have left lately, and whose ResourceClaims may have yet to be deallocated.
+        self.departed: Table[Pod] = Table()
         # Room that is spoken for: pending pods, each with the node that it waits for.
         self.nominees: Table[Pod] = Table()
         # Room that is promised for later, and the same pods as rows.
@@ -115,6 +117,9 @@ class Cluster:
 
     def put_pod(self, uid: str, pod: Pod | None) -> None:
         old = self.pods.get(uid)
+        if (known := old or pod) and (known.resource_claims or known.extended_claim):
+            # What a pod has only assumed goes with it.
+            self.put_departed(uid, None if pod or known.assumed_objects else old)
         self.journal.record(self.put_pod, uid, old)
         self.pods.put(uid, pod)
         if (old and (old.volumes or old.assumed_objects)) or (
@@ -135,6 +140,10 @@ class Cluster:
             _add(load.requested, pod.requests.amounts, 1)
             _add(load.scored, pod.requests.scored_standing, 1)
             self._settle(pod.node_name, load)
+
+    def put_departed(self, uid: str, pod: Pod | None) -> None:
+        self.journal.record(self.put_departed, uid, self.departed.get(uid))
+        self.departed.put(uid, pod)
 
     def _mount(self, uid: str, old: Pod | None, new: Pod | None) -> None:
         self.store.assume(uid, new.assumed_objects if new else ())

@@ -98,6 +98,14 @@ class View(Rows[Node]):
             np.add.at(change, pods.ints(self.cluster.row_of), sign * weights(pods))
         return change[self.index]
 
+    @property
+    def coming(self) -> list[Rows[Pod]]:
+        return [pods for pods, sign in self._supposed if sign > 0]
+
+    @property
+    def going(self) -> list[Rows[Pod]]:
+        return [pods for pods, sign in self._supposed if sign < 0]
+
     def supposed(self, matters: Callable[[Pod], bool]) -> dict[str, dict[str, Pod | None]]:
         """For what is no sum: by node and UID, the pods that come, and None for those that go."""
         found: dict[str, dict[str, Pod | None]] = {}

@@ -1,11 +1,15 @@
 """Finds the configuration in a file that may hold other objects, or hold it in a ConfigMap."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from scheduler.config.document import parse_documents
 from scheduler.config.errors import ConfigError, line
 from scheduler.config.schema import KIND
+
+# Prose that only mentions the kind has no such field.
+_HEADER = re.compile(rf"""\bkind["']?\s*:\s*["']?{KIND}""")
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:
@@ -22,7 +26,7 @@ def _found(documents: list[Any], source: str) -> Iterator[tuple[str, Any]]:
         elif kind == "ConfigMap":
             name = str(_mapping(document.get("metadata")).get("name"))[:253]
             for key, text in _mapping(document.get("data")).items():
-                if isinstance(text, str) and KIND in text:
+                if isinstance(text, str) and _HEADER.search(text):
                     where = line(source, f"ConfigMap {name}", key[:253])
                     inner = parse_documents(text.encode(), where)
                     yield from ((where, x) for x in inner if _mapping(x).get("kind") == KIND)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from scheduler.doctor.findings import Finding, Findings, Severity
 from scheduler.kube.client import Client
 from scheduler.kube.listing import served_items
-from scheduler.objects.elastic_quota import DEVICES, QUOTAS
+from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.node import NODES, Node
 from scheduler.objects.quantity import format_amount
+from scheduler.objects.requests import DEVICES
 from scheduler.objects.selectors import selects, spelt
 from scheduler.plugins.quota.teams import Teams
 

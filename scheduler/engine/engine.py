@@ -106,6 +106,11 @@ class Engine:
         needless = value.annotations and not self._keeps_annotations
         return replace(value, annotations=None) if needless else value
 
+    def amended(self, pod: Pod) -> Pod:
+        for observer in self.observers.of[Observer.amend_pod]:
+            pod = observer.amend_pod(pod)
+        return pod
+
     def observe(self, kind: Kind[Any], key: str, value: Any) -> None:
         """Take in an object as the API server has it or, with None, that it has gone."""
         if self._cycle:
@@ -113,8 +118,10 @@ class Engine:
             return
         if value and kind in (PODS, NODES):
             value = self.trimmed(value)
+        for observer in self.observers.of[Observer.amend_node] if kind is NODES and value else ():
+            value = observer.amend_node(value)
         if kind is PODS:
-            self._observe_pod(key, value)
+            self._observe_pod(key, value and self.amended(value))
         elif event := self.cache.put(kind, key, value):
             self.executor.object_observed(kind, key, value)
             for observer in self.observers.of[Observer.object_observed]:
@@ -236,6 +243,8 @@ class Engine:
 
     def preview(self, uid: str) -> Decision:
         """What a queued pod's turn would bring, as the cluster stands."""
+        for observer in self.observers.of[Observer.before_preview]:
+            observer.before_preview()
         with self.cluster.journal.trial():
             admitted = admit(_alone(self.queue.pods[uid]))
             return finish(schedule(admitted)) if isinstance(admitted, Unit) else admitted

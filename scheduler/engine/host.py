@@ -10,7 +10,7 @@ from scheduler.framework.handle import Discretionary, ObserverT
 from scheduler.framework.profile import Profile
 from scheduler.framework.public import Reject, WaitingPod
 from scheduler.framework.queued_pod import QueuedPod
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import PODS, Pod
 
 if TYPE_CHECKING:
     from scheduler.engine.engine import Engine
@@ -74,6 +74,11 @@ class Host:
         self.cluster.put_again(uid)
         if uid in self.queued:
             self._engine.queue.rekey(uid)
+
+    def amend_again(self, uid: str) -> None:
+        pod = self.queued[uid].pod if uid in self.queued else self.cluster.pods.get(uid)
+        if pod and self._engine.amended(pod) is not pod:
+            self._engine.observe(PODS, uid, pod)
 
     def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         self._engine.executor.evict(pods, cause, terms)

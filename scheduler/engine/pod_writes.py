@@ -19,6 +19,8 @@ def applied(command: PodCommand, pod: Pod, now: float) -> Pod | None:
             return replace(blank, scheduler_annotations=None).bound_to(node_name, now)
         case commands.SetStatus() | commands.UnmarkVictim() if not current:
             return None
+        case commands.SetStatus(_, "", _, node_name):
+            return replace(pod, nominated_node_name=node_name)
         case commands.SetStatus(_, reason, message, node_name, annotations):
             merged = {**(pod.scheduler_annotations or {}), **annotations}
             return replace(

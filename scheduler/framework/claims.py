@@ -9,7 +9,6 @@ from scheduler.cluster.view import View
 from scheduler.framework.commands import Patch
 from scheduler.framework.points import Filter, FilterFailure, NodeFilter
 from scheduler.objects.meta import AssumedObject, Kind
-from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 
@@ -18,7 +17,8 @@ class ClaimFilter:
     """A filter that also knows what the pod would be given on a node that passes."""
 
     check: NodeFilter
-    assume: Callable[[Node], Iterable[AssumedObject]]
+    # It gets a view of that one node.
+    assume: Callable[[View], Iterable[AssumedObject]]
 
     def __call__(self, nodes: View) -> Iterable[FilterFailure]:
         return self.check(nodes)
@@ -29,6 +29,8 @@ class Await(NamedTuple):
 
     kind: Kind[Any]
     key: str
+    # For the pod's owner, in place of its name.
+    words: str = ""
 
 
 class ClaimError(Exception):
@@ -36,9 +38,8 @@ class ClaimError(Exception):
 
 
 class ClaimPlugin(Filter):
-    @property
     @abstractmethod
-    def timeout(self) -> float:
+    def timeout(self, pod: Pod) -> float:
         """For a pod's assumed objects to come true, in seconds."""
 
     @abstractmethod
@@ -47,6 +48,9 @@ class ClaimPlugin(Filter):
 
         It is asked again whenever an object that is assumed or awaited changes.
         """
+
+    def gives_back_for(self, pod: Pod) -> bool:
+        return False
 
     def give_back(self, pods: Sequence[Pod], reasons: Collection[str]) -> Iterable[Patch]:
         """Undo what earlier attempts left written, for pods that nodes refuse for these reasons."""

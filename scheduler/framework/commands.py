@@ -33,6 +33,7 @@ class DryRunBind(PodCommand, frozen=True):
 class SetStatus(PodCommand, frozen=True):
     """Set `PodScheduled=False` and the nomination, if the pod is still at its resourceVersion."""
 
+    # If it is empty, the condition stays as it is.
     reason: str
     message: str
     nominated_node_name: str
@@ -74,7 +75,7 @@ class Patch(Command, frozen=True, eq=False):
 
     kind: Kind[Any]
     key: str
-    # The object afterwards, but still with that resourceVersion.
+    # The object afterwards, but still with that resourceVersion. Without one, `body` creates it.
     value: Any
     # A dict is a merge patch, and a list a JSON patch. The precondition is added to either.
     body: dict[str, Any] | list[dict[str, Any]]

@@ -123,12 +123,14 @@ class Filtering:
             failed |= failure.nodes
         return min(self._ahead.only(~failed), key=self._profile.precedence.own_rank, default=None)
 
-    def place(self, node_name: str) -> Pod:
+    def place(self, node_name: str, victims: tuple[Pod, ...] = ()) -> Pod:
         """The pod on a node that passes, with the volumes and devices that it gets there."""
-        pod, node = self._pod.assumed_on(node_name), self._cluster.node(node_name)
-        if not (node and (pod.volumes or pod.resource_claims)):
+        pod, cluster = self._pod.assumed_on(node_name), self._cluster
+        checks = [check for check in self.checks.values() if isinstance(check, ClaimFilter)]
+        if not (checks and cluster.node(node_name)):
             return pod
-        checks = (check for check in self.checks.values() if isinstance(check, ClaimFilter))
+        node = self.with_nominees(View.of(cluster, node_name))
+        node = node.without(cluster.pods.rows(x.uid for x in victims)) if victims else node
         return replace(pod, assumed_objects=tuple(x for each in checks for x in each.assume(node)))
 
     def reservation_in_the_way(self, plugin: Plugin, nodes: View) -> Reservation | None:
@@ -139,14 +141,14 @@ class Filtering:
         return None
 
     def lacking_claims(self) -> int:
-        """A bit for the row of each node on which the pod cannot have its volumes or devices."""
+        """A bit for the row of each node on which no pod's going would free volumes or devices."""
         nodes = View(self._cluster)
         checks = (check for check in self.checks.values() if isinstance(check, ClaimFilter))
         failed = np.zeros(nodes.size, np.bool_)
         for failure in (
             failure for check in checks for failure in check(nodes) if not failure.fatal
         ):
-            failed |= failure.nodes
+            failed |= failure.nodes & failure.unresolvable
         return int.from_bytes(np.packbits(failed, bitorder="little").tobytes(), "little")
 
     def diagnose(self, nodes: View) -> FilterResult:

@@ -15,6 +15,7 @@ from scheduler.framework.queued_pod import QueuedPod
 from scheduler.framework.reports import Notice, Reports
 from scheduler.framework.timers import Timers
 from scheduler.framework.unit import Unit
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 
 ObserverT = TypeVar("ObserverT", bound="Observer")
@@ -67,6 +68,9 @@ class Handle(PermitHandle, Protocol):
     def reranked(self, uid: str) -> None:
         """The Precedence now says something else of a pod, which has not changed itself."""
 
+    def amend_again(self, uid: str) -> None:
+        """An observer's `amend_pod` may have changed its answer for a queued or placed pod."""
+
     def evict(self, pods: Sequence[Pod], cause: str, terms: Discretionary | None = None) -> None:
         """All of them, for no preemptor."""
 
@@ -81,6 +85,13 @@ class Observer:
         self.handle, self.cluster, self.timers = handle, handle.cluster, handle.timers
 
     def changed(self, event: ClusterEvent) -> None: ...
+
+    def amend_pod(self, pod: Pod) -> Pod:
+        """With what other objects say of it. Nobody sees it without."""
+        return pod
+
+    def amend_node(self, node: Node) -> Node:
+        return node
 
     def pod_observed(self, uid: str, pod: Pod | None) -> None:
         """The watch has shown any pod, or its end. The engine has yet to take that in."""
@@ -125,6 +136,9 @@ class Observer:
         return False
 
     def step(self) -> None: ...
+
+    def before_preview(self) -> None:
+        """Catch up with what a cycle rests on, though no `step` has come before it."""
 
     def before_write(self) -> None:
         """Catch up with all that the check of an eviction or a Binding rests on."""

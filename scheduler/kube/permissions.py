@@ -21,7 +21,7 @@ _WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
     VOLUMES: (("patch", ""),),
     VOLUME_CLAIMS: (("patch", ""),),
     RESOURCE_CLAIMS: (
-        *((verb, "") for verb in ("patch", "get", "update")),
+        *((verb, "") for verb in ("patch", "get", "update", "create")),
         *((verb, part) for verb in ("patch", "update") for part in ("/status", "/binding")),
     ),
 }

@@ -97,6 +97,11 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
 async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:
     namespace, _, name = patch.key.rpartition("/")
     version, body = patch.value.resource_version, patch.body
+    if not version:
+        path = patch.kind.path(namespace)
+        return await client.request(
+            "POST", path, body, accept=METADATA_ONLY, timeout=server_timeout
+        )
     if isinstance(body, dict):
         body = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": version}}
     else:
@@ -143,10 +148,9 @@ def _status(command: SetStatus) -> dict[str, object]:
     metadata: dict[str, object] = {"resourceVersion": pod.resource_version}
     if command.annotations:
         metadata["annotations"] = command.annotations
-    return {
-        "metadata": metadata,
-        "status": {"conditions": [condition], "nominatedNodeName": command.nominated_node_name},
-    }
+    status: dict[str, object] = {"conditions": [condition]} if command.reason else {}
+    status["nominatedNodeName"] = command.nominated_node_name
+    return {"metadata": metadata, "status": status}
 
 
 def _mark(command: MarkVictim | UnmarkVictim) -> dict[str, object]:

@@ -7,12 +7,15 @@ from scheduler.objects.devices import (
     DEVICE_CLASSES,
     RESOURCE_SLICES,
     TAINT_RULES,
+    CounterValue,
     DeviceCapacity,
     DeviceFields,
     DeviceTaint,
     DeviceToleration,
+    RequestPolicy,
     TaintRuleSpec,
     TaintSelector,
+    ValidRange,
 )
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.elastic_quota import QUOTAS
@@ -226,7 +229,7 @@ WORKLOADS: dict[str, type[Fields]] = {
 # Fields that the API server acts on before the scheduler sees the object, or that it requires.
 MORE_FIELDS: dict[type, dict[str, Any]] = {
     ObjectMeta: {"generateName": str},
-    PodSpec: {"hostNetwork": bool, "runtimeClassName": str},
+    PodSpec: {"runtimeClassName": str},
     Resources: {"limits": _Strings, "claims": Any},
     HostPort: {"containerPort": int, "name": str},
     Toleration: {"tolerationSeconds": int},
@@ -238,9 +241,11 @@ MORE_FIELDS: dict[type, dict[str, Any]] = {
 QUANTITIES = {
     *("requests", "limits", "overhead", "allocatedResources", "allocatable", "capacity"),
     *("minResources", "podFixed", "min", "max", "default", "defaultRequest"),
+    "consumedCapacity",
 }
 QUANTITY_FIELDS = {
-    (DeviceCapacity, "value"),
+    *((DeviceCapacity, "value"), (CounterValue, "value"), (RequestPolicy, "default")),
+    *((ValidRange, name) for name in ("min", "max", "step")),
     (CapacityFields, "capacity"),
     (CapacityFields, "maximumVolumeSize"),
 }
@@ -253,7 +258,7 @@ CLOSED = {
     *(DeviceTaint, DeviceToleration, TaintRuleSpec, TaintSelector),
 }
 # Real fields whose names are close to one that is read.
-LOOKALIKES = {"allocatedResourcesStatus", "restartPolicyRules", "bindingFailureConditions"}
+LOOKALIKES = {"allocatedResourcesStatus"}
 # These have real fields with the names of a pod's.
 LIKE_A_POD = (DeviceFields, DeviceResult)
 
@@ -263,7 +268,7 @@ _DEVICE_EFFECTS = ("None", "NoSchedule", "NoExecute")
 _RESTARTS = ("Always", "OnFailure", "Never")
 CHOICES: dict[type, dict[str, Collection[str]]] = {
     Requirement: {"operator": (*SET_OPERATORS, "Gt", "Lt")},
-    Toleration: {"operator": ("Equal", "Exists"), "effect": _EFFECTS},
+    Toleration: {"operator": ("Equal", "Exists", "Gt", "Lt"), "effect": _EFFECTS},
     Taint: {"effect": _EFFECTS},
     DeviceToleration: {"operator": ("Equal", "Exists"), "effect": _DEVICE_EFFECTS},
     DeviceTaint: {"effect": _DEVICE_EFFECTS},

@@ -105,6 +105,8 @@ class Tidier:
         match expected:
             case inspect.StructType():
                 return self.struct(value, expected.cls, path)
+            case inspect.VarTupleType(item_type=inspect.StrType()) if name == "validValues":
+                return [self._quantity(name, x, f"{path}[{i}]") for i, x in enumerate(value)]
             case inspect.VarTupleType(item_type=inner):
                 return [self._value(x, inner, name, f"{path}[{i}]") for i, x in enumerate(value)]
             case inspect.DictType(value_type=inspect.StrType() | inspect.UnionType()) if (

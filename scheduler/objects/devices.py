@@ -1,13 +1,14 @@
 """The devices that drivers publish, the classes that sort them and the rules that taint them."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared
 from scheduler.objects.placement import Taint, Toleration
+from scheduler.objects.quantity import nanos
 from scheduler.objects.selectors import NodeSelector
 
 API_VERSION = "resource.k8s.io/v1"
@@ -23,6 +24,39 @@ class Traits(Struct, frozen=True, gc=False, cache_hash=True):
     attributes: tuple[tuple[str, Attribute], ...] = ()
     # Quantities, as they are spelt.
     capacity: tuple[tuple[str, str], ...] = ()
+    # Whether several claims may have it at once, each with a part of its capacity.
+    shareable: bool = False
+
+
+# Names, each with an amount in billionths.
+Amounts = tuple[tuple[str, int], ...]
+
+
+def qualified(name: str, driver: str) -> str:
+    return name if "/" in name else f"{driver}/{name}"
+
+
+class CapacityTerms(NamedTuple):
+    """One capacity of a device with its request policy, in billionths."""
+
+    # As it is spelt.
+    name: str
+    total: int
+    default: int
+    valid_values: tuple[int, ...] = ()
+    least: int = 0
+    most: int | None = None
+    step: int = 1
+
+    def consumed(self, asked: int | None) -> int | None:
+        """A request is rounded up to what the policy allows. None if nothing would do."""
+        amount = self.default
+        if asked is not None and self.valid_values:
+            return min((x for x in self.valid_values if asked <= x <= self.total), default=None)
+        if asked is not None:
+            amount = max(asked, self.least)
+            amount += (self.least - amount) % self.step
+        return amount if amount <= self.total and (self.most or amount) >= amount else None
 
 
 class DeviceTaint(Taint, frozen=True):
@@ -39,9 +73,28 @@ class DeviceToleration(Toleration, frozen=True, omit_defaults=True):
 class Device(Struct, frozen=True, gc=False):
     name: str
     traits: Traits
+    # Its one node, or else those that can reach it, where None is all.
+    node_name: str
+    nodes: NodeSelector | None
     taints: tuple[DeviceTaint, ...] = ()
+    capacity: tuple[CapacityTerms, ...] = ()
+    # By the name of a counter set, what it takes of that while it is allocated.
+    counters: tuple[tuple[str, Amounts], ...] = ()
+    binds_to_node: bool = False
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
     # A field in use that tenure cannot honour. Such a device is never allocated.
     unsupported: str = ""
+
+    def consumed(self, asked: Amounts) -> Amounts | None:
+        """What a request would take of each capacity, or None if the device cannot meet it."""
+        driver, found = self.traits.driver, []
+        wanted = {qualified(name, driver): amount for name, amount in asked}
+        for each in self.capacity:
+            if (amount := each.consumed(wanted.pop(qualified(each.name, driver), None))) is None:
+                return None
+            found.append((each.name, amount))
+        return None if wanted else tuple(found)
 
 
 class ResourceSlice(Struct, frozen=True, gc=False):
@@ -51,10 +104,11 @@ class ResourceSlice(Struct, frozen=True, gc=False):
     generation: int
     # How many slices the pool has in this generation.
     count: int
-    # Its one node, or else those that can reach it, where None is all.
-    node_name: str
-    nodes: NodeSelector | None
     devices: tuple[Device, ...]
+    # The nodes of the slice itself, as a device has them.
+    node_name: str = ""
+    nodes: NodeSelector | None = None
+    counter_sets: dict[str, Amounts] = {}
 
 
 class _Attribute(Fields, frozen=True):
@@ -69,24 +123,72 @@ class _Attribute(Fields, frozen=True):
         return next((each for each in given if each[1] is not None), None)
 
 
+class ValidRange(Fields, frozen=True):
+    min: str = "0"
+    max: str | None = None
+    step: str | None = None
+
+
+class RequestPolicy(Fields, frozen=True):
+    default: str | None = None
+    valid_values: tuple[str, ...] = ()
+    valid_range: ValidRange = ValidRange()
+
+
 class DeviceCapacity(Fields, frozen=True):
+    value: str = "0"
+    request_policy: RequestPolicy = RequestPolicy()
+
+    def named(self, name: str) -> CapacityTerms:
+        policy, span = self.request_policy, self.request_policy.valid_range
+        return CapacityTerms(
+            name,
+            nanos(self.value),
+            nanos(policy.default or self.value),
+            tuple(map(nanos, policy.valid_values)),
+            nanos(span.min),
+            nanos(span.max) if span.max else None,
+            max(1, nanos(span.step or "0")),
+        )
+
+
+class CounterValue(Fields, frozen=True):
     value: str = "0"
 
 
-class DeviceFields(Fields, frozen=True):
+class _Counters(Fields, frozen=True):
+    """A counter set, which has a name, or what a device consumes of one."""
+
+    name: str = ""
+    counter_set: str = ""
+    counters: dict[str, CounterValue] = {}
+
+    @property
+    def amounts(self) -> Amounts:
+        return shared(tuple((name, nanos(each.value)) for name, each in self.counters.items()))
+
+
+class _Reach(Fields, frozen=True):
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
+    all_nodes: bool = False
+
+    @property
+    def nodes(self) -> NodeSelector | None:
+        return None if self.node_name or self.all_nodes else self.node_selector or NodeSelector()
+
+
+class DeviceFields(_Reach, frozen=True):
     name: str = ""
     attributes: dict[str, _Attribute] = {}
     capacity: dict[str, DeviceCapacity] = {}
     taints: tuple[DeviceTaint, ...] = ()
-    consumes_counters: Any = None
-    allow_multiple_allocations: Any = None
-    binds_to_node: Any = None
-    binding_conditions: Any = None
-
-
-_ALPHA = list(
-    zip(DeviceFields.__struct_fields__, DeviceFields.__struct_encode_fields__, strict=True)
-)[4:]
+    consumes_counters: tuple[_Counters, ...] = ()
+    allow_multiple_allocations: bool = False
+    binds_to_node: bool = False
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
+    node_allocatable_resource_mappings: Any = None
 
 
 class _Pool(Fields, frozen=True):
@@ -95,13 +197,11 @@ class _Pool(Fields, frozen=True):
     resource_slice_count: int = 1
 
 
-class _SliceSpec(Fields, frozen=True):
+class _SliceSpec(_Reach, frozen=True):
     driver: str = ""
     pool: _Pool = _Pool()
-    node_name: str = ""
-    node_selector: NodeSelector | None = None
-    all_nodes: bool = False
     per_device_node_selection: bool = False
+    shared_counters: tuple[_Counters, ...] = ()
     devices: tuple[DeviceFields, ...] | None = None
 
 
@@ -111,36 +211,46 @@ class _SliceFields(Fields, frozen=True):
 
 
 def _device(given: DeviceFields, spec: _SliceSpec) -> Device:
-    def qualified(name: str) -> str:
-        return name if "/" in name else f"{spec.driver}/{name}"
-
-    attributes = {qualified(name): each.typed for name, each in given.attributes.items()}
+    driver, reach = shared(spec.driver), given if spec.per_device_node_selection else spec
+    attributes = {qualified(name, driver): each.typed for name, each in given.attributes.items()}
     traits = Traits(
-        shared(spec.driver),
+        driver,
         tuple(shared((name, value)) for name, value in attributes.items() if value),
-        shared(tuple((qualified(name), each.value) for name, each in given.capacity.items())),
+        shared(tuple((qualified(name, driver), x.value) for name, x in given.capacity.items())),
+        given.allow_multiple_allocations,
     )
-    alpha = [f"spec.devices[].{spelt}" for name, spelt in _ALPHA if getattr(given, name)]
-    if spec.per_device_node_selection:
-        alpha.append("spec.perDeviceNodeSelection")
-    if None in attributes.values():
-        alpha.append("spec.devices[].attributes of an unknown type")
-    return Device(shared(given.name), shared(traits), given.taints, next(iter(alpha), ""))
+    unsupported = {
+        "spec.devices[].attributes of an unknown type": None in attributes.values(),
+        "spec.devices[].nodeAllocatableResourceMappings": given.node_allocatable_resource_mappings,
+    }
+    return Device(
+        shared(given.name),
+        shared(traits),
+        reach.node_name,
+        reach.nodes,
+        given.taints,
+        shared(tuple(each.named(name) for name, each in given.capacity.items())),
+        shared(tuple((each.counter_set, each.amounts) for each in given.consumes_counters)),
+        given.binds_to_node,
+        given.binding_conditions,
+        given.binding_failure_conditions,
+        next((name for name, used in unsupported.items() if used), ""),
+    )
 
 
 def _slice(raw: bytes | Raw) -> tuple[ObjectMeta, ResourceSlice]:
     fields = msgspec.json.decode(raw, type=_SliceFields)
     spec = fields.spec
-    reachable = spec.node_name or spec.all_nodes or spec.per_device_node_selection
     return fields.metadata, ResourceSlice(
         fields.metadata.name,
         shared(spec.driver),
         spec.pool.name,
         spec.pool.generation,
         spec.pool.resource_slice_count,
-        spec.node_name,
-        None if reachable else spec.node_selector or NodeSelector(),
         tuple(_device(each, spec) for each in spec.devices or ()),
+        spec.node_name,
+        None if spec.per_device_node_selection else spec.nodes,
+        {each.name: each.amounts for each in spec.shared_counters},
     )
 
 

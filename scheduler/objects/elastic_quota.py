@@ -22,7 +22,6 @@ NODE_SELECTOR, PARENT = "tenure/node-selector", "tenure/parent"
 # Written by tenure.
 BORROWED = "tenure/borrowed"
 KEYS = NAMESPACES, WEIGHT, NODE_SELECTOR, PARENT, BORROWED
-DEVICES = ".deviceclass.resource.k8s.io/devices"
 
 _MOST_RESOURCES, _MOST_NAMESPACES = 64, 1000
 _NAMESPACE = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 from msgspec import Raw, Struct
 
+from scheduler.objects.groups import jobset
 from scheduler.objects.groups.annotations import SIZE
 from scheduler.objects.groups.membership import given
 from scheduler.objects.groups.spec import GroupSpec
@@ -32,6 +33,8 @@ class Job(Struct, frozen=True, gc=False):
     parallelism: int = 1
     # Whether the Job itself has the annotation, which is of use only on its pods.
     has_gang_size: bool = False
+    # The namespace and name of its JobSet.
+    job_set: tuple[str, str] | None = None
 
     def survives(self, evictions: int) -> bool:
         return self.evictions_left is None or evictions <= self.evictions_left
@@ -131,7 +134,8 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Job]:
         spec.parallelism, spec.parallelism if spec.completions is None else spec.completions
     )
     has_deadline = spec.active_deadline_seconds is not None
-    return meta, Job(meta.uid, left, has_deadline, at_once, bool(given(meta, SIZE)))
+    job_set = (meta.namespace, meta.labels[jobset.NAME]) if jobset.NAME in meta.labels else None
+    return meta, Job(meta.uid, left, has_deadline, at_once, bool(given(meta, SIZE)), job_set)
 
 
 JOBS = Kind("Job", "batch/v1", "jobs", _JobFields, _parse)

@@ -25,12 +25,21 @@ class Node(Struct, frozen=True, gc=False):
     allocatable: dict[str, int] = {}
     images: tuple[Image, ...] = ()
     avoids: Avoids = Avoids()
+    declared_features: tuple[str, ...] = ()
+    # The resources in `allocatable` that are not the kubelet's, but numbers of devices.
+    counted: tuple[str, ...] = ()
     # Kept only while a plugin from another package might read them.
     annotations: dict[str, str] | None = None
 
     @property
     def for_filters(self) -> object:
-        return self.labels, self.taints, self.unschedulable, self.allocatable
+        return (
+            self.labels,
+            self.taints,
+            self.unschedulable,
+            self.allocatable,
+            self.declared_features,
+        )
 
     @property
     def reference(self) -> Reference:
@@ -47,6 +56,7 @@ class _NodeStatus(Fields, frozen=True):
     capacity: dict[str, str] = {}
     allocatable: dict[str, str] = {}
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _NodeFields(Fields, frozen=True):
@@ -72,6 +82,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Node]:
         },
         images=tuple(map(shared, fields.status.images)),
         avoids=avoids(meta.annotations.get(ANNOTATION, "")),
+        declared_features=shared(fields.status.declared_features),
         annotations=meta.kept_annotations,
     )
 

@@ -6,7 +6,12 @@ from functools import cached_property
 from msgspec import Struct, field
 
 from scheduler.objects.meta import Fields
-from scheduler.objects.selectors import LabelSelector, NodeSelector, PreferredSchedulingTerm
+from scheduler.objects.selectors import (
+    LabelSelector,
+    NodeSelector,
+    PreferredSchedulingTerm,
+    integer,
+)
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -25,15 +30,23 @@ class Toleration(Fields, frozen=True):
     effect: str = ""
 
 
+def _accepts(toleration: Toleration, value: str) -> bool:
+    if toleration.operator not in ("Gt", "Lt"):
+        equal = toleration.operator in ("", "Equal") and toleration.value == value
+        return equal or toleration.operator == "Exists"
+    number, bound = integer(value), integer(toleration.value)
+    # Kubernetes reads no number here that has a plus or a leading zero.
+    if number is None or bound is None or str(number) != value:
+        return False
+    return number > bound if toleration.operator == "Gt" else number < bound
+
+
 def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
     return any(
-        toleration.effect in ("", taint.effect)
-        and toleration.key in ("", taint.key)
-        and (
-            toleration.operator == "Exists"
-            or (toleration.operator in ("", "Equal") and toleration.value == taint.value)
-        )
-        for toleration in tolerations
+        each.effect in ("", taint.effect)
+        and each.key in ("", taint.key)
+        and _accepts(each, taint.value)
+        for each in tolerations
     )
 
 
@@ -59,14 +72,24 @@ class Tolerations(Struct, frozen=True, dict=True):
         """Each effect and value. None is any value."""
         found: dict[str, set[tuple[str, str | None]]] = {}
         for each in self.every:
+            ways = found.setdefault(each.key, set())
             if each.operator in ("", "Equal", "Exists"):
-                value = None if each.operator == "Exists" else each.value
-                found.setdefault(each.key, set()).add((each.effect, value))
+                ways.add((each.effect, None if each.operator == "Exists" else each.value))
+        return found
+
+    @cached_property
+    def _comparing(self) -> dict[str, list[Toleration]]:
+        found: dict[str, list[Toleration]] = {}
+        for each in self.every:
+            if each.operator in ("Gt", "Lt"):
+                found.setdefault(each.key, []).append(each)
         return found
 
     def _cover(self, key: str, effect: str, value: str | None) -> bool:
         ways = (effect, value), (effect, None), ("", value), ("", None)
-        return key in self._by_key and not self._by_key[key].isdisjoint(ways)
+        if key in self._by_key and not self._by_key[key].isdisjoint(ways):
+            return True
+        return bool(value and tolerated(Taint(key, value, effect), self._comparing.get(key, ())))
 
     def untolerated(self, taints: Taints, effect: str) -> int:
         values = taints.values.get(effect)

@@ -30,9 +30,17 @@ from scheduler.objects.meta import (
     shared,
     shared_dict,
 )
+from scheduler.objects.node_features import features_needed
 from scheduler.objects.placement import Affinity, HostPort, Toleration, TopologySpreadConstraint
 from scheduler.objects.pod_fields import DEFAULT_GRACE, PodFields, PodSpec, PodStatus
-from scheduler.objects.requests import WHOLE_NODE, Requests, is_scalar, pod_requests
+from scheduler.objects.requests import (
+    WHOLE_NODE,
+    ExtendedRequest,
+    Requests,
+    extended_requests,
+    is_scalar,
+    pod_requests,
+)
 from scheduler.objects.selectors import Selector, equalities
 from scheduler.objects.volume_sources import Disk, VolumeHandle
 from scheduler.objects.volumes import Demand
@@ -105,6 +113,8 @@ class Spec(Struct, frozen=True, gc=False, cache_hash=True):
     spread: tuple[TopologySpreadConstraint, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
+    node_features: tuple[str, ...] = ()
+    extended: tuple[ExtendedRequest, ...] = ()
     # The fields in use that no plugin can judge.
     unsupported: tuple[str, ...] = ()
     gang: GangTerms | None = None
@@ -127,6 +137,8 @@ class Pod(Struct, frozen=True, gc=False):
     group: str = ""
     volumes: tuple[PodVolume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
+    # The name of the claim that was made for its extended resources.
+    extended_claim: str = ""
     # From its placement until its Binding is due.
     assumed_objects: tuple[AssumedObject, ...] = ()
     phase: str = ""
@@ -172,6 +184,12 @@ class Pod(Struct, frozen=True, gc=False):
     def role(self) -> str:
         """In its gang."""
         return self.spec.gang.role if self.spec.gang else ""
+
+    @property
+    def claim_keys(self) -> list[str]:
+        """Of the ResourceClaims that have been made for it, or that it names."""
+        names = dict.fromkeys([*(each.name for each in self.resource_claims), self.extended_claim])
+        return [f"{self.namespace}/{name}" for name in names if name]
 
     @property
     def large(self) -> bool:
@@ -229,6 +247,8 @@ def _spec(meta: ObjectMeta, spec: PodSpec, membership: Membership) -> Spec:
         spread=spec.topology_spread_constraints,
         host_ports=tuple(port for each in running for port in each.ports if port.host_port > 0),
         images=tuple(each.image for each in spec.init_containers + spec.containers),
+        node_features=tuple(dict.fromkeys(features_needed(spec))),
+        extended=extended_requests(spec),
         unsupported=() if spec.workload_ref is None else ("spec.workloadRef",),
         gang=membership.terms,
         gang_problem=membership.problem,
@@ -285,7 +305,7 @@ def _within_limits(pod: Pod, size: int) -> Pod:
     beyond = [f"more than {x.most:,} {x.what} (it has {n:,})" for x, n in found if n > x.most]
     if pod.node_name or not beyond:
         return replace(pod, bulk=size)
-    spec = replace(pod.spec, node_selector=(), affinity=Affinity(), spread=())
+    spec = replace(pod.spec, node_selector=(), affinity=Affinity(), spread=(), extended=())
     spec = replace(spec, unsupported=(*spec.unsupported, *beyond))
     amounts = {name: amount for name, amount in pod.requests.amounts.items() if not is_scalar(name)}
     requests = replace(pod.requests, amounts=amounts)
@@ -323,6 +343,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         group=shared(group) if group else "",
         volumes=tuple(_volumes(meta, spec)) if spec.volumes else (),
         resource_claims=tuple(_resource_claims(spec, status)) if spec.resource_claims else (),
+        extended_claim=status.extended_resource_claim_status.resource_claim_name,
         phase=shared(status.phase),
         controller=shared(meta.controller),
         stage=Stage.PENDING if pending else Stage.BOUND,

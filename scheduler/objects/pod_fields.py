@@ -14,12 +14,22 @@ class Resources(Fields, frozen=True):
     requests: dict[str, str] = {}
 
 
+class _RestartRule(Fields, frozen=True):
+    action: str = ""
+
+
+class _VolumeMount(Fields, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Fields, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[HostPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[_RestartRule, ...] = ()
+    volume_mounts: tuple[_VolumeMount, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -82,6 +92,8 @@ class PodSpec(Fields, frozen=True):
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
     volumes: tuple[VolumeFields, ...] = ()
     resource_claims: tuple[ClaimEntry, ...] = ()
+    host_network: bool = False
+    host_users: bool = True
     workload_ref: Named | None = None
     scheduling_group: _SchedulingGroup | None = None
 
@@ -94,6 +106,9 @@ class PodStatus(Fields, frozen=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[ClaimEntry, ...] = ()
+    extended_resource_claim_status: ClaimEntry = ClaimEntry()
+    resources: Resources | None = None
+    allocated_resources: dict[str, str] = {}
 
     def condition(self, name: str) -> Condition | None:
         for condition in self.conditions:

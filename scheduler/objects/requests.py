@@ -1,6 +1,7 @@
 """How much of a node a pod takes."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -8,6 +9,8 @@ from scheduler.objects.caches import cached
 from scheduler.objects.pod_fields import Container, PodSpec, PodStatus
 from scheduler.objects.quantity import SATURATED, amount, nanos
 
+# After the name of a DeviceClass, it makes that of a resource: the number of its devices.
+DEVICES = ".deviceclass.resource.k8s.io/devices"
 _Quantities = tuple[tuple[str, str], ...]
 
 # What scoring assumes of a container that asks for nothing, so that such pods still spread.
@@ -25,6 +28,15 @@ class Requests(Struct, frozen=True, gc=False):
 WHOLE_NODE = Requests({"pods": SATURATED}, {}, {})
 
 
+def is_device_count(resource: str) -> bool:
+    return resource.endswith(DEVICES)
+
+
+def is_gpu(resource: str) -> bool:
+    """Of any vendor, such as `nvidia.com/gpu`, or the devices of a class with that in its name."""
+    return resource.endswith("/gpu") or (is_device_count(resource) and "gpu" in resource)
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 
@@ -33,14 +45,39 @@ def is_scalar(resource: str) -> bool:
     return "/" in resource or resource.startswith(("hugepages-", "attachable-volumes-"))
 
 
+class ExtendedRequest(NamedTuple):
+    """What one container asks of a resource that a DeviceClass might back."""
+
+    container: str
+    resource: str
+    amount: int
+    # The name of its request in a claim.
+    request: str
+
+
+def extended_requests(spec: PodSpec) -> tuple[ExtendedRequest, ...]:
+    found: list[ExtendedRequest] = []
+    for place, container in enumerate(spec.init_containers + spec.containers):
+        for name, text in container.resources.requests.items():
+            if "/" in name and (count := amount(name, nanos(text))) > 0:
+                request = f"container-{place}-request-{len(found)}"
+                found.append(ExtendedRequest(container.name, name, count, request))
+    return tuple(found)
+
+
 def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
     actual = {
         each.name: (*each.resources.requests.items(), *each.allocated_resources.items())
         for each in status.container_statuses + status.init_container_statuses
         if each.resources is not None
     }
-    resize = status.condition("PodResizePending") if actual else None
+    pod_level = tuple(spec.resources.requests.items())
+    resize = status.condition("PodResizePending") if actual or pod_level else None
     infeasible = resize is not None and resize.reason == "Infeasible"
+    if pod_level and status.resources:
+        had = (*status.resources.requests.items(), *status.allocated_resources.items())
+        had = tuple(each for each in had if each[0] in spec.resources.requests)
+        pod_level = had if infeasible and had else pod_level + had
 
     def running(container: Container) -> _Quantities:
         # During a resize a container holds the most of what it wants, has and was granted.
@@ -57,7 +94,7 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
             else (False, tuple(each.resources.requests.items()))
             for each in spec.init_containers
         ),
-        tuple(spec.resources.requests.items()),
+        pod_level,
         tuple(spec.overhead.items()),
     )
 

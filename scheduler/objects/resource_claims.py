@@ -1,16 +1,36 @@
 """A ResourceClaim: the devices that it asks for, and those that it has been given."""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
-from scheduler.objects.devices import API_VERSION, DeviceConfig, DeviceSelector, DeviceToleration
-from scheduler.objects.meta import Fields, Kind, ObjectMeta, shared
+from scheduler.objects.devices import (
+    API_VERSION,
+    Amounts,
+    DeviceConfig,
+    DeviceSelector,
+    DeviceToleration,
+)
+from scheduler.objects.meta import Condition, Fields, Kind, ObjectMeta, shared
+from scheduler.objects.quantity import nanos
 from scheduler.objects.selectors import NodeSelector
 
 # The driver, the pool and the name.
 DeviceId = tuple[str, str, str]
+
+
+# The claim's controller frees the devices of a claim that has it, once no pod reserves that.
+FINALIZER = "resource.kubernetes.io/delete-protection"
+
+
+class _CapacityRequests(Fields, frozen=True):
+    requests: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for each in self.requests.values():
+            nanos(each)
 
 
 class DeviceRequest(Fields, frozen=True):
@@ -23,8 +43,13 @@ class DeviceRequest(Fields, frozen=True):
     count: int = 1
     admin_access: bool = False
     tolerations: tuple[DeviceToleration, ...] = ()
-    capacity: Any = None
+    capacity: _CapacityRequests = _CapacityRequests()
     derived_attributes: Any = None
+
+    @property
+    def amounts(self) -> Amounts:
+        """Of each device's capacity."""
+        return tuple((name, nanos(each)) for name, each in self.capacity.requests.items())
 
 
 class Request(Fields, frozen=True):
@@ -65,6 +90,14 @@ class DeviceResult(_Sent, frozen=True):
     # Its request's. The controller that evicts for taints reads only these.
     tolerations: tuple[DeviceToleration, ...] = ()
     binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
+    # For a device that it shares.
+    share_id: str = field(default="", name="shareID")
+    consumed_capacity: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for each in self.consumed_capacity.values():
+            nanos(each)
 
     @property
     def id(self) -> DeviceId:
@@ -85,6 +118,7 @@ class Allocated(_Sent, frozen=True):
 class Allocation(_Sent, frozen=True):
     devices: Allocated = Allocated()
     node_selector: NodeSelector | None = None
+    allocation_timestamp: datetime | None = None
 
 
 class Consumer(_Sent, frozen=True):
@@ -106,6 +140,8 @@ class ResourceClaim(Struct, frozen=True, gc=False):
     deleting: bool = False
     allocation: Allocation | None = None
     reserved_for: tuple[Consumer, ...] = ()
+    # Those of its devices that are true.
+    conditions: tuple[tuple[DeviceId, str], ...] = ()
     # Why it cannot be read. All that is known then is which devices it has, and for whom.
     error: str = ""
 
@@ -131,7 +167,15 @@ class _ClaimSpec(Fields, frozen=True):
     devices: DeviceClaim = DeviceClaim()
 
 
+class _DeviceStatus(Fields, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    conditions: tuple[Condition, ...] | None = None
+
+
 class _ClaimStatus(Fields, frozen=True):
+    devices: tuple[_DeviceStatus, ...] = ()
     allocation: Allocation | None = None
     reserved_for: tuple[Consumer, ...] = ()
 
@@ -156,6 +200,12 @@ def _claim(raw: bytes | Raw) -> tuple[ObjectMeta, ResourceClaim]:
         meta.deletion_timestamp is not None,
         status.allocation,
         status.reserved_for,
+        tuple(
+            ((each.driver, each.pool, each.device), condition.type)
+            for each in status.devices
+            for condition in each.conditions or ()
+            if condition.status == "True"
+        ),
     )
 
 

@@ -109,12 +109,13 @@ def _csi_node(fields: _CsiNodeFields) -> CsiNode:
     )
 
 
-class _DriverSpec(Fields, frozen=True):
+class CsiDriver(Fields, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class _DriverFields(AnyObject, frozen=True):
-    spec: _DriverSpec = _DriverSpec()
+    spec: CsiDriver = CsiDriver()
 
 
 class Capacity(Struct, frozen=True, gc=False):
@@ -122,6 +123,8 @@ class Capacity(Struct, frozen=True, gc=False):
     # The largest volume that can be made, or -1.
     size: int
     nodes: NodeSelector | None
+    # All that is free.
+    total: int = 0
 
 
 class CapacityFields(AnyObject, frozen=True):
@@ -138,6 +141,7 @@ def _capacity(fields: CapacityFields) -> Capacity:
         shared(fields.storage_class_name),
         storage(size) if size and topology else -1,
         NodeSelector((NodeSelectorTerm(selector),)) if selector else None,
+        storage(fields.capacity or "0"),
     )
 
 
@@ -169,8 +173,7 @@ def _attachment(fields: _AttachmentFields) -> Attachment:
 
 STORAGE_CLASSES = _kind("StorageClass", "storageclasses", ClassFields, _storage_class)
 CSI_NODES = _kind("CSINode", "csinodes", _CsiNodeFields, _csi_node)
-# Each is whether the driver reports its capacity.
-CSI_DRIVERS = _kind("CSIDriver", "csidrivers", _DriverFields, lambda x: x.spec.storage_capacity)
+CSI_DRIVERS = _kind("CSIDriver", "csidrivers", _DriverFields, lambda x: x.spec)
 CAPACITIES = _kind(
     "CSIStorageCapacity", "csistoragecapacities", CapacityFields, _capacity, namespaced=True
 )

@@ -22,7 +22,7 @@ class Cause(StrEnum):
 
 
 def cause_of(rejection: Rejection) -> Cause | Reason:
-    unit, diagnosis, blocker = rejection.unit, rejection.diagnosis, rejection.diagnosis.blocker
+    diagnosis, blocker = rejection.diagnosis, rejection.diagnosis.blocker
     if diagnosis.reason and diagnosis.reason is not Reason.UNSCHEDULABLE:
         return diagnosis.reason
     if isinstance(rejection, Preempt):
@@ -35,10 +35,7 @@ def cause_of(rejection: Rejection) -> Cause | Reason:
         return Cause.HOLDING
     if diagnosis.kept_out_by or (diagnosis.place and diagnosis.place.behind):
         return Cause.QUEUED
-    # Nobody is evicted for devices, but they do come free.
-    claims = bool(unit.pods[0].resource_claims)
-    devices = claims and not diagnosis.rejected_by.isdisjoint(unit.profile.claim_plugins)
-    return Cause.RESOURCES if diagnosis.resolvable or devices else Cause.NO_NODE
+    return Cause.RESOURCES if diagnosis.resolvable else Cause.NO_NODE
 
 
 class Causes(Observer):

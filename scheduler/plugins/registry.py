@@ -17,6 +17,7 @@ from scheduler.plugins.holds.sparing import SparePromises
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
+from scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from scheduler.plugins.node_ports import NodePorts
 from scheduler.plugins.node_prefer_avoid_pods import NodePreferAvoidPods
 from scheduler.plugins.node_resources.balanced_allocation import NodeResourcesBalancedAllocation
@@ -49,11 +50,12 @@ DEFAULTS: dict[type[Plugin], int] = {
     NodeResourcesFit: 1,
     VolumeRestrictions: 0,
     NodeVolumeLimits: 0,
-    VolumeBinding: 0,
+    VolumeBinding: 1,
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 0,
+    DynamicResources: 2,
+    NodeDeclaredFeatures: 0,
     PreemptionToleration: 0,
     ElasticQuota: 0,
     Backfill: 0,

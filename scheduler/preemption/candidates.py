@@ -217,7 +217,7 @@ def protected_since(cluster: Cluster, pods: Rows[Pod], now: float) -> tuple[Mask
     guarded, since = pods.flags(_has_begun), pods.floats(_scheduled_at)
     if cluster.groups.members:
         groups, gang_of = pods.values(evicted_with), cluster.groups.gang
-        guarded = guarded & ~groups.where(lambda key: bool((x := gang_of(key)) and x.half_bound))
+        guarded = guarded & ~groups.where(lambda key: bool((x := gang_of(key)) and x.unprotected))
         starts = groups.map(lambda key: x.started_at if (x := gang_of(key)) else 0, np.float64)
         since = np.where(in_gangs(cluster, pods), starts, since)
     # A Binding in flight has no time yet. The server's will be in whole seconds.

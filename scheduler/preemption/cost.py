@@ -13,7 +13,7 @@ from scheduler.cluster.table import Floats, Rows
 from scheduler.framework.plan import Plan
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod, Stage
-from scheduler.objects.requests import is_extended
+from scheduler.objects.requests import is_extended, is_gpu
 from scheduler.preemption.budgets import over_budget
 from scheduler.preemption.candidates import going, slow
 
@@ -111,5 +111,4 @@ def cost_of(profile: Profile, plan: Plan, at: float) -> Cost:
 
 
 def gpus(pod: Pod) -> int:
-    """Of any vendor, such as `nvidia.com/gpu`."""
-    return sum(x for name, x in pod.requests.amounts.items() if name.endswith("/gpu"))
+    return sum(x for name, x in pod.requests.amounts.items() if is_gpu(name))

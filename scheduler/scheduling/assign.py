@@ -85,12 +85,16 @@ def _arrangements(
             yield Arrangement(order, node_set), node_set.earliest
             plans.append(tried[-1].plan)
     yield Arrangement(pods), now
-    if hopeful and tried[-1].assignments and len(set(map(shape, pods))) > 1:
+    # Claims can tie members to a node, or to each other, however alike they look.
+    claiming = any(pod.volumes or pod.resource_claims for pod in pods)
+    if hopeful and tried[-1].assignments and (claiming or len(set(map(shape, pods))) > 1):
         left = {pod.uid for pod in tried[-1].left}
         orders = [pods, sorted(pods, key=lambda pod: pod.uid not in left)]
         orders += [pods[::-1]] * (len(pods) > unit.minimum)
         for allowed in (*widest, None):
             yield from ((Arrangement(order, allowed, tight=True), now) for order in orders)
+            if claiming:
+                yield Arrangement(pods, allowed, roomy=True), now
 
 
 def _hardest_first(unit: Unit) -> Steps[list[Pod]]:

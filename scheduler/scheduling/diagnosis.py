@@ -112,8 +112,7 @@ def _of_pod(profile: Profile, pod: Pod, filtering: Filtering | None) -> _PodDiag
         resolvable=bool(reserving or result.resolvable.any())
         and not (result.fatal or result.unfinished),
     )
-    if pod.volumes or pod.resource_claims:
-        claiming = frozenset(each for each in profile.claim_plugins if each in filtering.checks)
+    if claiming := frozenset(each for each in profile.claim_plugins if each in filtering.checks):
         veto = Veto(filtering.lacking_claims(), cluster.nodes_added)
         diagnosis = replace(diagnosis, also_woken_by=claiming, veto=veto)
     near = [reason for reason, mask in result.reasons.items() if (mask & result.resolvable).any()]
@@ -191,8 +190,8 @@ def _nearest_room(unit: Unit, leftover: Leftover, found: list[_PodDiagnosis]) ->
 
 def giving_back(unit: Unit, diagnosis: Diagnosis, reasons: Collection[str] = ()) -> Diagnosis:
     """With the writes that free what earlier attempts gave to pods that nodes refuse so."""
-    plugins = unit.profile.claim_plugins
-    if diagnosis.reason is None or not any(pod.resource_claims for pod in unit.pods):
+    plugins = [x for x in unit.profile.claim_plugins if any(map(x.gives_back_for, unit.pods))]
+    if diagnosis.reason is None or not plugins:
         return diagnosis
     # Also with nothing to give back yet, since a patch of an earlier attempt may still land.
     diagnosis = replace(diagnosis, also_woken_by=diagnosis.also_woken_by.union(plugins))

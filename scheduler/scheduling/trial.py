@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.table import Mask
+from scheduler.cluster.table import Floats, Mask
 from scheduler.cluster.view import View
 from scheduler.framework.decision import Blocker, Diagnosis, Steps
 from scheduler.framework.filtering import Filtering
@@ -33,8 +33,9 @@ class Arrangement(NamedTuple):
     pods: Sequence[Pod]
     # The nodes that some of them must keep to.
     within: NodeSet | None = None
-    # Fill the fullest node first, whatever the profile's scores say.
+    # Whatever the profile's scores say, fill the fullest node first, or the roomiest.
     tight: bool = False
+    roomy: bool = False
     # Each may use only the node that is reserved for it, or to which it is nominated.
     pinned: bool = False
 
@@ -176,19 +177,23 @@ class Trial:
                 return self._assign(filtering.place(nominated))
             search = self._search(pod, filtering, allowed)
             if plan := search and search.resumed(cluster.now(), nominated):
-                return self._assign(filtering.place(plan.nodes[pod.uid]), plan.victims)
+                return self._assign(
+                    filtering.place(plan.nodes[pod.uid], plan.victims), plan.victims
+                )
         if resuming and cluster.reservations:
             filtering = self._filtering(pod, self._starts)
         feasible = filtering.feasible(nodes)
         feasible = feasible if allowed is None else feasible & allowed
         if np.count_nonzero(feasible):
-            if arrangement.tight:
-                return self._assign(filtering.place(_fullest(pod, nodes.only(feasible))))
+            if arrangement.tight or arrangement.roomy:
+                copies = np.where(feasible, _copies(pod, nodes), np.nan)
+                row = np.nanargmax(copies) if arrangement.roomy else np.nanargmin(copies)
+                return self._assign(filtering.place(cluster.nodes[row].name))
             node_name = best_node(self._unit.profile, pod, nodes, feasible)
             return self._assign(filtering.place(node_name))
         search = self._search(pod, filtering, allowed)
         if plan := search and self._earliest(search, reserved):
-            return self._assign(filtering.place(plan.nodes[pod.uid]), plan.victims)
+            return self._assign(filtering.place(plan.nodes[pod.uid], plan.victims), plan.victims)
         self._filterings[pod.uid] = filtering
         return False
 
@@ -243,6 +248,8 @@ def evict(unit: Unit, victims: tuple[Pod, ...]) -> None:
         cluster.put_pod(victim.uid, None)
 
 
-def _fullest(pod: Pod, nodes: View) -> str:
-    copies = [nodes.free(name) / amount for name, amount in pod.requests.amounts.items()]
-    return nodes.table[nodes.numbers[np.min(copies, axis=0).argmin()]].name
+def _copies(pod: Pod, nodes: View) -> Floats:
+    """How many like it each node has room for."""
+    each = [nodes.free(name) / amount for name, amount in pod.requests.amounts.items()]
+    least: Floats = np.min(each, axis=0)
+    return least

@@ -11,6 +11,7 @@ from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.queued_pod import State
 from scheduler.framework.reports import Report
 from scheduler.objects.pod import Pod
+from scheduler.objects.requests import is_gpu
 from scheduler.preemption.cost import gpus
 
 # By the fewest GPUs in each.
@@ -60,7 +61,7 @@ class IdleForHolds:
         cluster, wanted = self._engine.cluster, Counter[tuple[str, str]]()
         for hold in cluster.reservations.values():
             for resource, amount in hold.pod.requests.amounts.items():
-                if resource.endswith("/gpu"):
+                if is_gpu(resource):
                     wanted[hold.pod.node_name, resource] += amount
         idle = 0
         for (name, resource), amount in wanted.items():

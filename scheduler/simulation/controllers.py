@@ -14,6 +14,7 @@ from scheduler.objects.resource_claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS, 
 from scheduler.objects.selectors import NodeSelector, NodeSelectorTerm, equalities
 from scheduler.objects.storage import CSI_NODES, STORAGE_CLASSES, StorageClass
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES, ClaimRef, Demand, Volume, VolumeClaim
+from scheduler.plugins.dynamic_resources.binding_conditions import awaited
 from scheduler.plugins.volumes.claims import class_of
 from scheduler.plugins.volumes.matching import match
 from scheduler.plugins.volumes.reach import NONE
@@ -58,7 +59,7 @@ class Controllers:
             spec = objects(CLAIM_TEMPLATES).get(f"{pod.namespace}/{entry.template}")
             if spec and not (made and made.owner == pod.uid):
                 name = f"{pod.name}-{entry.template}-{i}"
-                claim = ResourceClaim(pod.namespace, name, name, spec, owner=pod.uid)
+                claim = ResourceClaim(pod.namespace, name, name, spec, "1", pod.uid)
                 self._put(RESOURCE_CLAIMS, claim.key, claim)
                 entries[i] = replace(entry, name=name)
         return replace(pod, resource_claims=tuple(entries))
@@ -86,8 +87,8 @@ class Controllers:
         for volume in pod.volumes:
             if (found := seen(VOLUME_CLAIMS, volume.claim)) and found.owner == pod.uid:
                 self._put(VOLUME_CLAIMS, volume.claim, None)
-        for entry in pod.resource_claims:
-            claim = seen(RESOURCE_CLAIMS, f"{pod.namespace}/{entry.name}")
+        for key in pod.claim_keys:
+            claim = seen(RESOURCE_CLAIMS, key)
             if claim is None:
                 continue
             # By name, since a manifest need not give its pod a UID.
@@ -111,6 +112,19 @@ class Controllers:
                         self._join(claim, volume)
                         bound = True
         return bound
+
+    def attach(self, pods: Iterable[Pod]) -> bool:
+        """As drivers, meet the binding conditions for which placed pods wait, if there are any."""
+        keys = [
+            key for pod in pods for kind, key, _ in pod.assumed_objects if kind is RESOURCE_CLAIMS
+        ]
+        seen = filter(None, (self._cluster.store.seen(RESOURCE_CLAIMS, key) for key in keys))
+        for claim in (waiting := list(filter(awaited, seen))):
+            met = tuple(
+                (each.id, name) for each in claim.results for name in each.binding_conditions
+            )
+            self._put(RESOURCE_CLAIMS, claim.key, replace(claim, conditions=met))
+        return bool(waiting)
 
     def _provision(self, claim: VolumeClaim, node: Node | None) -> Volume:
         """For a node, it is tied to the labels that its driver names there, or else to the zone."""

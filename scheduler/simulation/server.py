@@ -89,10 +89,11 @@ class PretendServer:
 
     def apply(self, command: Command) -> Result:
         if isinstance(command, commands.Patch):
-            old = self._objects.get((command.kind, command.key))
-            if old is None or old.resource_version != command.value.resource_version:
+            kind, key = command.kind, command.key
+            old = self.pod(key) if kind is PODS else self._objects.get((kind, key))
+            if (old.resource_version if old else "") != command.value.resource_version:
                 return _STALE
-            self.write(command, command.kind, command.key, command.value)
+            self.write(command, kind, key, command.value)
         elif isinstance(command, SetGroupStatus):
             kind, key = command.api.kind, name_of_group(command.group.key)
             if (group := self._objects.get((kind, key))) is None:

@@ -175,7 +175,8 @@ class SimulatedCluster(PretendServer):
                     )
                     self.put(DISRUPTION_BUDGETS, key, left)
             self._evicted.clear()
-        return self.controllers.bind(self.engine.executor.binding_cycles.claims.pods)
+        waiting = self.engine.executor.binding_cycles.claims.pods
+        return self.controllers.bind(waiting) or self.controllers.attach(waiting)
 
     def call(self, call: Call) -> None:
         self.engine.settle(call, call.run() if self._makes_calls else DONE)

@@ -15,7 +15,19 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from tests.bench import gang, growth, large, library, noise, racks, size, teams, topology, trickle
+from tests.bench import (
+    device_preemption,
+    gang,
+    growth,
+    large,
+    library,
+    noise,
+    racks,
+    size,
+    teams,
+    topology,
+    trickle,
+)
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
@@ -49,6 +61,7 @@ OTHERS = {
     "noise": noise.contenders,
     "growth": growth.contenders,
     "beside": partial(with_and_without, "GiveWay", BESIDE),
+    "preempt-devices": device_preemption.contenders,
     "gang": gang.contenders,
     "racks": racks.racks,
     "quotas": partial(with_and_without, "ElasticQuota", teams.WORKLOAD),
@@ -122,7 +135,15 @@ def main(
             document = {"kubernetes": VERSION, "python": sys.version, "cores": cores}
             document |= {"scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
-    if results.keys() <= {"library", "growth", "racks", "teams", "topology", "waiting"}:
+    if results.keys() <= {
+        "library",
+        "growth",
+        "preempt-devices",
+        "racks",
+        "teams",
+        "topology",
+        "waiting",
+    }:
         return
     console.print(
         f"Kubernetes {VERSION}. Each scheduler shared {cores} cores with the API server and etcd; "

@@ -23,6 +23,7 @@ ROWS = {
     "first_decision_ms": ("CPU for its first decision, ms", ".0f"),
     "arrival_ratio": ("CPU for a pod that arrives, over that without quotas", ".2f"),
     "end_ratio": ("the same for one that ends", ".2f"),
+    "over_a_resource": ("over that with an extended resource", ".2f"),
     "gang_over_pods": ("a gang over as many plain pods", ".2f"),
     "misfit_in_pods": ("one that cannot fit, in plain pods", ".1f"),
     "ms_per_gang": ("CPU per gang, ms", ".1f"),

@@ -18,7 +18,10 @@ ACCOUNT = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a
 
 
 def config_map(text=NAMED, name="c"):
-    data = {"notes.txt": "no: [yaml", "scheduler-config.yaml": text}
+    data = {
+        "notes.txt": "A KubeSchedulerConfiguration: [and no yaml",
+        "scheduler-config.yaml": text,
+    }
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
 
 

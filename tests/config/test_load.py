@@ -87,7 +87,7 @@ profiles:
 - percentageOfNodesToScore: 0
   plugins:
     filter: {disabled: [{name: VolumeZone}, {name: EBSLimits}]}
-  pluginConfig: [{name: VolumeBinding, args: {shape: [{utilization: 0, score: 0}]}}]
+  pluginConfig: [{name: DynamicResources, args: {filterTimeout: 1s}}]
 """)
     assert (
         config.notes[0] == "config.yaml: parallelism: has no effect; all nodes are judged at once"
@@ -97,7 +97,7 @@ profiles:
         "clientConnection.burst",
         "profiles[0].percentageOfNodesToScore",
         "profiles[0].plugins.filter.disabled[1]",
-        "profiles[0].pluginConfig[0].args.shape",
+        "profiles[0].pluginConfig[0].args.filterTimeout",
     ]
 
 

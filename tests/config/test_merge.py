@@ -120,6 +120,8 @@ def our_lists(profile):
             for plugin in plugins
             if plugin.__name__
             not in (
+                # Both are of a later version.
+                *["NodeDeclaredFeatures", *["DynamicResources"] * (point == "score")],
                 "Unsupported",
                 "NodePreferAvoidPods",
                 "Fragmentation",

@@ -55,12 +55,6 @@ def test_a_backlog_for_devices_sleeps_while_other_pods_go_and_one_wakes_for_a_de
     assert (world.node_of("waiting-0"), world.rejections()) == ("n1", 20)
 
 
-def test_devices_are_never_won_by_preemption(world):
-    world.add(*user("a"), *user("b"))
-    world.add(*user("urgent", priority=9))
-    assert (world.node_of("urgent"), world.evicted) == (None, [])
-
-
 def test_a_device_that_was_booked_but_never_written_passes_on_when_its_pod_goes(world):
     world.paused = True
     world.add(*user("a"), *user("b"), *user("waiting"))

@@ -93,7 +93,8 @@ def jobset_job(role, size, jobs, *, index=0, replicas=1, labels=None, exclusive_
     if exclusive_in:
         fields["affinity"] = exclusive(f"{prefix}job-key", name, exclusive_in)
     labels = {prefix + key: str(value) for key, value in own.items()} | (labels or {})
-    return indexed_job(name, size, labels=labels, **fields)
+    job = indexed_job(name, size, labels=labels, **fields)
+    return job | {"metadata": job["metadata"] | {"labels": labels}}
 
 
 def indexed_job(name, size, **fields):

@@ -3,12 +3,13 @@
 import pytest
 
 from scheduler.framework.commands import PodCommand
-from tests.builders import batch, node, pod, pod_group, priority_class, taint
+from tests.builders import batch, node, pod, pod_group, priority_class, quota, taint
 from tests.engine.racks import RACK, rack
 from tests.gangs import operators
 from tests.gangs.operators import (
     GPU,
     SP,
+    controlled_by,
     jobset_job,
     lws_pod,
     pods_of,
@@ -17,7 +18,7 @@ from tests.gangs.operators import (
     with_uid,
 )
 from tests.gangs.test_marks import HOUR, bound, cluster, sized
-from tests.world import World
+from tests.world import GATED, World
 
 SETTLED = 5
 
@@ -169,3 +170,107 @@ def test_executors_may_be_meant_for_other_nodes_than_their_driver():
     )
     world.add(*spark_application(3, nodeSelector={"pool": "drivers"}))
     assert (bound(world), set(placeholders(world))) == (["spark-driver"], {"spot"})
+
+
+def test_the_room_is_kept_when_a_stage_has_completed():
+    world, fields = cluster(2), {"labels": {SP: "g"}}
+    first, second = (
+        jobset_job("init", 1, 2, cpu=1, **fields),
+        jobset_job("w", 2, 2, gpu=8, **fields),
+    )
+    world.add(
+        pod_group("g", 3, minResources={GPU: "16", "cpu": "1"}), with_uid(first), *pods_of(first)
+    )
+    world.advance(10)
+    world.add(pod("other", gpu=8))
+    world.set_phase("set-init-0-0", "Succeeded")
+    world.advance(1)
+    world.add(with_uid(second), *pods_of(second))
+    world.advance(SETTLED)
+    assert bound(world) == ["set-init-0-0", "set-w-0-0", "set-w-0-1"]
+
+
+def test_a_gated_leader_starts_with_what_it_was_given_with_its_admission():
+    world = World()
+    world.add(*(node(f"n{n}", gpu=8, taints=[taint("gpu")]) for n in range(2)))
+    world.add(lws_pod(0, 0, 2, gpu=8, **GATED))
+    world.advance(60)
+    world.change(lws_pod(0, 0, 2, gpu=8, tolerations=[{"operator": "Exists"}]))
+    assert (bound(world), len(placeholders(world))) == (["llm-0"], 1)
+
+
+@pytest.mark.parametrize("job_exists", [False, True])
+def test_a_job_whose_pods_are_late_is_no_later_stage(job_exists):
+    world, fields = cluster(2), {"labels": {SP: "g"}} if job_exists else sized(2)
+    first, second = (jobset_job(role, 1, 2, gpu=8, **fields) for role in "ab")
+    world.add(pod_group("g", 2, minResources={GPU: "16"}), *[with_uid(second)] * job_exists)
+    world.add(with_uid(first), *pods_of(first))
+    world.advance(120)
+    assert (bound(world), "have not been made" in world.message("set-a-0-0")) == ([], True)
+
+
+def test_a_first_stage_whose_next_cannot_start_gives_way_to_a_job_that_can():
+    world = cluster(2)
+    world.add(lws_pod(0, 0, 2, gpu=8, metadata=controlled_by("StatefulSet", "llm")))
+    world.advance(HOUR)
+    world.add(pod("service", gpu=8))
+    world.add(lws_pod(0, 1, 2, gpu=8), pod("other", gpu=8))
+    world.advance(599)
+    assert world.evicted == []
+    world.advance(60)
+    assert (bound(world), world.evicted) == (["other", "service"], ["llm-0"])
+
+
+def test_workers_that_come_one_by_one_keep_their_teams_share():
+    world = cluster(4)
+    world.add(quota("default", 24, 24), lws_pod(0, 0, 3, gpu=8))
+    world.advance(10)
+    world.add(pod("other", gpu=8))
+    for number in (1, 2):
+        world.advance(10)
+        world.add(lws_pod(0, number, 3, gpu=8))
+    assert bound(world) == ["llm-0", "llm-0-1", "llm-0-2"]
+
+
+def test_a_first_stage_is_not_left_stranded_by_a_preemptor():
+    world = cluster(2)
+    world.add(priority_class("safe", 0, minimum=100, seconds=HOUR))
+    world.add(lws_pod(0, 0, 2, gpu=8, priority_class="safe"))
+    world.advance(10)
+    world.add(pod("urgent", gpu=8, priority=1))
+    assert (bound(world), world.evicted) == (["urgent"], ["llm-0"])
+
+
+def test_placeholders_go_with_a_driver_that_vanishes():
+    world = cluster(2)
+    world.add(*spark_application(3))
+    world.delete("spark-driver")
+    assert world.engine.placeholders.pods == {}
+
+
+def test_placeholders_stay_on_a_node_that_came_for_them():
+    world = World()
+    world.add(*spark_application(3, nodeSelector={"pool": "a"}))
+    world.advance(10)
+    world.add(node("a", cpu=8, labels={"pool": "a"}))
+    world.add(pod("other", cpu=7))
+    assert bound(world) == ["spark-driver"]
+
+
+def test_a_leader_in_a_small_pool_is_taken_to_have_its_workers_elsewhere():
+    world = cluster(3)
+    world.add(node("small", labels={"pool": "small"}))
+    world.add(lws_pod(0, 0, 4, cpu=3, nodeSelector={"pool": "small"}))
+    world.advance(SETTLED)
+    assert (bound(world), placeholders(world)) == (["llm-0"], ["n0", "n1", "n2"])
+
+
+def test_a_new_revisions_leader_does_not_join_the_old_workers():
+    world, revision = cluster(3), "leaderworkerset.sigs.k8s.io/template-revision-hash"
+    world.add(lws_pod(0, 0, 2, gpu=8), lws_pod(0, 1, 2, gpu=8))
+    world.delete("llm-0")
+    leader = lws_pod(0, 0, 2, gpu=8)
+    leader["metadata"]["labels"][revision] = "new"
+    world.add(leader)
+    world.advance(SETTLED)
+    assert len(placeholders(world)) == 1

@@ -166,7 +166,7 @@ class Claims:
         for name, allocation in decision.allocations.items():
             status = store.get(CLAIM, name)["status"]
             holders = [*status.get("reservedFor", []), consumer | {"uid": pod["metadata"]["uid"]}]
-            status = {"allocation": allocation} | status | {"reservedFor": holders}
+            status = {"allocation": allocation | listed.STAMP} | status | {"reservedFor": holders}
             store.set(store.get(CLAIM, name), "/status", status)
         if "nodeName" not in pod["spec"]:
             store.bind(pod, decision.node)

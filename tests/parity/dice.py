@@ -33,6 +33,8 @@ class Dice(Random):
         # Some clusters are plain and some are thick with constraints.
         self._density = self.choice([0.5, 1, 1, 1.6])
         self.volumes, self.devices = seed % 10 in (7, 9), seed % 10 in (8, 9)
+        # Their cards are shared or partitioned.
+        self.shares = seed % 20 == 18
         if has_claims(seed):
             # Their filters come late, and hear only of the nodes that the others pass.
             self._density /= 4

@@ -41,6 +41,9 @@ RARE = [
     "allocated a later alternative",
     "allocated for admin access",
     "allocated network devices",
+    "allocated a share",
+    "allocated a partition",
+    "VolumeBinding swayed",
     "provisioned",
     "shared a claim",
 ]
@@ -86,7 +89,7 @@ class Judge:
         before = self.before = {kind: pair.store.all(kind) for kind in KINDS}
         comparable = listed.victims_are_comparable(pod, pair)
         ours = pair.subject.decision(pod)
-        comparable &= not ours.gives_back
+        comparable &= not (ours.gives_back or listed.needs_devices_of_victims(pod, pair))
         bookings = pair.subject.bookings(pod, ours.feasible)
         at_stake = [f"{each} rejected" for each in pair.subject.objectors(pod)]
         rules = "resourceClaims" in pod["spec"] and before["DeviceTaintRule"]
@@ -139,7 +142,11 @@ class Judge:
 def _outcomes(pod, objects, decision):
     if decision.scores:
         yield "placed by score"
-        yield from (f"{p} swayed" for p in SCORERS if decision.best(without=p) != decision.best())
+        yield from (
+            f"{p} swayed"
+            for p in (*SCORERS, "VolumeBinding")
+            if decision.best(without=p) != decision.best()
+        )
         spread = any(plugin == "PodTopologySpread" for plugin, _ in decision.scores)
         if spread and "topologySpreadConstraints" not in pod["spec"]:
             yield "scored under default constraints"

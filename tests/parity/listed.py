@@ -14,6 +14,13 @@ IMAGE_SIZES = {
     ("app",): 500_000_000,
 }
 
+# "Several capacities that reach one node": here those of a class agree on what is free.
+FREE_STORAGE = {"counted": "9Gi", "zonal": "2Gi"}
+# "A partition that a constraint or a taint rules out": here neither meets one.
+NO_PARTITION = "device.allowMultipleAllocations"
+# "An allocation without a time": here each has one.
+STAMP = {"allocationTimestamp": "2020-01-01T00:00:00Z"}
+
 
 def refresh_image_shares(pair):
     """For "an image's share of the nodes": kube-scheduler counts again for a node that changes."""
@@ -60,6 +67,17 @@ def meets_a_bad_pool(pod, pair, theirs):
 def would_be_evicted(ours):
     """For "an allocated claim whose device has an untolerated NoExecute taint"."""
     return re.search(r"has the untolerated taint \S+:NoExecute", ours.refusal) is not None
+
+
+def needs_devices_of_victims(pod, pair):
+    """For "a pod that lacks devices"."""
+    return "resourceClaims" in pod["spec"] and pair.subject.lacks_devices_somewhere(pod)
+
+
+def shared_devices(store):
+    """For "a card that is in use"."""
+    devices = (x for each in store.all("ResourceSlice") for x in each["spec"]["devices"] or ())
+    return any(x.keys() & {"allowMultipleAllocations", "consumesCounters"} for x in devices)
 
 
 def without_tolerations(results):
@@ -109,6 +127,9 @@ def _ahead(pod, pair):
 
 def may_be_offered(pod, pair):
     ahead = _ahead(pod, pair)
+    # "A nominee's devices"
+    if all(any("resourceClaims" in x["spec"] for x in pods) for pods in ([pod], ahead)):
+        return False
     # "An empty selector in a spread constraint"
     if ahead and any(each.get("labelSelector") == {} for each in _hard_constraints(pod, pair)):
         return False

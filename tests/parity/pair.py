@@ -16,9 +16,9 @@ def _with_gate(manifest):
 
 
 class Pair:
-    def __init__(self, plane, store, profiles):
+    def __init__(self, plane, store, profiles, flags):
         self.store, self.profiles = store, profiles
-        self.reference, self.subject = Reference(plane, store, profiles), Subject(profiles)
+        self.reference, self.subject = Reference(plane, store, profiles, flags), Subject(profiles)
         store.listeners.append(self.subject.observe)
         # Called with each new pod, to make the claims for which it has templates.
         self.provide = lambda pod: None
@@ -51,9 +51,11 @@ class Pair:
 
 
 @contextmanager
-def paired(plane, profiles):
+def paired(plane, profiles, *, shares=False):
+    # With that gate, 1.34 crashes on some requests for several devices.
+    flags = [] if shares else ["--feature-gates=DRAConsumableCapacity=false"]
     with Store(plane.api) as store:
-        pair = Pair(plane, store, profiles)
+        pair = Pair(plane, store, profiles, flags)
         try:
             yield pair
         finally:

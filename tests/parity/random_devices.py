@@ -7,8 +7,10 @@ from tests.builders import (
     device,
     device_class,
     on_nodes,
+    partitioned,
     resource_claim,
     resource_slice,
+    shared_card,
     taint_rule,
     wanted,
 )
@@ -90,22 +92,63 @@ def _pool(dice, name, driver, **where):
         yield resource_slice(f"{name}-old", stale, driver=driver, pool={"name": name}, **where)
 
 
+POLICIES = [
+    {},
+    {"default": "4Gi", "validValues": ["4Gi", "8Gi", "12Gi"]},
+    {"default": "5Gi", "validRange": {"min": "2Gi", "max": "14Gi", "step": "3Gi"}},
+    {"default": "1Gi", "validRange": {"min": "1Gi"}},
+]
+
+
+def _cards(dice, name):
+    """For "the capacity of a slice's first device", those of one slice offer the same."""
+    slices = [partitioned(name, dice.randint(1, 2), node=name)]
+    if dice.chance(0.5):
+        cards = (
+            shared_card("s", "16Gi", **dice.choice(POLICIES)) for _ in range(dice.randint(1, 2))
+        )
+        slices = [resource_slice(f"{name}-{n}", [x], node=name) for n, x in enumerate(cards)]
+    memory = {"memory": {"value": dice.choice(["16Gi", "40G"])}}
+    for each in (x for one in slices for x in one["spec"]["devices"]):
+        each["attributes"] = _device(dice, "")["attributes"] | each.get("attributes", {})
+        each["capacity"] = each["capacity"] or memory
+    return slices
+
+
+def _claim_for_cards(dice, name, namespace):
+    kinds = dice.some(["matchAttribute", "distinctAttribute"], 1) * dice.chance(0.3)
+    only = [listed.NO_PARTITION] * len(kinds)
+
+    def request():
+        if kinds or dice.chance(0.5):
+            memory = dice.choice(["1Gi", "3Gi", "7Gi", "13Gi", "20Gi"])
+            return wanted(1, *only, capacity={"requests": {"memory": memory}})
+        size = f"device.attributes[device.driver].?size.orValue(0) == {dice.choice([1, 1, 2, 4])}"
+        return wanted(dice.choice([1, 1, 2]), size) if dice.chance(0.8) else wanted()
+
+    constraints = [{each: f"{GPUS}/numa"} for each in kinds]
+    requests = dice.several(request)
+    return resource_claim(name, *requests, namespace=namespace, constraints=constraints)
+
+
 def random_inventory(dice):
     """All that kube-scheduler only lists."""
     for name, driver in (("gpu", GPUS), ("nic", NICS), ("any", "")):
         config = [_config(f"{name}{each}") for each in range(dice.randint(0, 2))]
         yield device_class(name, *[f'device.driver == "{driver}"'] * bool(driver), config=config)
     for name in dice.node_names:
-        if dice.chance(0.85):
+        if dice.shares:
+            yield from _cards(dice, name)
+        elif dice.chance(0.85):
             yield from _pool(dice, name, GPUS, node=name)
         if dice.chance(0.15):
             yield from _pool(dice, f"{name}-nic", NICS, node=name)
-    for number in range(dice.randint(0, 3)):
+    for number in range(dice.randint(0, 3) * (not dice.shares)):
         term = {"matchExpressions": dice.several(lambda: dice.requirement(NODE_LABELS))}
         zonal = on_nodes(ZONE, dice.choice(NODE_LABELS[ZONE]))
         where = present(nodeSelector=dice.maybe(zonal, zonal, {"nodeSelectorTerms": [term]}))
         yield from _pool(dice, f"net{number}", dice.choice([NICS, NICS, GPUS]), **where)
-    for number in range(dice.randint(0, 3)):
+    for number in range(dice.randint(0, 3) * (not dice.shares)):
         yield _rule(dice, f"rule{number}")
 
 
@@ -118,6 +161,9 @@ def _wanted(dice, **fields):
 
 
 def random_claim(dice, name, namespace):
+    if dice.shares:
+        return _claim_for_cards(dice, name, namespace)
+
     def request():
         if dice.chance(0.3):
             options = [_wanted(dice, name=f"s{each}") for each in range(dice.randint(1, 3))]
@@ -153,7 +199,7 @@ def allocated_claim(dice, name, namespace, slices):
     result |= {"device": f"d{dice.randint(0, 3)}", "adminAccess": dice.chance(0.2) or None}
     nodes = dice.maybe(on_nodes(ZONE, *dice.some(NODE_LABELS[ZONE])), spec.get("nodeSelector"))
     status = {
-        "allocation": {"devices": {"results": [result]}, "nodeSelector": nodes},
+        "allocation": {"devices": {"results": [result]}, "nodeSelector": nodes} | listed.STAMP,
         "reservedFor": [{"resource": "jobs", "name": "other", "uid": "1"}] * dice.chance(0.6),
     }
     return resource_claim(name, namespace=namespace, status=status)

@@ -2,6 +2,7 @@
 
 from scheduler.objects.volumes import BIND_COMPLETED, CLASS, SELECTED_NODE
 from tests.builders import HOSTNAME, ZONE, on_nodes, storage_class, volume, volume_claim
+from tests.parity import listed
 from tests.parity.dice import BETA_ZONE, NODE_LABELS, present
 from tests.parity.random_pods import node_term
 
@@ -30,10 +31,10 @@ def _topology(dice):
 def _capacity(dice, name):
     one_node = {"matchLabels": {HOSTNAME: dice.choice(dice.node_names)}}
     fields = present(
-        storageClassName=dice.choice(["counted", "counted", "zonal"]),
+        storageClassName=(class_name := dice.choice(["counted", "counted", "zonal"])),
         nodeTopology=dice.choice([one_node, dice.any_selector(NODE_LABELS)]),
-        capacity=dice.maybe("1Gi", "2Gi", "9Gi"),
-        maximumVolumeSize=dice.maybe(None, "2Gi", "3Gi"),
+        capacity=listed.FREE_STORAGE[class_name],
+        maximumVolumeSize=dice.maybe("1Gi", "2Gi", "3Gi"),
     )
     metadata = {"name": name, "namespace": dice.namespace()}
     return _object("CSIStorageCapacity", name, **fields) | {"metadata": metadata}

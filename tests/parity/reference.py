@@ -18,7 +18,7 @@ from tests.builders import pod, resource_claim, volume, volume_claim
 from tests.parity.decision import Decision, first_sentence
 from tests.parity.store import CLAIM, WRITTEN, name_of
 from tests.rig import KubeScheduler
-from tests.rig.control_plane import DEVICE_TAINTS_GATE
+from tests.rig.control_plane import DEVICE_TAINTS_GATE, NEWER_GATES
 
 BARRIER = pod("barrier", node="nowhere")
 IDLE = [volume("idle", "idle"), volume_claim("idle"), resource_claim("idle")]
@@ -31,6 +31,9 @@ CONFIG = {
 }
 FLAGS = (
     DEVICE_TAINTS_GATE,
+    NEWER_GATES,
+    # With it, 1.34 overlooks any huge pages or extended resource that a node lacks.
+    "--feature-gates=DRAExtendedResource=false",
     # Without the second, a preemption is over by the time that the pod's status is written.
     "--feature-gates=SchedulerPopFromBackoffQ=false,SchedulerAsyncPreemption=false",
     "--vmodule=schedule_one=10,eventhandlers=4,preemption=2,server=3,assume_cache=10,binder=4",
@@ -48,7 +51,8 @@ def scheduled(manifest):
 
 
 class Reference:
-    def __init__(self, plane, store, profiles):
+    def __init__(self, plane, store, profiles, flags=()):
+        self._flags = flags
         self._plane, self._store, self._config = plane, store, CONFIG | {"profiles": profiles}
         self._process = None
         self._behind = set()
@@ -86,7 +90,7 @@ class Reference:
 
     def _restart(self):
         self.stop()
-        self._process = KubeScheduler(self._plane, self._config, *FLAGS)
+        self._process = KubeScheduler(self._plane, self._config, *FLAGS, *self._flags)
         self._log, self._partial = self._process.log.open(), ""
         self._logged = Counter({"Update event for node": self._store.updates["Node"]})
         self._shown = Counter(WRITTEN)

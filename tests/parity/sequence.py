@@ -27,7 +27,7 @@ NODE_PARTS = ("metadata/labels", "spec", "status/allocatable", "status/images")
 def play(plane, seed, decisions=DECISIONS):
     """Return a tally of what was compared, or raise DifferenceError."""
     dice = Dice(seed)
-    with paired(plane, random_profiles(dice)) as pair:
+    with paired(plane, random_profiles(dice), shares=dice.shares) as pair:
         judge = Judge(pair, seed)
         sequence = _Sequence(dice, pair, judge)
         sequence.begin()
@@ -104,11 +104,12 @@ class _Sequence:
         dice = self._dice
         while len(standing := self._standing()) > self._most_pods:
             self._store.delete(dice.choice(standing))
-        self._claims.change()
         if dice.chance(0.2):
             self._change_node()
         if dice.chance(0.3):
             self._change_pod()
+        # After all deletions, for "a claim whose pods have gone".
+        self._claims.change()
         if dice.chance(0.05):
             self._pair.nominate(self._claims.equip(self._pod()), dice.choice(dice.node_names))
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from tests.rig import ControlPlane
 from tests.rig.api import concurrently
-from tests.rig.control_plane import DEVICE_TAINTS
+from tests.rig.control_plane import DEVICE_TAINTS, NEWER_GATES
 
 PV, PVC, CLAIM = WRITTEN = "PersistentVolume", "PersistentVolumeClaim", "ResourceClaim"
 LISTED = (
@@ -40,6 +40,7 @@ def control_plane():
             f"--disable-admission-plugins=Priority,RuntimeClass,{needless}",
             "--enable-priority-and-fairness=false",
             *DEVICE_TAINTS,
+            NEWER_GATES,
         ]
     )
 

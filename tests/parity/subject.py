@@ -12,6 +12,7 @@ from scheduler.framework.scoring import scores
 from scheduler.framework.timers import Backoff
 from scheduler.objects.pod import PODS
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
+from scheduler.plugins.dynamic_resources.plugin import dynamic_resources
 from scheduler.scheduling.messages import render
 from tests.parity.decision import Decision, first_sentence
 from tests.world import configured
@@ -21,12 +22,13 @@ NOW = 0
 
 
 def _unpacked(profile):
-    """kube-scheduler has no Fragmentation and no Backfill."""
+    """kube-scheduler has no Fragmentation, no Backfill and, in 1.34, no score for devices."""
     plugins = profile.get("plugins", {})
+    score = plugins.get("score", {}) | {"disabled": [{"name": "DynamicResources"}]}
     multi = plugins.get("multiPoint", {}) | {
         "disabled": [{"name": "Fragmentation"}, {"name": "Backfill"}]
     }
-    return profile | {"plugins": plugins | {"multiPoint": multi}}
+    return profile | {"plugins": plugins | {"multiPoint": multi, "score": score}}
 
 
 class Subject:
@@ -97,6 +99,14 @@ class Subject:
                     encoded = msgspec.json.encode(value.allocation)
                     allocations[value.name] = msgspec.json.decode(encoded)
         return found
+
+    def lacks_devices_somewhere(self, manifest):
+        profile, pod, nodes = self._pending(manifest)
+        try:
+            check = dynamic_resources(profile).filter(pod)
+        except UnschedulableError:
+            return False
+        return bool(check) and any(each.nodes.any() for each in check(nodes))
 
     def objectors(self, manifest):
         """The filters that were first to reject some node. kube-scheduler does not log this."""

@@ -15,9 +15,12 @@ from tests.builders import (
     mounts,
     node,
     on_nodes,
+    partitioned,
     pod,
     resource_claim,
     resource_slice,
+    share,
+    shared_card,
     spread,
     storage_class,
     taint_rule,
@@ -26,6 +29,7 @@ from tests.builders import (
     volume_claim,
     wanted,
 )
+from tests.parity.listed import STAMP
 from tests.parity.pair import paired
 from tests.parity.random_cluster import IMPATIENT
 from tests.parity.reference import scheduled
@@ -280,7 +284,8 @@ def test_the_first_alternative_takes_the_devices_that_a_later_one_for_all_matche
 def test_a_pod_is_bound_to_a_claim_whose_device_will_have_it_evicted(pair):
     result = {"request": "r0", "driver": "gpu.example.com", "pool": "s", "device": "gpu-0"}
     add(pair, node("n1"), resource_slice("s", 1), taint_rule("r", "NoExecute"))
-    add(pair, resource_claim("c", status={"allocation": {"devices": {"results": [result]}}}))
+    allocation = {"devices": {"results": [result]}} | STAMP
+    add(pair, resource_claim("c", status={"allocation": allocation}))
     theirs, ours = decisions(pair, pod("p", resourceClaims=claims("c")))
     assert (theirs.node, ours.node, ours.gives_back) == ("n1", "", True)
 
@@ -296,3 +301,25 @@ def test_both_take_a_rule_without_a_selector_to_taint_every_device(pair):
     del rule["spec"]["deviceSelector"]
     theirs, ours = with_devices(pair, [resource_slice("s", 1), rule])
     assert theirs.refusal == ours.refusal != ""
+
+
+def test_a_partition_that_breaks_a_constraint_keeps_its_counters(pair):
+    cards = partitioned("n1", 2, node="n1")
+    for number, each in enumerate(cards["spec"]["devices"]):
+        each["attributes"]["numa"] = {"int": number % 2}
+    constraints = [{"matchAttribute": "gpu.example.com/numa"}]
+    claim = resource_claim("c", *[wanted()] * 3, constraints=constraints)
+    add(pair, node("n1"), device_class(), cards, claim)
+    assert [each.node for each in decisions(pair, pod("p", resourceClaims=claims("c")))] == [
+        "",
+        "n1",
+    ]
+
+
+def test_the_capacity_of_a_slices_first_device_stands_for_the_others(plane):
+    with paired(plane, [{"schedulerName": "tenure"}], shares=True) as pair:
+        cards = [shared_card("a", "1Gi"), shared_card("b", "80Gi")]
+        add(pair, node("n1"), device_class(), resource_slice("n1", cards, node="n1"))
+        add(pair, resource_claim("c", share("2Gi")))
+        theirs, ours = decisions(pair, pod("p", resourceClaims=claims("c")))
+        assert (theirs.node, ours.node) == ("", "n1")

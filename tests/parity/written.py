@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import groupby
 
+from scheduler.objects.quantity import nanos
 from scheduler.objects.volumes import SELECTED_NODE
 from tests.parity import listed
 from tests.parity.store import CLAIM, PV, PVC, name_of
@@ -49,9 +50,10 @@ def _devices(store, before, decision, tally):
             continue
         both = status["allocation"], ours
         tally.update(_features(old[name], both[0]))
-        if places.count(decision.node) == 1:
+        if places.count(decision.node) == 1 and not listed.shared_devices(store):
             tally["allocated from the only slice"] += 1
             yield tuple(listed.without_tolerations(each["devices"]["results"]) for each in both)
+        yield from _shares(*both)
         if not late_choice or len({frozenset(_counts(each)) for each in both}) == 1:
             yield tuple(map(_counts, both))
             yield tuple(_config(each) for each in both)
@@ -59,10 +61,27 @@ def _devices(store, before, decision, tally):
             yield tuple(map(_nodes, both))
 
 
+def _shares(*allocations):
+    """What a request consumes of a device, where both give it the same."""
+    theirs, ours = (
+        {
+            (x["request"], x["pool"], x["device"]): (
+                "shareID" in x,
+                {name: nanos(each) for name, each in x.get("consumedCapacity", {}).items()},
+            )
+            for x in allocation["devices"]["results"]
+        }
+        for allocation in allocations
+    )
+    return [(theirs[key], ours[key]) for key in theirs.keys() & ours.keys()]
+
+
 def _features(claim, allocation):
     results, nodes = allocation["devices"]["results"], _nodes(allocation)
     found = {
         "allocated": True,
+        "allocated a share": any("shareID" in x for x in results),
+        "allocated a partition": any(x["device"].startswith("c") for x in results),
         "allocated a later alternative": any(x["request"][-2:] in ("s1", "s2") for x in results),
         "allocated for admin access": any(x.get("adminAccess") for x in results),
         "allocated under a constraint": claim["spec"]["devices"].get("constraints"),

@@ -9,7 +9,7 @@ import pytest
 
 from scheduler import Simulation
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
-from scheduler.plugins.dynamic_resources.allocator import Devices
+from scheduler.plugins.dynamic_resources.devices import Devices
 from scheduler.plugins.dynamic_resources.verdicts import Budget
 from tests.builders import (
     ZONE,
@@ -100,47 +100,22 @@ def test_a_selector_may_fail_on_a_device_that_is_not_needed():
 
 
 @pytest.mark.parametrize(
-    ("field", "request_", "fields"),
+    ("field", "request_"),
     [
-        ("requests[].tolerations beyond 16", wanted(tolerations=[{"key": "k"}] * 17), {}),
-        ("requests[].capacity", [wanted(name="s", capacity={"requests": {"memory": "1Gi"}})], {}),
-        ("requests[].capacity", wanted(capacity={"requests": {"memory": "1Gi"}}), {}),
-        ("requests[].derivedAttributes", wanted(derivedAttributes=[{"name": "a"}]), {}),
-        (
-            "constraints[].distinctAttribute",
-            wanted(),
-            {"constraints": [{"distinctAttribute": "a/b"}]},
-        ),
+        ("requests[].tolerations beyond 16", wanted(tolerations=[{"key": "k"}] * 17)),
+        ("requests[].derivedAttributes", wanted(derivedAttributes=[{"name": "a"}])),
     ],
 )
-def test_an_alpha_field_of_a_claim_keeps_its_pod_pending(field, request_, fields):
-    outcome = cluster_of(resource_slice("s", 1)).schedule(*asking("p", request_, **fields))
+def test_a_later_field_of_a_claim_keeps_its_pod_pending(field, request_):
+    outcome = cluster_of(resource_slice("s", 1)).schedule(*asking("p", request_))
     assert f"does not support {field} in ResourceClaim default/p" in outcome.pending["default/p"]
 
 
-def test_an_allocation_with_binding_conditions_keeps_its_pod_pending():
-    claim = holding("c", [("s", "gpu-0")])
-    claim["status"]["allocation"]["devices"]["results"][0]["bindingConditions"] = ["attached"]
-    outcome = cluster_of(claim).schedule(pod("p", resourceClaims=claims("c")))
-    assert "results[].bindingConditions in ResourceClaim" in outcome.pending["default/p"]
-
-
-@pytest.mark.parametrize(
-    ("field", "value"),
-    [
-        ("consumesCounters", [{"counterSet": "memory"}]),
-        ("allowMultipleAllocations", True),
-        ("bindsToNode", True),
-        ("bindingConditions", ["attached"]),
-        ("perDeviceNodeSelection", True),
-    ],
-)
-def test_a_device_with_an_alpha_field_is_not_given_out(field, value):
-    given = resource_slice("s", 1, node="n0")
-    spec = given["spec"]
-    (spec if field == "perDeviceNodeSelection" else spec["devices"][0])[field] = value
+def test_a_device_with_a_later_field_is_not_given_out():
+    field = {"nodeAllocatableResourceMappings": {"cpu": {}}}
+    given = resource_slice("s", [device("d") | field], node="n0")
     message = cluster_of(given).schedule(*asking("p")).pending["default/p"]
-    assert f".{field}, which tenure does not support" in message
+    assert "ResourceMappings, which tenure does not support" in message
 
 
 def random_slice(dice, name, **fields):
@@ -222,16 +197,16 @@ def test_the_search_agrees_with_trying_everything(seed):
 
 def contents(devices, cluster):
     inventory, budget = devices.inventory, Budget(math.inf)
-    inventory.refresh()
+    now = devices.refreshed().usage.now
     every = inventory.devices.all().occupied()
     verdicts = devices.verdicts.get(f"{MODEL} == 'a'", budget).by_row(every, budget)
     barred = devices.taints.barred((), budget)
     for row in np.flatnonzero(every):
         assert barred[row] == bool(devices.taints.untolerated(inventory.devices[row].id, ()))
-    free = inventory.per_node(np.flatnonzero(every & ~inventory.taken))
-    return dict(inventory.holders), {
+    free = inventory.per_node(np.flatnonzero(every & ~now.taken))
+    return dict(now.holders), {
         name: (
-            [(inventory.devices[x], inventory.taken[x], verdicts[x]) for x in inventory.near(row)],
+            [(inventory.devices[x], now.taken[x], verdicts[x]) for x in inventory.near(row)],
             free[row],
             inventory.unsettled()[row],
         )
@@ -244,7 +219,8 @@ def contents(devices, cluster):
 def test_the_inventory_is_as_if_built_from_scratch(seed):
     dice, simulation, depth = Random(seed), cluster_of(), 0
     cluster = simulation._world.cluster
-    kept = Devices(cluster)
+    handle = simulation._world.engine.observers.get(Devices).handle
+    kept = Devices(handle)
     for _ in range(120):
         name, pool, roll = dice.choice("abcde"), dice.choice("xyz"), dice.random()
         if roll < 0.1:
@@ -274,7 +250,7 @@ def test_the_inventory_is_as_if_built_from_scratch(seed):
             counts = {"generation": dice.randint(1, 2), "resourceSliceCount": dice.randint(1, 2)}
             simulation.add(random_slice(dice, name, pool={"name": pool, **counts})[0])
         if dice.random() < 0.5:
-            assert contents(kept, cluster) == contents(Devices(cluster), cluster)
+            assert contents(kept, cluster) == contents(Devices(handle), cluster)
 
 
 def test_thousands_of_equal_devices_do_not_exhaust_the_search():

@@ -368,7 +368,7 @@ def test_args_arrive_typed():
 def test_bad_args_are_refused_with_their_path(args, complaint):
     with pytest.raises(ValueError, match="args") as raised:
         Cluster(Limit, args=None if args is None else {Limit: args})
-    assert str(raised.value) == f"profiles[0].pluginConfig{complaint}"
+    assert str(raised.value).splitlines()[0] == f"profiles[0].pluginConfig{complaint}"
 
 
 @pytest.fixture

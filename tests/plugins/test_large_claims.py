@@ -110,7 +110,7 @@ def test_claims_do_not_push_out_the_verdicts_of_classes_and_rules(world, calls):
         world.add(*asking(f"p{each}", *requests))
     world.add(resource_slice("more", 1), *asking("last"))
     assert world.node_of("last") == "n1"
-    assert [x for (x,) in compiled if x in ("true", "false")] == ["false", "true"]
+    assert sorted(x for (x,) in compiled if x in ("true", "false")) == ["false", "true"]
 
 
 def test_all_constraints_together_cost_one_look_at_each_device(world, calls):

@@ -32,6 +32,15 @@ CONTROLLERS = [
 # The gate goes to every component. Kubernetes 1.33 to 1.35 serve the rules in this version.
 DEVICE_TAINTS_GATE = "--feature-gates=DRADeviceTaints=true"
 DEVICE_TAINTS = [DEVICE_TAINTS_GATE, "--runtime-config=resource.k8s.io/v1alpha3=true"]
+# What 1.34 has of the features that later versions turn on.
+NEWER_GATES = "--feature-gates=" + ",".join(
+    f"{name}=true"
+    for name in (
+        *("DRAPartitionableDevices", "DRAConsumableCapacity", "DRAExtendedResource"),
+        *("DRADeviceBindingConditions", "DRAResourceClaimDeviceStatus"),
+        *("NominatedNodeNameForExpectation", "StorageCapacityScoring"),
+    )
+)
 
 
 class ControlPlane:

@@ -57,6 +57,8 @@ subjects:
   - {verbs: [patch], apiGroups: [scheduling.k8s.io], resources: [podgroups/status]}
   - {verbs: [patch], apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims]}
   - {verbs: [patch], apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status]}
+  # For an extended resource that a DeviceClass backs.
+  - {verbs: [create], apiGroups: [resource.k8s.io], resources: [resourceclaims]}
   # To write a claim whose opaque parameters a patch would reformat.
   - {verbs: [get, update], apiGroups: [resource.k8s.io], resources: [resourceclaims]}
   - {verbs: [update], apiGroups: [resource.k8s.io], resources: [resourceclaims/status]}

@@ -20,11 +20,13 @@ from scheduler.framework.public import Reject, Wait, WaitingPod
 from scheduler.framework.queued_pod import Message, State
 from scheduler.framework.reports import Fault, Reports, Waited
 from scheduler.framework.timers import Timers
-from scheduler.objects.pod import Pod
+from scheduler.objects.pod import PODS, Pod
 from scheduler.scheduling import messages
 
 # For a Permit plugin to answer, and for a pod's pre-bind calls to return.
 LONGEST_WAIT = 900.0
+# Most pods are bound sooner, and so spared a write.
+_NOMINATED_AFTER = 1.0
 
 
 @dataclass(slots=True, eq=False)
@@ -84,7 +86,14 @@ class BindingCycles:
             self._cycles[pod.uid] = cycle
             self._lifecycle.wait(pod)
         self._timers.after(start.unit.timeout, self._expire, cycle.leader)
+        self._timers.after(_NOMINATED_AFTER, self._nominate, cycle.leader)
         self._guarded(cycle, partial(self._reserve_and_permit, cycle))
+
+    def _nominate(self, leader: str) -> None:
+        """So that an autoscaler keeps the nodes, and a successor goes on with them."""
+        for uid, pod in self._cycles[leader].pods.items():
+            if not pod.placeholder:
+                self._lifecycle.statuses.set(uid, None, "", pod.node_name)
 
     def _guarded(self, cycle: _BindingCycle, work: Callable[[], None]) -> None:
         try:
@@ -120,8 +129,11 @@ class BindingCycles:
 
     def changed(self, uid: str) -> None:
         """The watch has shown a new version of a pod."""
-        cycle = self._cycles.get(uid)
-        if cycle is None or uid not in cycle.waits:
+        if (cycle := self._cycles.get(uid)) is None:
+            return
+        pod = self._lifecycle.queued[uid].pod
+        self.claims.observed(PODS, pod.key, pod)
+        if uid not in cycle.waits:
             return
         self._publish(cycle, uid)
 
@@ -289,8 +301,10 @@ class BindingCycles:
             )
 
     def _close(self, cycle: _BindingCycle) -> None:
-        self._timers.cancel(self._expire, cycle.leader)
+        for timer in (self._expire, self._nominate):
+            self._timers.cancel(timer, cycle.leader)
         for uid in cycle.pods:
+            self._lifecycle.statuses.forget(uid)
             del self._cycles[uid]
 
     def _release(self, cycle: _BindingCycle) -> None:

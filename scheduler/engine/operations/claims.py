@@ -79,7 +79,7 @@ class ClaimWrites:
         self._jobs[pod.uid] = _Job(profile, pod)
         self._due[pod.uid] = None
         kinds = {each.kind for each in pod.assumed_objects}
-        return max(x.timeout for x in profile.claim_plugins if kinds.intersection(x.reads))
+        return max(x.timeout(pod) for x in profile.claim_plugins if kinds.intersection(x.reads))
 
     def give_back(self, patches: Iterable[Patch]) -> None:
         """Each is tried once. The pod's next rejection asks again."""
@@ -99,7 +99,7 @@ class ClaimWrites:
         return Prepared(uid, error)
 
     def time_out(self, uid: str) -> Prepared:
-        awaited = ", ".join(self._jobs[uid].awaited) or "its claims"
+        awaited = ", ".join(dict.fromkeys(self._jobs[uid].awaited)) or "its claims"
         return self._end(uid, ClaimError(f"timed out waiting for {awaited}"))
 
     def _watch(self, uid: str, names: set[str]) -> None:
@@ -113,7 +113,7 @@ class ClaimWrites:
         job.watched = names
 
     def observed(self, kind: Kind[Any], key: str, value: Any) -> None:
-        """The watch has shown a new version of an object other than a pod."""
+        """The watch has shown a new version of an object."""
         if self._watchers or self._sent:
             name = _name(kind, key)
             sent = self._sent.get(name)
@@ -171,10 +171,14 @@ class ClaimWrites:
             raise ClaimError("the node has gone")
         needs = [need for plugin in job.profile.claim_plugins for need in plugin.prepare(pod)]
         assumed = [_name(kind, key) for kind, key, _ in pod.assumed_objects]
-        job.awaited = [_name(need.kind, need.key) for need in needs]
+        names = [_name(need.kind, need.key) for need in needs]
+        job.awaited = [
+            (isinstance(need, Await) and need.words) or name
+            for need, name in zip(needs, names, strict=True)
+        ]
         # A patch that takes a claim's devices back must not land after the Binding.
         job.awaited += [x for x in assumed if x in self._sent and not self._sent[x].patch.assumes]
-        self._watch(uid, {*assumed, *job.awaited, _name(NODES, pod.node_name)})
+        self._watch(uid, {*assumed, *names, _name(NODES, pod.node_name)})
         patches = {
             (_name(need.kind, need.key), need.subresource): need
             for need in needs
@@ -234,5 +238,5 @@ class ClaimWrites:
         assert owned == {x.uid: x.assumed_objects for x in self._cluster.pods if x.assumed_objects}
 
 
-def _version(value: Any) -> str | None:
-    return value and value.resource_version  # type: ignore[no-any-return]
+def _version(value: Any) -> str:
+    return value.resource_version if value else ""

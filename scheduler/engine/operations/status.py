@@ -27,6 +27,8 @@ class _PodStatus:
 
 def _says(pod: Pod, wanted: tuple[str, str, str]) -> bool:
     condition = pod.scheduled_condition
+    if not wanted[0]:
+        return pod.nominated_node_name == wanted[2]
     return (
         condition is not None
         and (condition.reason, condition.message, pod.nominated_node_name) == wanted
@@ -50,11 +52,18 @@ class StatusWrites:
         self._due: tuple[OrderedDict[str, None], ...] = OrderedDict(), OrderedDict()
 
     def set(
-        self, uid: str, reason: Reason, message: str, node_name: str = "", *, urgent: bool = False
+        self,
+        uid: str,
+        reason: Reason | None,
+        message: str,
+        node_name: str = "",
+        *,
+        urgent: bool = False,
     ) -> None:
+        """Without a reason, only the nomination is written."""
         self._journal.record(self.forget, uid)
         status = self._statuses.setdefault(uid, _PodStatus())
-        status.wanted, status.urgent = (reason, message, node_name), urgent
+        status.wanted, status.urgent = (reason or "", message, node_name), urgent
         self.review(uid)
 
     def review(self, uid: str) -> None:
@@ -78,6 +87,7 @@ class StatusWrites:
             wanted = (
                 item
                 for each in self._observers.of[Observer.annotations]
+                if status.wanted[0]
                 for item in each.annotations(queued).items()
             )
             annotations = {key: value for key, value in wanted if stored.get(key) != value}

@@ -61,6 +61,13 @@ def later_members(gang: GangSoFar) -> list[LaterMembers]:
             missing -= number
     if missing <= 0:
         return found
-    if len(jobs) >= count_in(gang.members[0].labels, ALL_REPLICAS):
+    labels, namespace = gang.members[0].labels, gang.members[0].namespace
+    # A Job that is there and has no pods is held up. Nor can room be kept without a size.
+    own = namespace, labels.get(NAME)
+    if (
+        len(jobs) >= count_in(labels, ALL_REPLICAS)
+        or not gang.group.min_resources
+        or sum(job.job_set == own for job in gang.jobs.values()) > len(jobs)
+    ):
         return []
     return [*found, *gang.the_rest(missing, [x.like for x in found for _ in range(x.number)])]

@@ -5,11 +5,11 @@ from scheduler.objects.groups.membership import GangTerms, Membership, size_in
 from scheduler.objects.groups.stages import GangSoFar, LaterMembers
 from scheduler.objects.meta import ObjectMeta
 
-NAME, SIZE, GROUP_KEY, GROUP_INDEX, WORKER_INDEX, EXCLUSIVE, _SUBGROUP_KEY = (
+NAME, SIZE, GROUP_KEY, GROUP_INDEX, WORKER_INDEX, EXCLUSIVE, _SUBGROUP_KEY, _REVISION = (
     f"leaderworkerset.sigs.k8s.io/{each}"
     for each in (
         *("name", "size", "group-key", "group-index", "worker-index"),
-        *("exclusive-topology", "subgroup-key"),
+        *("exclusive-topology", "subgroup-key", "template-revision-hash"),
     )
 )
 KEYS = GROUP_KEY, SIZE
@@ -20,7 +20,9 @@ def key_of(meta: ObjectMeta) -> str:
     if not (scope := meta.labels.get(GROUP_KEY)):
         return ""
     name = "-".join(filter(None, map(meta.labels.get, (NAME, GROUP_INDEX))))
-    return group_key(meta.namespace, name or scope, "Gang", scope)
+    # In a rolling update, the new leader can come before the old workers go.
+    revision = meta.labels.get(_REVISION, "")
+    return group_key(meta.namespace, name or scope, "Gang", f"{scope}.{revision}")
 
 
 def membership(meta: ObjectMeta) -> Membership | None:

@@ -9,7 +9,11 @@ LABEL = "spark-role"
 
 def later_members(gang: GangSoFar) -> list[LaterMembers]:
     driver = gang.members[0]
-    if driver.labels.get(LABEL) != "driver" or not (total := gang.beyond([driver])):
+    if (
+        driver.labels.get(LABEL) != "driver"
+        or driver.finished
+        or not (total := gang.beyond([driver]))
+    ):
         return []
     parts, left = in_parts(driver, total), gang.beyond(gang.members)
     # Executors ask for more memory than is declared, so the share that is least used up counts.

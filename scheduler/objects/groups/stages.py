@@ -1,12 +1,13 @@
 """A gang's members that are made only once others are bound or run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from scheduler.objects.groups.spec import GroupSpec
 from scheduler.objects.requests import is_extended
 
 if TYPE_CHECKING:
+    from scheduler.objects.job import Job
     from scheduler.objects.pod import Pod
 
 _MOST_PARTS = 256
@@ -26,8 +27,12 @@ class GangSoFar(NamedTuple):
 
     group: GroupSpec
     members: "Sequence[Pod]"
-    # Of a member's Job, or 0 if that is unknown.
-    parallelism: "Callable[[Pod], int]"
+    jobs: "Mapping[str, Job]"
+
+    def parallelism(self, pod: "Pod") -> int:
+        """Of its Job, or 0 if that is unknown."""
+        job = self.jobs.get(f"{pod.namespace}/{pod.controller.name}") if pod.controller else None
+        return job.parallelism if job else 0
 
     @property
     def missing(self) -> int:

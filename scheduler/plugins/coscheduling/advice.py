@@ -27,6 +27,13 @@ def on_missing_members(group: GroupSpec, member: Pod) -> str:
     )
 
 
+def on_placeholders(group: GroupSpec) -> str:
+    return (
+        "Its placeholders stand for members that are yet to be made, which are taken to need the "
+        f"same nodes. To start without them, lower {group.size_field} or minResources."
+    )
+
+
 def contradiction(group: GroupSpec, members: Iterable[Pod]) -> str:
     """A group's own priority would count in place of its pods', which tenure does not do."""
     for spec in (pod.spec for pod in members):

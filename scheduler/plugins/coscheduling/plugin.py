@@ -21,11 +21,11 @@ from scheduler.objects.groups.keys import group_title
 from scheduler.objects.groups.spec import GROUPS, GroupSpec
 from scheduler.objects.job import JOBS
 from scheduler.objects.pod import Pod
-from scheduler.plugins.coscheduling.advice import contradiction, on_missing_members
+from scheduler.plugins.coscheduling.advice import contradiction, on_missing_members, on_placeholders
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.broken import BrokenGangs
 from scheduler.plugins.coscheduling.empty_groups import EmptyGroups
-from scheduler.plugins.coscheduling.later_members import awaits_later_stage
+from scheduler.plugins.coscheduling.later_members import LaterStages, awaits_later_stage
 from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.tracker import GangTracker
@@ -50,6 +50,7 @@ class Coscheduling(Admit):
         self._groups = handle.cluster.groups
         self._tracker, self._timeouts = handle.observer(GangTracker), handle.observer(GangTimeouts)
         self._broken, self._restarts = handle.observer(BrokenGangs), handle.observer(GangRestarts)
+        self._stages = handle.observer(LaterStages)
         handle.observer(EmptyGroups)
         if args.enqueue_volcano_pod_groups:
             handle.observer(VolcanoQueue)
@@ -71,6 +72,8 @@ class Coscheduling(Admit):
             return Defer(unit, self.cluster.now() + 1)
         if not gang.lacking:
             return unit
+        if key in self._stages.gathering:
+            return self._waiting(alone, f" has fewer than {group.min_member} members", lacks=group)
         wanted = gang.group.min_member
         if wanted > max(SMALL_UNIT, len(self._groups.members[key]) + gang.succeeded):
             return self._waiting(alone, f" has fewer than {wanted} members", lacks=group)
@@ -122,7 +125,7 @@ class Coscheduling(Admit):
             timeout=self.args.timeout(gang.group),
             keeps_room=saves,
             awaits_nodes=gang.broken or staged,
-            notes=self._broken.notes(key),
+            notes=(on_placeholders(gang.group),) if counted else self._broken.notes(key),
         )
 
     def _waiting(

@@ -99,7 +99,7 @@ class RestartGain:
         cluster = self._cluster
         for pod in pods:
             cluster.put_pod(pod.uid, None)
-            for key in (f"{pod.namespace}/{each.name}" for each in pod.resource_claims):
+            for key in pod.claim_keys:
                 if claim := cluster.objects(RESOURCE_CLAIMS).get(key):
                     users = tuple(x for x in claim.reserved_for if x.uid != pod.uid)
                     allocation = claim.allocation if users else None
@@ -114,10 +114,9 @@ class RestartGain:
         rejected = [(each.key, last) for each in queued.values() if (last := each.rejection)]
         for _, last in sorted(rejected, key=lambda each: (not each[1].unit.placed, each[0])):
             unit, first = last.unit, last.unit.pods[0]
-            hopeful = last.diagnosis.resolvable or first.resource_claims
             kind = unit.group if unit.placed else (shape(first), unit.minimum)
             if (
-                hopeful
+                last.diagnosis.resolvable
                 and kind not in seen
                 and not (first.group in own or first.group in self._ignored)
             ):

@@ -17,10 +17,12 @@ from scheduler.framework.decision import Decision
 from scheduler.framework.handle import Discretionary, Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.reports import Notice
+from scheduler.objects.groups.keys import group_title
 from scheduler.objects.job import JOBS, job_of
 from scheduler.objects.pod import Pod
 from scheduler.plugins.coscheduling.args import CoschedulingArgs
 from scheduler.plugins.coscheduling.broken import BrokenGangs
+from scheduler.plugins.coscheduling.later_members import awaits_later_stage
 from scheduler.plugins.coscheduling.restart_gain import RestartGain, replacements_of
 from scheduler.plugins.coscheduling.timeouts import give_up_saved_room, under_way
 from scheduler.preemption.budgets import over_budget
@@ -50,16 +52,16 @@ class GangRestarts(Observer):
     def keeps_room(self, pod: Pod) -> bool:
         return pod.group in self._broken.breakages and pod.group not in self._overdue
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._deadlines
+
     def review(
-        self, gang: Gang, replacements: Sequence[QueuedPod], args: CoschedulingArgs
+        self, gang: Gang, replacements: Sequence[QueuedPod], since: float, args: CoschedulingArgs
     ) -> float:
         """Returns when to look again."""
-        key, breakage = gang.group.key, self._broken.breakages.get(gang.group.key)
-        if breakage is None or (gang.broken and not replacements):
-            self.forget(key)
-        if breakage is None or not replacements or key in self._overdue:
+        if (key := gang.group.key) in self._overdue or not replacements:
             return math.inf
-        since = max(breakage.since, min(each.pod.created_at for each in replacements))
+        since = max(since, min(each.pod.created_at for each in replacements))
         deadline = self._deadlines[key] = since + args.broken_gang_timeout_seconds
         if self.timers.now < deadline:
             return deadline
@@ -123,10 +125,10 @@ class GangRestarts(Observer):
                 keys = fewer
         gain = self._gain(keys) if len(keys) == 1 else "another job start"
         for gang in filter(None, map(self.cluster.groups.gang, keys)):
-            cause = (
-                f"{self._broken.notes(gang.group.key)[0]} Its replacements have waited too long, "
-                f"so the rest of it is evicted, which lets {gain}."
-            )
+            who = f"The later members of {group_title(gang.group.key)}"
+            if gang.broken:
+                who = f"{self._broken.notes(gang.group.key)[0]} Its replacements"
+            cause = f"{who} have waited too long, so the rest of it is evicted, which lets {gain}."
             notice = Notice(gang.group.reference, "BrokenGangEvicted", cause)
             terms = Discretionary(partial(self._still_gains, keys), notice)
             self.handle.evict(gang.placed, cause, terms)
@@ -149,7 +151,9 @@ class GangRestarts(Observer):
         """Only if nothing is mending it, and its pods would be made again."""
         cluster, waiting = self.cluster, replacements_of(self.handle, key)
         gang, profiles = cluster.groups.gang(key), self.handle.profiles
-        if not (gang and gang.broken and waiting) or any(map(under_way, waiting)):
+        if not (gang and waiting) or any(map(under_way, waiting)):
+            return False
+        if not (gang.broken or awaits_later_stage(gang, [each.pod for each in waiting])):
             return False
         if refused := [x for pod in gang.placed if (x := cluster.passed_over.get(pod.uid))]:
             self._look_by(max(refused) + 1)

@@ -22,9 +22,10 @@ from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.objects.groups.spec import GROUPS, GroupSpec, GroupStatus
 from scheduler.objects.pod import Pod, Stage
-from scheduler.plugins.coscheduling.args import args_in
+from scheduler.plugins.coscheduling.args import CoschedulingArgs, args_in
 from scheduler.plugins.coscheduling.broken import BrokenGangs
-from scheduler.plugins.coscheduling.later_members import LaterStages
+from scheduler.plugins.coscheduling.later_members import LaterStages, awaits_later_stage
+from scheduler.plugins.coscheduling.restart_gain import replacements_of
 from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.sources import GroupSources
 from scheduler.plugins.coscheduling.starts import GangStarts
@@ -101,7 +102,8 @@ class GangTracker(Observer):
             self._sources.member_changed(member)
             self._statuses.review(member.group)
             self._starts.review(member.group)
-            if leaves or ends or not (old and new and old.node_name == new.node_name):
+            same = old and new and (old.node_name, old.spec) == (new.node_name, new.spec)
+            if leaves or ends or not same:
                 self._stages.review(member.group)
             if leaves or not old:
                 self._mark(member.group, wake=bool(leaves) or member.phase == "Succeeded")
@@ -196,6 +198,8 @@ class GangTracker(Observer):
             self._review_broken(gang)
         elif gang and key in self._vacancies:
             self._vacancies.review(gang, self.queued(key))
+        elif gang and (gang.half_bound or key in self._restarts):
+            self._review_staged(gang)
         if wake or key not in self.unstarted or (gang and gang.standing):
             self._update(key, gang, wake)
         # An eviction that was cut short is finished.
@@ -213,9 +217,26 @@ class GangTracker(Observer):
             return
         waiting = [each for each in self.queued(key) if each.state is not State.GATED]
         self._vacancies.review(gang, waiting)
-        times = self._broken.review(gang, waiting), self._restarts.review(gang, waiting, args)
+        times = self._broken.review(gang, waiting), self._review_restart(gang, waiting, args)
         if min(times) < math.inf:
             self.timers.at(min(times), self.remind, key)
+
+    def _review_restart(
+        self, gang: Gang, waiting: list[QueuedPod], args: CoschedulingArgs
+    ) -> float:
+        breakage = self._broken.breakages.get(gang.group.key)
+        if breakage is None or (gang.broken and not waiting):
+            self._restarts.forget(gang.group.key)
+        return self._restarts.review(gang, waiting, breakage.since, args) if breakage else math.inf
+
+    def _review_staged(self, gang: Gang) -> None:
+        """A first stage that waits for the next is as useless as a broken gang."""
+        key, waiting = gang.group.key, replacements_of(self.handle, gang.group.key)
+        args = args_in(waiting[0].profile) if waiting else None
+        if args and awaits_later_stage(gang, [each.pod for each in waiting]):
+            self.timers.at(self._restarts.review(gang, waiting, -math.inf, args), self.remind, key)
+        else:
+            self._restarts.forget(key)
 
     def _update(self, key: str, gang: Gang | None, wake: bool) -> None:
         members, half_bound = self.queued(key), gang is not None and gang.half_bound

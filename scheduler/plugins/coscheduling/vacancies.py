@@ -1,4 +1,4 @@
-"""Keeps a failed member's room, or a placeholder's, until the replacement has been made.
+"""Keeps a failed member's room until the replacement has been made.
 
 In a busy cluster, a pod that waits would take it first.
 """
@@ -34,9 +34,9 @@ class Vacancies(Observer):
         if not (pod and ended and pod.controller) or pod.preempted or handle.dry_run:
             return
         if handle.leading and (gang := self.cluster.groups.gang(pod.group)) and gang.broken:
-            self.keep(gang, pod)
+            self._keep(gang, pod)
 
-    def keep(self, gang: Gang, pod: Pod) -> None:
+    def _keep(self, gang: Gang, pod: Pod) -> None:
         profile = self.handle.profiles.get(pod.spec.scheduler_name)
         if profile and (args := args_in(profile)):
             stand_in = replace(self.handle.precedence.in_unit(pod), uid=f"{pod.uid}/replacement")

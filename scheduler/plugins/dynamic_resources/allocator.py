@@ -5,7 +5,7 @@ that the search sees of a device. So the sorts are hashed and summed for each no
 answers for all nodes with the same sum, for this pod and for later ones.
 """
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -14,14 +14,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import Mask
+from scheduler.cluster.table import Ints, Mask
 from scheduler.cluster.view import View
 from scheduler.framework.points import FilterFailure, Remedy
-from scheduler.objects.devices import DEVICE_CLASSES, DeviceSelector
+from scheduler.objects.devices import DEVICE_CLASSES, Amounts, DeviceSelector
 from scheduler.objects.node import Node
 from scheduler.objects.resource_claims import DeviceRequest, ResourceClaim
-from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock
+from scheduler.plugins.dynamic_resources.cards import cards_of
+from scheduler.plugins.dynamic_resources.devices import Devices
+from scheduler.plugins.dynamic_resources.inventory import Stock, card_of
+from scheduler.plugins.dynamic_resources.occupancy import Occupancy
 from scheduler.plugins.dynamic_resources.search import (
     MOST_PER_CLAIM,
     Choice,
@@ -30,37 +32,19 @@ from scheduler.plugins.dynamic_resources.search import (
     Supply,
     TooHardError,
 )
-from scheduler.plugins.dynamic_resources.taints import DeviceTaints
 from scheduler.plugins.dynamic_resources.verdicts import (
-    ROW_COST,
     Budget,
     SelectorResult,
-    VerdictCache,
 )
 
 CANNOT = "cannot allocate all claims"
 TIMED_OUT = "timed out trying to allocate devices"
 
-# The work of one attempt. What it has found out is kept for the next.
-_BUDGET = 400_000
 _STEP_COST, _OPTION_COST, _ATTRIBUTE_COST = 4, 15, 30
 _MOST_ANSWERS = 50_000
-_FITS, _FAILS, _TOO_HARD, _UNSEARCHED = range(4)
-
-
-class Devices:
-    """What is known of the cluster's devices, and kept from one pod to the next."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster, self.inventory = cluster, Inventory(cluster)
-        self.verdicts = VerdictCache(cluster.store, self.inventory.devices)
-        self.taints = DeviceTaints(cluster.store, self.inventory, self.verdicts)
-        # By a pod's requests and a node's sum.
-        self.answers: OrderedDict[tuple[int, int], int] = OrderedDict()
-
-    def budget(self) -> Budget:
-        """However many devices there are, it does for a new class and a new selector."""
-        return Budget(max(_BUDGET, _BUDGET // 8 + 2 * ROW_COST * len(self.inventory.devices)))
+# An answer that is none of these says that the claims fit, and how early their alternatives are.
+_FAILS, _TOO_HARD, _UNSEARCHED = -1, -2, -3
+_MOST_ALTERNATIVES = 8
 
 
 class _Candidates(NamedTuple):
@@ -81,6 +65,14 @@ def _bits(mask: Mask) -> int:
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
+def _offers(stock: Stock, asked: Amounts) -> bool:
+    return stock.device.consumed(asked) is not None
+
+
+def _capacity(stock: Stock) -> object:
+    return stock.id[0], stock.device.capacity
+
+
 def _unsupported(stock: Stock) -> str:
     return stock.device.unsupported
 
@@ -99,8 +91,15 @@ def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
 class Allocator:
     """Valid while the cluster stays as it is. Making one may raise SelectorError."""
 
-    def __init__(self, devices: Devices, claims: Sequence[ResourceClaim], budget: Budget) -> None:
+    def __init__(
+        self,
+        devices: Devices,
+        claims: Sequence[ResourceClaim],
+        budget: Budget,
+        occupancy: Occupancy | None = None,
+    ) -> None:
         self._devices, self._claims, self._budget = devices, claims, budget
+        self._occupancy = occupancy or devices.usage.now
         self._cluster, self._inventory = devices.cluster, devices.inventory
         self._requests: list[list[Option]] = []
         # By the option's number: its name in a result, what it asks for, and the devices for it.
@@ -108,7 +107,7 @@ class Allocator:
         self._candidates: list[_Candidates] = []
         # The devices that might have served, by why they cannot.
         self._failed: dict[str, Mask] = {}
-        self._unjudged = self._withheld = np.zeros(len(self._inventory.taken), np.bool_)
+        self._unjudged = self._withheld = np.zeros(len(self._occupancy.taken), np.bool_)
         self._of_class: dict[tuple[str, bool], Mask] = {}
         for number, claim in enumerate(claims):
             self._add(number, claim)
@@ -118,12 +117,18 @@ class Allocator:
             self._requests.append([])
             for name, asked in request.options.items():
                 under = tuple(
-                    (place, each.match_attribute)
+                    (
+                        place,
+                        each.match_attribute or each.distinct_attribute,
+                        not each.match_attribute,
+                    )
                     for place, each in enumerate(claim.spec.constraints)
                     if not each.requests or name in each.requests or request.name in each.requests
                 )
                 amount = None if asked.allocation_mode == "All" else max(1, asked.count)
-                option = Option(len(self.options), number, amount, asked.admin_access, under)
+                option = Option(
+                    len(self.options), number, amount, asked.admin_access, under, asked.amounts
+                )
                 self._requests[-1].append(option)
                 self.options.append((name, asked))
                 self._candidates.append(self._find(claim, asked, option))
@@ -133,18 +138,37 @@ class Allocator:
         barred = self._devices.taints.barred(asked.tolerations, self._budget)
         of_class = self._in_class(asked.device_class_name, bool(option.amount and not option.admin))
         matching = self._select(f"claim {claim.key}", asked.selectors, of_class)
+        if option.capacity and matching.any():
+            matching = matching & self._offering(option.capacity)
         if barred is None:
             self._unjudged = self._unjudged | matching
             matching = barred = np.zeros_like(matching)
         withheld = matching & self._inventory.devices.all().flags(_has_unsupported)
         self._withheld, matching = self._withheld | withheld, matching & ~withheld
-        free = matching if option.admin else matching & ~self._inventory.taken
+        free = matching if option.admin else matching & ~self._occupancy.taken
         return _Candidates(matching, free & ~barred, free & barred)
+
+    def _offering(self, asked: Amounts) -> Mask:
+        """Devices with the same capacities are judged once."""
+        devices = self._inventory.devices
+        codes = devices.all().values(_capacity).codes
+        kinds, rows = np.unique(codes, return_index=True)
+        able = np.zeros(codes.max(initial=0) + 1, np.bool_)
+        able[kinds] = [
+            bool((x := devices.items[row]) and _offers(x, asked)) for row in rows.tolist()
+        ]
+        return able[codes]
+
+    @property
+    def matching(self) -> Mask:
+        """The devices that any request might take."""
+        found: Mask = np.any([self._unjudged, *(x.matching for x in self._candidates)], axis=0)
+        return found
 
     def _in_class(self, name: str, only_free: bool) -> Mask:
         if (name, only_free) not in self._of_class:
             wanted = self._inventory.devices.all().occupied()
-            wanted = wanted & ~self._inventory.taken if only_free else wanted
+            wanted = wanted & ~self._occupancy.taken if only_free else wanted
             selectors = self._cluster.objects(DEVICE_CLASSES)[name].selectors
             self._of_class[name, only_free] = self._select(f"class {name}", selectors, wanted)
         return self._of_class[name, only_free]
@@ -183,12 +207,17 @@ class Allocator:
                 sorts *= np.uint64(3)
                 sorts += flags
                 seen |= flags
-        if names := frozenset(name for each in options for _, name in each.constraints):
+        if names := frozenset(name for each in options for _, name, _ in each.constraints):
             sorts = _mixed(sorts) + devices.ints(_attributes_hash, names).view(np.uint64)
+        if (states := self._occupancy.states * seen).any():
+            # Two partitions are of one sort only if their cards are too.
+            sorts, cards = _mixed(_mixed(sorts) + states) * seen, devices.values(card_of).codes
+            sums = np.zeros(cards.max() + 1, np.uint64)
+            np.add.at(sums, cards, sorts)
+            sorts = _mixed(sorts) + sums[cards]
         return _mixed(sorts) * seen
 
-    def _search(self, node_row: int) -> tuple[list[Stock], tuple[Choice, ...] | None]:
-        near = self._inventory.near(node_row)
+    def _search(self, near: list[int]) -> tuple[list[Stock], tuple[Choice, ...] | None]:
         kept, seen = [], Counter[int]()
         for row, sort in zip(near, self._sorts[near].tolist(), strict=True):
             # One more of a sort than the claims can hold is as good as thousands.
@@ -207,45 +236,50 @@ class Allocator:
             self._budget.left -= _ATTRIBUTE_COST + _STEP_COST * len(stocks)
             return [dict(stock.device.traits.attributes).get(name) for stock in stocks]
 
-        search = DeviceSearch(self._requests, supplies, self._sorts[rows].tolist(), attribute)
+        sorts, cards = self._sorts[rows].tolist(), cards_of(stocks, self._occupancy)
+        search = DeviceSearch(self._requests, supplies, sorts, attribute, cards)
         try:
             return stocks, search.run()
         finally:
             self._budget.left -= _STEP_COST * (search.steps + len(near))
             self._budget.left -= _OPTION_COST * len(supplies)
 
-    def _answers(self) -> NDArray[np.int64]:
+    def _answer(self, node_row: int) -> int:
+        try:
+            choices = self._search(self._inventory.near(node_row))[1]
+        except TooHardError:
+            return _TOO_HARD
+        met = {each.option for each in choices or ()}
+        places = (x for each in self._requests for x, option in enumerate(each) if option in met)
+        return _FAILS if choices is None else sum(_MOST_ALTERNATIVES - x for x in places)
+
+    def answers(self, rows: Ints) -> Ints:
+        """For these nodes, below zero where the claims do not fit. Earlier choices are higher."""
         known, shape = self._devices.answers, hash(tuple(map(tuple, self._requests)))
         seen = np.flatnonzero(self._sorts)
         totals = self._inventory.per_node(seen, self._sorts[seen])
-        rows = np.flatnonzero(self._cluster.nodes.all().occupied())
         sums, firsts, places = np.unique(totals[rows], return_index=True, return_inverse=True)
         answers = []
         for total, row in zip(sums.tolist(), rows[firsts].tolist(), strict=True):
             if (shape, total) not in known and self._budget.left > 0:
-                try:
-                    known[shape, total] = _FAILS if self._search(row)[1] is None else _FITS
-                except TooHardError:
-                    known[shape, total] = _TOO_HARD
+                known[shape, total] = self._answer(row)
                 if len(known) > _MOST_ANSWERS:
                     known.popitem(last=False)
             answers.append(known.get((shape, total), _UNSEARCHED))
-        found = np.full(len(self._cluster.nodes.items), _FAILS)
-        found[rows] = np.array(answers, np.int64)[places]
-        return found
+        return np.array(answers, np.int64)[places]
 
-    def failures(self) -> Iterator[FilterFailure]:
-        """For all nodes. Each fails for one reason at most."""
+    def failures(self, rows: Ints) -> Iterator[FilterFailure]:
+        """Masks of all nodes, in which only these can fail. Each fails for one reason at most."""
         if not self._requests:
             return
-        # A search always gets some of the time, whatever the selectors took.
-        self._budget.left = max(self._budget.left, _BUDGET // 4)
-        answers, unjudged = self._answers(), self._reaching(self._unjudged)
+        asked, answers = np.zeros((2, len(self._cluster.nodes.items)), np.int64)
+        asked[rows], answers[rows] = True, self.answers(rows)
+        unjudged = self._reaching(self._unjudged)
         failed = {reason: self._reaching(devices) for reason, devices in self._failed.items()}
-        withheld, left = self._reaching(self._withheld), answers != _FITS
+        withheld, left = self._reaching(self._withheld), answers < 0
         if any(option.amount is None for request in self._requests for option in request):
             # All that match must be known, and to be had.
-            left |= np.logical_or.reduce(
+            left |= (asked > 0) & np.logical_or.reduce(
                 [self._inventory.unsettled(), unjudged, withheld, *failed.values()]
             )
         for reason, nodes in failed.items():
@@ -303,12 +337,13 @@ class Allocator:
         rows = nodes.numbers[self._reaching(tainted)[nodes.index]]
         return self._taint_among(self._inventory.near(rows[0])) if rows.size else ""
 
-    def choose(self, node: Node) -> list[list[tuple[int, Stock]]]:
-        """For each claim, its devices on a node that passes, with their options' numbers."""
-        chosen: list[list[tuple[int, Stock]]] = [[] for _ in self._claims]
-        if self._requests:
-            stocks, choices = self._search(self._cluster.nodes.row(node.name))
-            assert choices is not None
-            for option, device in choices:
-                chosen[option.claim].append((option.number, stocks[device]))
-        return chosen
+    def choose(self, near: list[int]) -> list[list[tuple[str, DeviceRequest, Stock]]] | None:
+        """For each claim, its requests' devices from among these, the earlier the better."""
+        try:
+            stocks, choices = self._search(near)
+        except TooHardError:
+            return None
+        chosen: list[list[tuple[str, DeviceRequest, Stock]]] = [[] for _ in self._claims]
+        for option, device in choices or ():
+            chosen[option.claim].append((*self.options[option.number], stocks[device]))
+        return None if choices is None else chosen

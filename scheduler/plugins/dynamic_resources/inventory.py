@@ -1,6 +1,6 @@
-"""Every device as a row: where it is, and whether it is taken."""
+"""Every device as a row: where it is, and which counters it draws on."""
 
-from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Mask, Table
-from scheduler.objects.devices import RESOURCE_SLICES, Device, ResourceSlice
+from scheduler.objects.devices import RESOURCE_SLICES, Amounts, Device, ResourceSlice
 from scheduler.objects.meta import shared
-from scheduler.objects.resource_claims import RESOURCE_CLAIMS, DeviceId
+from scheduler.objects.resource_claims import DeviceId
 from scheduler.objects.selectors import NodeSelector
 
 
@@ -27,12 +27,59 @@ Place = str | Network
 _Pool = tuple[str, str]
 
 
+@dataclass(eq=False, slots=True)
+class CounterSet:
+    """What the partitions of one card share."""
+
+    totals: Amounts
+    consumers: list[tuple[DeviceId, Amounts]] = field(default_factory=list)
+
+
 class Stock(NamedTuple):
     id: DeviceId
     slice: ResourceSlice
     position: int
     device: Device
     place: Place
+    counters: tuple[tuple[CounterSet, Amounts], ...] = ()
+
+
+def is_plain(stock: Stock) -> bool:
+    """Whether it is simply free or taken, whatever becomes of other devices."""
+    return not (stock.counters or stock.device.traits.shareable)
+
+
+def is_shareable(stock: Stock) -> bool:
+    return stock.device.traits.shareable
+
+
+def is_partition(stock: Stock) -> bool:
+    return bool(stock.counters)
+
+
+def card_of(stock: Stock) -> object:
+    return stock.counters[0][0] if stock.counters else stock.id
+
+
+def _place_of(where: Device | ResourceSlice) -> Place:
+    return where.node_name or shared(Network(where.nodes))
+
+
+def _stocks(pool: _Pool, slices: list[ResourceSlice], *, complete: bool) -> list[Stock]:
+    """Without all slices nobody knows what is left of a counter, so then nothing is."""
+    sets = [{k: CounterSet(v * complete) for k, v in x.counter_sets.items()} for x in slices]
+    anywhere, found = {name: each for own in sets for name, each in own.items()}, []
+    for each, own in zip(slices, sets, strict=True):
+        for position, device in enumerate(each.devices):
+            counters = tuple(
+                (own.get(name) or anywhere.setdefault(name, CounterSet(())), amounts)
+                for name, amounts in device.counters
+            )
+            stock = Stock((*pool, device.name), each, position, device, _place_of(device), counters)
+            for counter_set, amounts in counters:
+                counter_set.consumers.append((stock.id, amounts))
+            found.append(stock)
+    return found
 
 
 def _place(stock: Stock) -> Place:
@@ -55,11 +102,7 @@ class Inventory:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._slices = cluster.store.follower(RESOURCE_SLICES)
-        self._claims = cluster.store.follower(RESOURCE_CLAIMS)
         self.devices: Table[Stock] = Table()
-        self.taken: Mask = np.zeros(0, np.bool_)
-        # How many claims have each device. Two is another scheduler's doing.
-        self.holders: Counter[DeviceId] = Counter()
         self._pools: dict[_Pool, dict[str, ResourceSlice]] = {}
         self._stocked: dict[_Pool, list[Stock]] = {}
         self._at: dict[Place, dict[int, None]] = {}
@@ -74,7 +117,11 @@ class Inventory:
     def get(self, device: DeviceId) -> Stock | None:
         return self.devices.get(_key(device))
 
-    def refresh(self) -> None:
+    def row(self, device: DeviceId) -> int:
+        return self.devices.row(_key(device))
+
+    def refresh(self) -> list[DeviceId]:
+        """Returns the devices that have been stocked anew."""
         pools, changed = {}, []
         for each, sign in self._slices.changes():
             pools[each.driver, each.pool] = members = self._pools.setdefault(
@@ -86,16 +133,7 @@ class Inventory:
                 del members[each.name]
         for pool in pools:
             changed += self._restock(pool)
-        for claim, sign in self._claims.changes():
-            for device in claim.taken:
-                self.holders[device] += sign
-                changed.append(device)
-        self.taken = grown(self.taken, len(self.devices.items))
-        for device in changed:
-            if self.get(device):
-                self.taken[self.devices.row(_key(device))] = self.holders[device] > 0
-            if not self.holders[device]:
-                del self.holders[device]
+        return changed
 
     def _restock(self, pool: _Pool) -> list[DeviceId]:
         """Only a pool's latest generation counts."""
@@ -110,15 +148,11 @@ class Inventory:
             return []
         latest = max(each.generation for each in every)
         slices = [each for each in every if each.generation == latest]
-        places = [each.node_name or shared(Network(each.nodes)) for each in slices]
-        found = [
-            Stock((*pool, device.name), each, position, device, place)
-            for each, place in zip(slices, places, strict=True)
-            for position, device in enumerate(each.devices)
-        ]
+        complete = all(each.count == len(slices) for each in slices)
+        found = _stocks(pool, slices, complete=complete)
         valid = len({stock.id for stock in found}) == len(found)
-        if not valid or any(each.count != len(slices) for each in slices):
-            self._unsettled[pool] = set(places)
+        if not (valid and complete):
+            self._unsettled[pool] = set(map(_place_of, slices))
         self._stocked[pool] = found = found if valid else []
         for stock in found:
             self.devices.put(_key(stock.id), stock)
@@ -162,6 +196,11 @@ class Inventory:
                 totals[:-1][reached] += sums[code]
         return totals[:-1]
 
+    def homes(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The row of each device's one node, or else -1."""
+        self._locate()
+        return self._node_rows[self.devices.all().values(_place).codes[rows]]
+
     def near(self, node_row: int) -> list[int]:
         """The rows of the devices that a node can reach: its own first, in their slices' order."""
         self._locate()
@@ -169,8 +208,8 @@ class Inventory:
         places += (place for place, (_, reached) in self._networks.items() if reached[node_row])
 
         def order(row: int) -> tuple[bool, str, str, str, int]:
-            (driver, pool, _), given, position, _, _ = self.devices[row]
-            return not given.node_name, driver, pool, given.name, position
+            stock = self.devices[row]
+            return not is_local(stock), *stock.id[:2], stock.slice.name, stock.position
 
         return sorted((row for place in places for row in self._at.get(place, ())), key=order)
 

@@ -17,21 +17,18 @@ _MOST_TOLERATIONS = 16
 
 
 def unsupported_fields(claim: ResourceClaim) -> Iterator[str]:
-    """The fields in use that are alpha, or of a later version."""
+    """The fields in use that are of a later version."""
     if claim.allocation:
-        if any(each.binding_conditions for each in claim.results):
-            yield "status.allocation.devices.results[].bindingConditions"
         return
     for each in claim.spec.constraints:
-        if not each.match_attribute:
-            yield "constraints[].distinctAttribute" if each.distinct_attribute else "constraints[]"
+        if not (each.match_attribute or each.distinct_attribute):
+            yield "constraints[]"
     for request in claim.spec.requests or ():
         if not request.options:
             yield "requests[] without exactly or firstAvailable"
         for asked in request.options.values():
             used = {
                 f"tolerations beyond {_MOST_TOLERATIONS}": asked.tolerations[_MOST_TOLERATIONS:],
-                "capacity": asked.capacity,
                 "derivedAttributes": asked.derived_attributes,
                 "allocationMode": asked.allocation_mode not in ("ExactCount", "All"),
                 "selectors without cel": not all(each.cel.expression for each in asked.selectors),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.table import Floats, Ints, Rows
+from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import MAX_SCORE, Args, Packing
@@ -13,9 +13,12 @@ from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.requests import is_extended
-from scheduler.plugins.dynamic_resources.plugin import device_counts
-from scheduler.plugins.fragmentation.shapes import PodShape, SeenShapes, gpus_asked
-from scheduler.plugins.fragmentation.stranding import Stranding
+from scheduler.plugins.dynamic_resources.counts import DeviceCounts
+from scheduler.plugins.dynamic_resources.inventory import is_partition
+from scheduler.plugins.dynamic_resources.plugin import dynamic_resources
+from scheduler.plugins.fragmentation.shapes import SeenShapes, gpus_asked
+from scheduler.plugins.fragmentation.shares import WHOLE, SharedCards
+from scheduler.plugins.fragmentation.stranding import PodShape, Stranding
 from scheduler.plugins.node_affinity import in_pool
 from scheduler.plugins.topology.racks import rack_levels
 from scheduler.plugins.topology.tree import Tree
@@ -54,17 +57,23 @@ class Fragmentation(Packing):
 
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)
-        self._seen = handle.observer(SeenShapes)
+        self._seen, self._counts = handle.observer(SeenShapes), handle.observer(DeviceCounts)
         self._tables: dict[str, tuple[Counter[PodShape], int, Stranding]] = {}
 
     def _resources(self) -> list[str]:
         return [*dict.fromkeys([*self._seen.shapes, *self.cluster.nodes.derived(_offered_gpus)])]
 
-    def _supply(self, resource: str) -> tuple[Ints, Ints]:
+    def _cards(self, resource: str) -> SharedCards | None:
+        return None if "/" in resource else SharedCards.of(self._counts.devices, resource)
+
+    def _supply(self, resource: str, cards: SharedCards | None) -> tuple[Ints, Ints]:
         """For every node: its idle GPUs, and all."""
+        if cards:
+            idle, total = cards.per_node(cards.free), cards.per_node(cards.free * 0 + WHOLE)
+            return idle.astype(np.int64), total.astype(np.int64)
+        if "/" not in resource:
+            return self._counts.own(resource)
         nodes = View(self.cluster)
-        if "/" not in resource and (counts := device_counts(self.handle.profile)):
-            return counts.of(resource, shared=False)
         return nodes.free(resource), nodes.allocatable(resource)
 
     def _stranding(self, resource: str) -> Stranding | None:
@@ -80,15 +89,28 @@ class Fragmentation(Packing):
     def pack(self, pod: Pod, nodes: View) -> Floats | None:
         if not (resources := self._resources()):
             return None
-        asked, harm = gpus_asked(self.cluster, pod), np.zeros(nodes.size)
+        asked, harm = gpus_asked(self._counts.devices, pod), np.zeros(nodes.size)
         for resource in dict.fromkeys([*resources, *list(asked)[:2]]):
             harm += self._harm(resource, asked.get(resource, 0), pod, nodes)
+        if pod.resource_claims:
+            harm += self._begins_a_card(pod, nodes)
         least, most = harm.min(), harm.max()
         return (most - harm) * (MAX_SCORE / (most - least)) if most > least else None
 
+    def _begins_a_card(self, pod: Pod, nodes: View) -> Mask | bool:
+        """The number of a card's partitions says little, so this goes before all else."""
+        plugin, every = (
+            dynamic_resources(self.handle.profile),
+            self._counts.devices.inventory.devices,
+        )
+        if not (plugin and every.all().flags(is_partition).any()):
+            return False
+        check = plugin.device_filter(pod, int(nodes.numbers[0]))
+        return check.needs_new_card(nodes) if check else False
+
     def _harm(self, resource: str, gpus: int, pod: Pod, nodes: View) -> Floats:
         """In whole nodes, so that resources that come in thousands weigh no more than others."""
-        everywhere, totals = self._supply(resource)
+        everywhere, totals = self._supply(resource, cards := self._cards(resource))
         rows, largest = nodes.numbers, max(1, int(totals.max()))
         idle, total = everywhere[rows].clip(0), totals[rows]
         # Large nodes are kept longest, for the pods that fit no others.
@@ -102,10 +124,15 @@ class Fragmentation(Packing):
             # Otherwise such a pod spreads as ever.
             harm += _NODE * largest * ((idle > 0) + 0.5 * (total > 0))
         if stranding := self._stranding(resource):
-            cpu, memory, amounts = nodes.free("cpu"), nodes.free("memory"), pod.requests.amounts
+            asked, amounts = View(self.cluster) if cards else nodes, pod.requests.amounts
+            cpu, memory = asked.free("cpu"), asked.free("memory")
             left = cpu - amounts.get("cpu", 0), memory - amounts.get("memory", 0)
-            harm += stranding(rows, (idle - gpus).clip(0), *left)
-            harm -= stranding(rows, idle, cpu, memory)
+            if cards:
+                harm += cards.after(gpus).stranded(stranding, *left)[rows]
+                harm -= cards.stranded(stranding, cpu, memory)[rows]
+            else:
+                harm += stranding(rows, (idle - gpus).clip(0), *left)
+                harm -= stranding(rows, idle, cpu, memory)
         in_nodes: Floats = harm / largest
         return in_nodes
 
@@ -124,10 +151,24 @@ class Fragmentation(Packing):
         nodes = nodes.only(nodes.flags(_schedulable) & in_pool(profile, nodes))
         named = (x for x in self.cluster.objects(DEVICE_CLASSES) if "gpu" in x)
         for resource in sorted({*self._resources(), *islice(named, _MOST_CLASSES)}):
-            idle, total = (each[nodes.index].clip(0) for each in self._supply(resource))
-            stranding, free = self._stranding(resource), map(nodes.free, ("cpu", "memory"))
-            stranded = float(stranding(nodes.numbers, idle, *free).sum()) if stranding else 0
+            cards, every = self._cards(resource), View(self.cluster)
+            idle, total = (each.clip(0) for each in self._supply(resource, cards))
+            stranded, free = np.zeros(every.size), (every.free("cpu"), every.free("memory"))
+            if stranding := self._stranding(resource):
+                stranded = (
+                    cards.stranded(stranding, *free)
+                    if cards
+                    else stranding(every.numbers, idle, *free)
+                )
+            idle, total, unit = idle[nodes.index], total[nodes.index], WHOLE if cards else 1
             whole = np.count_nonzero((idle == total) & (total > 0))
             if total.any():
-                found.append(GpuUsage(resource, int(idle.sum()), round(stranded, 1), int(whole)))
+                found.append(
+                    GpuUsage(
+                        resource,
+                        int(idle.sum()) // unit,
+                        round(float(stranded[nodes.index].sum()) / unit, 1),
+                        int(whole),
+                    )
+                )
         return found

@@ -5,16 +5,23 @@ so that the cost for a node does not grow with their number.
 """
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.objects.node import Node
-from scheduler.plugins.fragmentation.shapes import PodShape
 from scheduler.plugins.node_affinity import Demands, meeting
 
 # The table tells apart so many amounts of each resource, choices of nodes, and kinds of node.
 _MOST_STEPS, _MOST_DEMANDS, _MOST_KINDS = 48, 24, 16
+
+
+class PodShape(NamedTuple):
+    gpus: int
+    cpu: int
+    memory: int
+    nodes: Demands
 
 
 def _steps(amounts: Ints) -> Ints:

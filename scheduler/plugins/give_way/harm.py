@@ -13,6 +13,7 @@ from scheduler.objects.meta import Reference, rfc3339
 from scheduler.objects.pod import Pod, Stage
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS, DeviceId
+from scheduler.plugins.dynamic_resources.devices import Devices
 from scheduler.plugins.give_way.other_schedulers import OtherSchedulers
 from scheduler.preemption.candidates import protection
 
@@ -46,6 +47,7 @@ class HarmDetector(Observer):
     def __init__(self, handle: Handle) -> None:
         super().__init__(handle)
         self._foreign = handle.observer(OtherSchedulers).pods.table
+        self._devices = handle.observer(Devices)
         # By the victim's UID, those that may turn out to have broken no promise.
         self._evictions: dict[str, _Eviction] = {}
         # The keys of the claims that have each device, by the API server's account.
@@ -125,7 +127,7 @@ class HarmDetector(Observer):
         suspect, _ = self._suspects.popitem()
         if isinstance(suspect, str):
             self._review_node(suspect)
-        elif len(keys := self._claims.get(suspect, ())) > 1:
+        elif len(keys := self._claims.get(suspect, ())) > 1 and not self._shared(suspect, keys):
             claim = self.cluster.store.seen(RESOURCE_CLAIMS, keys[-1])
             assert claim is not None
             about = Reference(
@@ -141,6 +143,13 @@ class HarmDetector(Observer):
                 Conflict(Harm.DEVICE_ALLOCATED_TWICE, about, message, details)
             )
 
+    def _shared(self, device: DeviceId, keys: tuple[str, ...]) -> bool:
+        """Whether each of the claims has a share of it, and no more than it has in all."""
+        claims = filter(None, (self.cluster.store.seen(RESOURCE_CLAIMS, key) for key in keys))
+        results = [x for each in claims for x in each.results if x.id == device]
+        shares = [each for each in results if not each.admin_access]
+        return all(each.share_id for each in shares) and self._devices.can_share(device, shares)
+
     def _review_node(self, name: str) -> None:
         if (node := self.cluster.node(name)) is None:
             return
@@ -152,7 +161,8 @@ class HarmDetector(Observer):
         excess = [
             f"{format_amount(resource, asked)} of its {format_amount(resource, offered)} {resource}"
             for resource, offered in node.allocatable.items()
-            if (asked := sum(columns.request(pod, resource) for pod in bound)) > offered
+            if resource not in node.counted
+            and (asked := sum(columns.request(pod, resource) for pod in bound)) > offered
         ]
         if excess:
             schedulers = ", ".join(sorted({pod.spec.scheduler_name for pod in bound}))

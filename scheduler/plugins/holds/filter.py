@@ -19,8 +19,11 @@ from scheduler.framework.points import FilterFailure, NodeFilter, Remedy, Starts
 from scheduler.framework.profile import Profile
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, Stage
+from scheduler.plugins.dynamic_resources.plugin import dynamic_resources
+from scheduler.plugins.dynamic_resources.pod_claims import may_have_devices
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.conflicts import blocking_nodes, conflicting
+from scheduler.plugins.holds.devices import short_of_devices
 from scheduler.plugins.holds.ends import SLACK, USUAL_START, longest_run
 from scheduler.plugins.holds.forecast import Forecast, Forecasts, may_evict
 from scheduler.plugins.holds.promises import Promises
@@ -94,7 +97,7 @@ def _waits(forecast: Forecast) -> bool:
 
 class HoldFilter:
     def __init__(self, handle: Handle) -> None:
-        self.cluster, self._precedence = handle.cluster, handle.precedence
+        self._handle, self.cluster, self._precedence = handle, handle.cluster, handle.precedence
         self._forecasts = handle.observer(Forecasts)
         self._promises = handle.observer(Promises)
 
@@ -185,6 +188,13 @@ class HoldFilter:
             for forecast, everywhere in self._crowded_by_gang(pod, earlier, gone_from):
                 rows = slice(None) if everywhere else self._row(forecast)
                 objector[rows] = earlier.table.row(forecast.hold.pod.uid)
+            plugin = dynamic_resources(self._handle.profile)
+            if plugin and plugin.counts.concern(pod):
+                claiming = self._holders(earlier).flags(may_have_devices)
+                unsure = earlier.only(claiming & (objector[earlier.ints(self._row)] == _NOBODY))
+                met = (each for each in unsure if gone_from(each) > each.hold.start)
+                for forecast in short_of_devices(plugin, pod, starts, met):
+                    objector[self._row(forecast)] = earlier.table.row(forecast.hold.pod.uid)
         related = earlier.only(conflicting(self._holders(earlier), pod))
         in_order = sorted(related, key=lambda each: (each.hold.rank, each.hold.pod.uid))
         for count, forecast in enumerate(in_order):

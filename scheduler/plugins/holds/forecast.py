@@ -26,6 +26,8 @@ class Forecast(NamedTuple):
     cheaply_spare: dict[str, int]
     # Among the holders of its node, from 1.
     position: int
+    # The pods that are to start there by its time, itself too.
+    coming: tuple[Pod, ...]
 
 
 def _new_token(_: object) -> object:
@@ -72,7 +74,7 @@ class Forecasts(Observer):
         return [
             (
                 overdue_at(pod) <= now,
-                (gang := gang_of(pod.group)) and (gang.half_bound, gang.started_at, gang.highest),
+                (gang := gang_of(pod.group)) and (gang.unprotected, gang.started_at, gang.highest),
             )
             for pod in pods
         ]
@@ -104,7 +106,7 @@ class Forecasts(Observer):
             spare = cheaply = _spare(load, holder, ahead, gone | ended)
             if hold.spares_others:
                 cheaply = _spare(load, holder, ahead, gone & hold.victims | ended)
-            forecast = Forecast(hold, profile, gone, ended, spare, cheaply, position)
+            forecast = Forecast(hold, profile, gone, ended, spare, cheaply, position, tuple(ahead))
             self._table.put(holder.uid, forecast)
 
 

@@ -16,11 +16,10 @@ from scheduler.framework.points import (
     Remedy,
     Score,
 )
-from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod
 from scheduler.objects.quantity import SATURATED, format_amount
-from scheduler.objects.requests import is_extended
+from scheduler.objects.requests import is_device_count, is_extended
 from scheduler.plugins.node_resources.scoring import ScoringStrategy
 
 _DEFAULT_STRATEGY = ScoringStrategy()
@@ -55,8 +54,13 @@ class NodeResourcesFit(Filter, Score):
     def needs(self, pod: Pod) -> list[tuple[str, int]]:
         return [each for each in pod.requests.amounts.items() if not self._ignores(each[0])]
 
-    def filter(self, pod: Pod) -> NodeFilter:
+    def _judged(self, pod: Pod) -> list[tuple[str, int]]:
+        """The devices of claims are only counted here. DynamicResources judges them."""
         needs = self.needs(pod)
+        return [x for x in needs if not is_device_count(x[0])] if pod.resource_claims else needs
+
+    def filter(self, pod: Pod) -> NodeFilter:
+        needs = self._judged(pod)
 
         def check(nodes: View) -> Iterator[FilterFailure]:
             for resource, amount in needs:
@@ -95,7 +99,7 @@ class NodeResourcesFit(Filter, Score):
         fitting = np.ones(nodes.size, np.bool_)
         shortfalls = []
         asked = []
-        for resource, amount in self.needs(pod):
+        for resource, amount in self._judged(pod):
             if resource == "pods":
                 continue
             allocatable = nodes.allocatable(resource)
@@ -110,12 +114,7 @@ class NodeResourcesFit(Filter, Score):
             return ""
         detail = ", and for ".join(shortfalls) or " and ".join(asked) + " together"
         which = "" if nodes.size == self.cluster.node_count else " that the pod may use"
-        classes = self.cluster.objects(DEVICE_CLASSES)
-        alpha = any(
-            each.extended_resource_name in pod.requests.amounts for each in classes.values()
-        )
-        note = " tenure does not support extendedResourceName in a DeviceClass." * alpha
-        return f"No node{which} is large enough: the pod asks for {detail}.{note}"
+        return f"No node{which} is large enough: the pod asks for {detail}."
 
     def score(self, pod: Pod, nodes: View) -> Ints:
         return self.args.scoring_strategy.score(pod.requests.scored_arriving, nodes)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from scheduler.cluster.groups import Gang
 from scheduler.framework.handle import Handle
-from scheduler.objects.elastic_quota import DEVICES, Amounts
+from scheduler.objects.elastic_quota import Amounts
 from scheduler.objects.pod import Pod
 from scheduler.objects.priority_class import PRIORITY_CLASSES
-from scheduler.plugins.dynamic_resources.counts import claims_of
+from scheduler.objects.requests import DEVICES, is_device_count
+from scheduler.plugins.dynamic_resources.pod_claims import claims_of
 from scheduler.plugins.preemption.toleration import PreemptionToleration
 from scheduler.plugins.quota.args import args_in
 from scheduler.plugins.quota.precedence import CRITICAL
@@ -170,8 +171,11 @@ class JobReader:
         found: Amounts = {}
         paid: set[str] = set()
         for pod in pods:
-            devices = self._devices(pod, paid) if pod.resource_claims else ()
-            for name, amount in (*pod.requests.amounts.items(), *devices):
+            asked: Iterable[tuple[str, int]] = pod.requests.amounts.items()
+            if pod.resource_claims:
+                others = [each for each in asked if not is_device_count(each[0])]
+                asked = *others, *self._devices(pod, paid)
+            for name, amount in asked:
                 if name in self._teams.listed:
                     found[name] = found.get(name, 0) + amount
         return found

@@ -21,8 +21,8 @@ from scheduler.cluster.view import View
 from scheduler.framework.points import Starts, UnschedulableError
 from scheduler.framework.unit import Unit
 from scheduler.objects.pod import Pod
-from scheduler.plugins.dynamic_resources.counts import claims_of, devices_asked
-from scheduler.plugins.dynamic_resources.plugin import device_counts
+from scheduler.plugins.dynamic_resources.plugin import dynamic_resources
+from scheduler.plugins.dynamic_resources.pod_claims import claims_of, devices_asked
 from scheduler.plugins.node_ports import NodePorts
 from scheduler.plugins.node_resources.fit import NodeResourcesFit
 from scheduler.plugins.preemption.plugin import Preemption
@@ -60,11 +60,12 @@ def shapes_of(unit: Unit) -> list[Alike] | None:
     return found
 
 
-def _devices_needed(unit: Unit, alike: Alike) -> list[tuple[str, int]]:
+def _devices_needed(unit: Unit, shapes: Sequence[Alike], alike: Alike) -> list[tuple[str, int]]:
     """The least that a member's own claims ask for, unless one has been given devices already."""
-    if not (alike.pod.resource_claims and device_counts(unit.profile)):
+    if not (alike.pod.resource_claims and dynamic_resources(unit.profile)):
         return []
-    claims = {pod.uid: claims_of(unit.profile.cluster, pod) for pod in unit.pods}
+    pods = *unit.pods, *(pod for each in shapes for pod in each.members)
+    claims = {pod.uid: claims_of(unit.profile.cluster, pod) for pod in pods}
     if any(claim.allocation for pod in alike.members for claim in claims[pod.uid]):
         return []
     users = Counter(id(claim) for each in claims.values() for claim in each)
@@ -79,7 +80,7 @@ class DomainCapacity:
         self._unit, self._shapes, self._nodes = unit, shapes, View(unit.profile.cluster)
         self.domains = self._nodes.table.derived(domains_of, levels)
         fit = next((x for x in unit.profile.filters if isinstance(x, NodeResourcesFit)), None)
-        devices = [_devices_needed(unit, each) for each in shapes]
+        devices = [_devices_needed(unit, shapes, each) for each in shapes]
         self._classes = {name for each in devices for name, _ in each}
         self._needs = [
             (fit.needs(alike.pod) if fit else []) + own
@@ -119,13 +120,13 @@ class DomainCapacity:
             yield copies
 
     def _free(self, gone: Rows[Pod] | None, nodes: View | None = None) -> Callable[[str], Ints]:
-        nodes, devices = nodes or self._nodes, device_counts(self._unit.profile)
+        nodes, devices = nodes or self._nodes, dynamic_resources(self._unit.profile)
         nodes = nodes if gone is None else nodes.without(gone)
 
         @cache
         def free(name: str) -> Ints:
             return (
-                devices.of(name)[0]
+                devices.counts.free(name, nodes)
                 if devices and name in self._classes
                 else nodes.free(name).clip(0)
             )

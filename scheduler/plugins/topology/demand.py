@@ -42,7 +42,9 @@ def demand_of(decision: Decision) -> GangDemand | None:
     unit = decision.unit
     if not isinstance(decision, Unschedulable | Hold) or unit.placed or len(unit.pods) == 1:
         return None
-    if (shapes := shapes_of(unit)) is None or any(pod.resource_claims for pod in unit.pods):
+    # What a named claim asks for is not in the summary.
+    named = any(not each.template for pod in unit.pods for each in pod.resource_claims)
+    if (shapes := shapes_of(unit)) is None or named:
         return None
     asked = tuple(
         (_without_pod_terms(pod), tuple(pod.requests.amounts.items()), len(members), apart_by)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler.cluster import columns
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.table import Ints, Mask
+from scheduler.cluster.table import Ints
 from scheduler.objects.storage import CAPACITIES, CSI_DRIVERS, Capacity, StorageClass
 from scheduler.objects.volumes import VOLUMES, Demand, Volume, VolumeClaim
 from scheduler.plugins.volumes.reach import NONE, within_reach
@@ -82,13 +82,24 @@ def _largest(capacity: Capacity) -> int:
     return capacity.size
 
 
-def with_capacity(cluster: Cluster, storage_class: StorageClass, size: int) -> Mask | np.bool_:
-    """The nodes for which its driver could make such a volume, as far as it says."""
-    if not cluster.objects(CSI_DRIVERS).get(storage_class.provisioner):
-        return np.True_
+def _total(capacity: Capacity) -> int:
+    return capacity.total
+
+
+def free_storage(cluster: Cluster, storage_class: StorageClass, size: int) -> Ints | None:
+    """For each node what is free, or NONE if no such volume can be made. None if nobody says."""
+    driver = cluster.objects(CSI_DRIVERS).get(storage_class.provisioner)
+    if not (driver and driver.storage_capacity):
+        return None
     every, nodes = cluster.store.table(CAPACITIES).all(), cluster.nodes.all()
     enough = every.values(_class_name).among([storage_class.name]) & (every.ints(_largest) >= size)
-    found = np.zeros(nodes.size, np.bool_)
-    for rows in within_reach(every.only(enough), nodes, 1):
-        found |= rows != NONE
+    usable, totals = every.only(enough), np.append(every.ints(_total), NONE)
+    found = np.full(nodes.size, NONE)
+    for rows in within_reach(usable.only(np.argsort(-usable.ints(_total))), nodes, 1):
+        found = np.maximum(found, totals[rows])
     return found
+
+
+def sizes_of(cluster: Cluster, rows: Ints) -> Ints:
+    """Of the volumes that `match` has found, or 0."""
+    return np.append(cluster.store.table(VOLUMES).all().ints(_size), 0)[rows]

@@ -13,7 +13,13 @@ from scheduler.framework.handle import Handle
 from scheduler.framework.points import Args, Filter, FilterFailure, NodeFilter, Remedy
 from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, PodVolume
-from scheduler.objects.storage import ATTACHMENTS, CSI_NODES, STORAGE_CLASSES, Attachment
+from scheduler.objects.storage import (
+    ATTACHMENTS,
+    CSI_DRIVERS,
+    CSI_NODES,
+    STORAGE_CLASSES,
+    Attachment,
+)
 from scheduler.objects.volume_sources import VolumeHandle
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 from scheduler.plugins.volumes.claims import class_of, concerned, mounting_any
@@ -31,7 +37,7 @@ class NodeVolumeLimits(Filter):
     """
 
     points = ("preFilter", "filter")
-    reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES, ATTACHMENTS)
+    reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES, ATTACHMENTS, CSI_DRIVERS)
 
     def __init__(self, args: Args, handle: Handle) -> None:
         super().__init__(args, handle)
@@ -98,7 +104,8 @@ class NodeVolumeLimits(Filter):
                 cluster.loads.put(name, load)
 
     def filter(self, pod: Pod) -> NodeFilter | None:
-        if not pod.volumes or not self.cluster.objects(CSI_NODES):
+        known = self.cluster.objects(CSI_DRIVERS)
+        if not pod.volumes or not (self.cluster.objects(CSI_NODES) or known):
             return None
         drivers = dict.fromkeys(handle[0] for handle in map(self._handle, pod.volumes) if handle)
         if not drivers:
@@ -106,13 +113,27 @@ class NodeVolumeLimits(Filter):
         self._catch_up()
         wanted = {driver: self._handles([pod], driver) for driver in drivers}
 
+        required = (x for x in drivers if x in known and known[x].prevent_pod_scheduling_if_missing)
+        missing = list(map(self._missing, required))
+
         def check(nodes: View) -> Iterator[FilterFailure]:
+            yield from FilterFailure.among(missing, nodes)
             for driver, handles in wanted.items():
                 full = self._full(nodes, driver, handles)
                 remedy = partial(self._remedy, driver, handles)
                 yield FilterFailure("node(s) exceed max volume count", full, remedy=remedy)
 
         return check
+
+    def _installed(self, load: Load, driver: str) -> bool:
+        found = self.cluster.objects(CSI_NODES).get(load.name)
+        return found is not None and driver in found.topology_keys
+
+    def _missing(self, driver: str) -> FilterFailure:
+        nodes = ~self.cluster.loads.all().flags(self._installed, driver)
+        remedy = Remedy(driver, f"the driver {driver} in its CSINode")
+        reason = f"{driver} CSI driver is not installed on the node"
+        return FilterFailure(reason, nodes, True, remedy=lambda node: remedy)
 
     def _full(self, nodes: View, driver: str, wanted: set[VolumeHandle]) -> Mask:
         loads = nodes.loads

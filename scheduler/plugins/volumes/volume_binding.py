@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
@@ -17,11 +18,11 @@ from scheduler.framework.points import (
     Args,
     FilterFailure,
     Remedy,
+    Score,
     UnschedulableError,
     UnsupportedError,
 )
 from scheduler.objects.meta import AssumedObject
-from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, PodVolume
 from scheduler.objects.quantity import format_amount
 from scheduler.objects.storage import CAPACITIES, CSI_DRIVERS, STORAGE_CLASSES
@@ -34,9 +35,9 @@ from scheduler.objects.volumes import (
     VolumeClaim,
 )
 from scheduler.plugins.node_affinity import unmatched
-from scheduler.plugins.node_resources.scoring import ShapePoint
+from scheduler.plugins.node_resources.scoring import Shape, ShapePoint
 from scheduler.plugins.volumes.claims import claim_of, concerned, mounting, waits_for_pod
-from scheduler.plugins.volumes.matching import choosing, match, with_capacity
+from scheduler.plugins.volumes.matching import choosing, free_storage, match, sizes_of
 from scheduler.plugins.volumes.reach import NONE
 
 _NO_VOLUME = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
@@ -45,11 +46,16 @@ _NO_MATCH = "node(s) didn't find available persistent volumes to bind"
 _NO_SPACE = "node(s) did not have enough free storage"
 # Matching so many claims with volumes takes a time that grows with the cube of their number.
 _MOST_CHOOSING = 64
+_EMPTIEST = ShapePoint(0, 10), ShapePoint(100, 0)
 
 
 class VolumeBindingArgs(Args, frozen=True):
     bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
     shape: tuple[ShapePoint, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.shape:
+            Shape(self.shape)
 
 
 def _failure(reason: str, nodes: Mask, claim: VolumeClaim, change: str) -> FilterFailure:
@@ -96,13 +102,34 @@ class _Unbound:
             demand, lacking = claim.demand, passing & (rows == NONE)
             found = cluster.objects(STORAGE_CLASSES)[demand.class_name or ""]
             allowed = columns.allowed_by(nodes, found.nodes) & bool(found.provisioner)
-            roomy = with_capacity(cluster, found, demand.size)
+            free = free_storage(cluster, found, demand.size)
+            roomy = np.True_ if free is None else free != NONE
             wanted = f"{format_amount('storage', demand.size)} of class {found.name}"
             yield _failure(_NO_MATCH, lacking & ~allowed, claim, f"a free volume with {wanted}")
             yield _failure(_NO_SPACE, lacking & allowed & ~roomy, claim, f"capacity for {wanted}")
             passing = passing & ~(lacking & ~(allowed & roomy))
 
-    def assume(self, node: Node) -> Iterator[AssumedObject]:
+    def scores(self, shape: Shape) -> Ints:
+        """The mean over the classes of how full the volumes would be or, without any, the pools."""
+        cluster, size = self._cluster, len(self._cluster.nodes.items)
+        matched = np.any([rows != NONE for _, rows in self._rows], axis=0)
+        sums = defaultdict[str, Ints](lambda: np.zeros((2, size), np.int64))
+        for claim, rows in self._rows:
+            found = cluster.objects(STORAGE_CLASSES)[claim.demand.class_name or ""]
+            asked, offered = sums[found.name]
+            asked += claim.demand.size * (rows != NONE)
+            offered += sizes_of(cluster, rows)
+            if (free := free_storage(cluster, found, claim.demand.size)) is not None:
+                asked += claim.demand.size * ~matched
+                offered[~matched] = free[~matched]
+        asked, offered = np.stack(list(sums.values()), axis=1)
+        used = (asked * 100 // offered.clip(1)).clip(max=100)
+        total = (shape.scores()[used] * (asked > 0)).sum(axis=0)
+        mean: Ints = (total / (asked > 0).sum(axis=0).clip(1) + 0.5).astype(np.int64)
+        return mean
+
+    def assume(self, nodes: View) -> Iterator[AssumedObject]:
+        (node,) = nodes
         for claim, rows in self._rows:
             if (row := rows[self._cluster.nodes.row(node.name)]) == NONE:
                 yield AssumedObject(
@@ -114,15 +141,13 @@ class _Unbound:
                 yield AssumedObject(VOLUMES, volume.name, replace(volume, claim_ref=reference))
 
 
-class VolumeBinding(ClaimPlugin):
+class VolumeBinding(ClaimPlugin, Score):
     points = ("preFilter", "filter", "preScore", "score", "reserve", "preBind")
     args_type = VolumeBindingArgs
     args: VolumeBindingArgs
-    idle_args = {"shape": "nodes are not scored by their storage capacity"}
     reads = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_DRIVERS, CAPACITIES)
 
-    @property
-    def timeout(self) -> float:
+    def timeout(self, pod: Pod) -> float:
         return max(1, self.args.bind_timeout_seconds)
 
     def _claim(self, pod: Pod, volume: PodVolume) -> VolumeClaim:
@@ -155,6 +180,16 @@ class VolumeBinding(ClaimPlugin):
             *unbound.failures(),
         ]
         return ClaimFilter(partial(FilterFailure.among, failures), unbound.assume)
+
+    def score(self, pod: Pod, nodes: View) -> Ints | None:
+        claims = {each.claim: self._claim(pod, each) for each in pod.volumes if each.claim}
+        if not (waiting := [claim for claim in claims.values() if not claim.bound]):
+            return None
+        shape = Shape(self.args.shape or _EMPTIEST)
+        return _Unbound(self.cluster, waiting).scores(shape)[nodes.index]
+
+    def is_default(self, pod: Pod) -> bool:
+        return not self.args.shape
 
     def prepare(self, pod: Pod) -> Iterator[Patch | Await]:
         for kind, _, value in pod.assumed_objects:
@@ -210,7 +245,8 @@ class VolumeBinding(ClaimPlugin):
             return reference is not None and mounting(pending, reference.key)
         if capacity := event.of(CAPACITIES):
             old, new = capacity.old, capacity.new
-            shrunk = old and new and new.size <= old.size and replace(new, size=old.size) == old
+            same = old and new and (old.class_name, old.nodes) == (new.class_name, new.nodes)
+            shrunk = old and new and same and new.size <= old.size
             return new is not None and not shrunk
         return event.concerns(*self.reads)
 

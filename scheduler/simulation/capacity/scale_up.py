@@ -179,7 +179,9 @@ class NodeAdder:
                 world.put(CSI_NODES, name, replace(each, name=name))
             else:
                 own = {"name": f"{name}-{each.name}", "pool": f"{name}-{each.pool}"}
-                world.put(RESOURCE_SLICES, own["name"], replace(each, node_name=name, **own))
+                devices = tuple(replace(x, node_name=name) for x in each.devices)
+                copy = replace(each, node_name=name, devices=devices, **own)
+                world.put(RESOURCE_SLICES, copy.name, copy)
         daemons = [pod for x in self._daemon_sets for pod in self._loader.daemons(x, name).values()]
         daemons += [
             _unpinned(pod, name)

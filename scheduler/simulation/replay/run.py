@@ -64,6 +64,8 @@ class Replayer:
         self._checkpoints: KeyedHeap[str, tuple[float, int]] = KeyedHeap()
         self._serials = count()
         self._attempts: list[Attempt] = []
+        # By a pod's key, with those of its claims.
+        self._gpus: dict[str, int] = {}
         self._finished, self._retries = 0, 0
         # The pods that make up the jobs, each once.
         self._submitted = [each for each in scenario.arrivals if not each.pod.node_name]
@@ -149,6 +151,8 @@ class Replayer:
         if (group := life.arrival.group) and group.key not in world.cluster.objects(POD_GROUPS):
             world.put(POD_GROUPS, group.key, group)
         world.put_pod(life.arrival.pod)
+        pod = world.engine.amended(world.by_uid(uid) or life.arrival.pod)
+        life.attempt.requests, self._gpus[pod.key] = dict(pod.requests.amounts), gpus(pod)
 
     def _started(self, uid: str, node_name: str, time: float, start_time: float) -> None:
         """`start_time` is the kubelet's, from which a deadline counts."""
@@ -270,7 +274,10 @@ class Replayer:
                 job = ReplayedJob(name, each.team or pod.namespace)
                 job = jobs.setdefault((pod.group, "" if pod.group else key), job)
                 job.pods.append(key)
-                job.gpus, job.waited = job.gpus + gpus(pod), max(job.waited, waited[key])
+                job.gpus, job.waited = (
+                    job.gpus + self._gpus.get(key, 0),
+                    max(job.waited, waited[key]),
+                )
         return list(jobs.values())
 
     def _result(self, name: str) -> Replay:

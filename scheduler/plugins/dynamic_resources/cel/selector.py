@@ -59,7 +59,8 @@ class Selector:
     def relevant(self, traits: Traits) -> Traits:
         """The traits without what the expression cannot read. The verdict on both is the same."""
         attributes = _named(traits.attributes, self._attributes)
-        return Traits(traits.driver, attributes, _named(traits.capacity, self._capacity))
+        capacity = _named(traits.capacity, self._capacity)
+        return Traits(traits.driver, attributes, capacity, traits.shareable)
 
     def matches(self, traits: Traits) -> bool:
         try:
@@ -75,7 +76,7 @@ class Selector:
 
 
 def _device(traits: Traits) -> dict[str, Any]:
-    device: dict[str, Any] = {"driver": traits.driver, "allowMultipleAllocations": False}
+    device: dict[str, Any] = {"driver": traits.driver, "allowMultipleAllocations": traits.shareable}
     attributes = [
         (name, semver(str(value)) if kind == "version" else portable(value))
         for name, (kind, value) in traits.attributes
