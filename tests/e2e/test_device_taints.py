@@ -7,7 +7,7 @@ from scheduler.manifests.snapshot import as_json
 from scheduler.simulation.load.live import read_cluster
 from tests.builders import device_class, node, pod, taint_rule, wanted
 from tests.e2e.onlooker import Onlooker
-from tests.e2e.test_devices import NO_DEVICE, given, machine, user
+from tests.e2e.test_devices import NO_DEVICE, NO_VICTIM, given, machine, user
 from tests.rig import ControlPlane, Proxy, Tenure, eventually, never
 from tests.rig.chart import Installation
 from tests.rig.control_plane import DEVICE_TAINTS
@@ -37,13 +37,13 @@ def test_only_a_pod_that_tolerates_a_taint_gets_its_device_and_none_is_evicted(
             )
             see.node_of("hardy")
             api.create(*user("late"))
-            see.waits("late", TAINTED.format("NoExecute"))
+            see.waits("late", told := f"{TAINTED.format('NoExecute')} {NO_VICTIM}")
             assert given(api) == {"plain": ["n1/gpu-2"], "hardy": ["n1/gpu-0"]}
 
             snapshot = tmp_path / "snapshot.json"
             snapshot.write_bytes(b"".join(as_json(read_cluster(plane.kubeconfig, None).items, [])))
             pending = Simulation.from_files(snapshot).schedule().pending
-            assert pending == {"default/late": TAINTED.format("NoExecute")}
+            assert pending == {"default/late": told}
 
             api.delete("DeviceTaintRule", "r")
             assert see.node_of("late") == "n1"

@@ -21,6 +21,7 @@ from tests.rig.chart import pod_group_crd
 
 STATUS = "/resourceclaims/{}/status$"
 NO_DEVICE = "0/1 nodes are available: 1 cannot allocate all claims."
+NO_VICTIM = "Evicting pods of lower priority would not make room."
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_a_claim_is_written_before_the_binding_and_passes_on_when_its_pod_ends(
     tenure(kubeconfig=proxy.kubeconfig)
 
     held.wait()
-    see.told("second", NO_DEVICE)
+    see.told("second", f"{NO_DEVICE} {NO_VICTIM}")
     api.patch("ResourceClaim", "first", {"metadata": {"labels": {"touched": "yes"}}})
     assert see.node_of("first") == "n1"
     held.release()
@@ -162,7 +163,7 @@ def test_writes_that_fail_give_no_device_twice(api, proxy, tenure, see, older):
     tenure(kubeconfig=proxy.kubeconfig)
 
     eventually(lambda: all(map(api.node_of, names)))
-    see.told("waiting", NO_DEVICE)
+    see.told("waiting", f"{NO_DEVICE} {NO_VICTIM}")
     assert sorted(given(api).values()) == [["n1/gpu-0"], ["n1/gpu-1"], ["n1/gpu-2"], ["n1/gpu-3"]]
 
 
@@ -177,7 +178,7 @@ def test_a_patch_that_is_held_up_keeps_its_device_though_its_pod_has_gone(
     held.wait()
 
     api.delete("Pod", "gone", grace=0)
-    see.waits("next", NO_DEVICE)
+    see.waits("next", f"{NO_DEVICE} {NO_VICTIM}")
     held.release()
 
     assert see.node_of("next") == "n1"

@@ -89,7 +89,7 @@ class Judge:
         before = self.before = {kind: pair.store.all(kind) for kind in KINDS}
         comparable = listed.victims_are_comparable(pod, pair)
         ours = pair.subject.decision(pod)
-        comparable &= not (ours.gives_back or listed.needs_devices_of_victims(pod, pair))
+        comparable &= not ours.gives_back
         bookings = pair.subject.bookings(pod, ours.feasible)
         at_stake = [f"{each} rejected" for each in pair.subject.objectors(pod)]
         rules = "resourceClaims" in pod["spec"] and before["DeviceTaintRule"]
@@ -97,6 +97,7 @@ class Judge:
             if comparable and present and self._blind[name].decision(pod) != ours:
                 at_stake.append(f"changed by {name}")
 
+        comparable &= not listed.needs_devices_of_victims(pod, pair)
         theirs = decision = pair.reference.decision(pod)
         if listed.meets_a_bad_pool(pod, pair, theirs):
             self.tally["not compared, for a bad pool"] += 1
