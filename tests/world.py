@@ -278,14 +278,15 @@ class World(PretendServer):
             case commands.Bind():
                 manifest["spec"]["nodeName"] = pod.node_name
                 self._set(manifest, "PodScheduled", "True", startTime=rfc3339(pod.started_at))
-            case commands.SetStatus(reason=""):
-                manifest.setdefault("status", {})["nominatedNodeName"] = pod.nominated_node_name
-                self._publish(manifest)
             case commands.SetStatus():
                 others = manifest["metadata"].get("annotations", {}).items()
                 kept = {key: value for key, value in others if key not in SCHEDULER_ANNOTATIONS}
                 manifest["metadata"]["annotations"] = kept | pod.scheduler_annotations
                 told, node = pod.scheduled_condition, {"nominatedNodeName": pod.nominated_node_name}
+                if not command.reason:
+                    manifest.setdefault("status", {}).update(node)
+                    self._publish(manifest)
+                    return
                 self._set(manifest, "PodScheduled", "False", told.reason, told.message, **node)
             case commands.MarkVictim():
                 why = "PreemptionByScheduler", f"{pod.preempted_by}: preempting"

@@ -54,7 +54,7 @@ class Cluster:
         self.nodes_added = 0
         # Pods that hold room, bound or assumed, by UID.
         self.pods: Table[Pod] = Table()
-        # Those that have left lately, and whose ResourceClaims may have yet to be deallocated.
+        # Those that have lately lost their room, and whose ResourceClaims are yet to be freed.
         self.departed: Table[Pod] = Table()
         # Room that is spoken for: pending pods, each with the node that it waits for.
         self.nominees: Table[Pod] = Table()
@@ -118,8 +118,7 @@ class Cluster:
     def put_pod(self, uid: str, pod: Pod | None) -> None:
         old = self.pods.get(uid)
         if (known := old or pod) and (known.resource_claims or known.extended_claim):
-            # What a pod has only assumed goes with it.
-            self.put_departed(uid, None if pod or known.assumed_objects else old)
+            self.put_departed(uid, None if pod else old)
         self.journal.record(self.put_pod, uid, old)
         self.pods.put(uid, pod)
         if (old and (old.volumes or old.assumed_objects)) or (

@@ -241,10 +241,14 @@ class Engine:
             while self._put_off:
                 self.reports.checked(self._put_off.popleft()[1])
 
-    def preview(self, uid: str) -> Decision:
-        """What a queued pod's turn would bring, as the cluster stands."""
+    def catch_up(self) -> None:
+        """For a look at the cluster that no step has come before."""
         for observer in self.observers.of[Observer.before_preview]:
             observer.before_preview()
+
+    def preview(self, uid: str) -> Decision:
+        """What a queued pod's turn would bring, as the cluster stands."""
+        self.catch_up()
         with self.cluster.journal.trial():
             admitted = admit(_alone(self.queue.pods[uid]))
             return finish(schedule(admitted)) if isinstance(admitted, Unit) else admitted

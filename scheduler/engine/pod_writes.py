@@ -19,13 +19,12 @@ def applied(command: PodCommand, pod: Pod, now: float) -> Pod | None:
             return replace(blank, scheduler_annotations=None).bound_to(node_name, now)
         case commands.SetStatus() | commands.UnmarkVictim() if not current:
             return None
-        case commands.SetStatus(_, "", _, node_name):
-            return replace(pod, nominated_node_name=node_name)
         case commands.SetStatus(_, reason, message, node_name, annotations):
+            told = Condition("PodScheduled", "False", reason, message)
             merged = {**(pod.scheduler_annotations or {}), **annotations}
             return replace(
                 pod,
-                scheduled_condition=Condition("PodScheduled", "False", reason, message),
+                scheduled_condition=told if reason else pod.scheduled_condition,
                 nominated_node_name=node_name,
                 scheduler_annotations={k: v for k, v in merged.items() if v is not None},
             )

@@ -36,7 +36,7 @@ def _accepts(toleration: Toleration, value: str) -> bool:
         return equal or toleration.operator == "Exists"
     number, bound = integer(value), integer(toleration.value)
     # Kubernetes reads no number here that has a plus or a leading zero.
-    if number is None or bound is None or str(number) != value:
+    if number is None or bound is None or (str(number), str(bound)) != (value, toleration.value):
         return False
     return number > bound if toleration.operator == "Gt" else number < bound
 

@@ -50,19 +50,30 @@ class ExtendedRequest(NamedTuple):
 
     container: str
     resource: str
+    # 0 if it only uses the devices of another container's request.
     amount: int
-    # The name of its request in a claim.
+    # The name of that request in a claim.
     request: str
 
 
 def extended_requests(spec: PodSpec) -> tuple[ExtendedRequest, ...]:
+    """An init container that ends uses the devices of the main ones, and more if it must."""
     found: list[ExtendedRequest] = []
-    for place, container in enumerate(spec.init_containers + spec.containers):
+    every = list(enumerate(spec.init_containers + spec.containers))
+    for place, container in reversed(every):
+        ends = place < len(spec.init_containers) and not container.is_sidecar
         for name, text in container.resources.requests.items():
-            if "/" in name and (count := amount(name, nanos(text))) > 0:
-                request = f"container-{place}-request-{len(found)}"
-                found.append(ExtendedRequest(container.name, name, count, request))
-    return tuple(found)
+            lacking = amount(name, nanos(text)) if "/" in name else 0
+            for later in [x for x in found if x.resource == name and x.amount] if ends else ():
+                if lacking > 0:
+                    found.append(later._replace(container=container.name, amount=0))
+                    lacking -= later.amount
+            if lacking > 0:
+                request = (
+                    f"container-{place}-request-{sum(x.container == container.name for x in found)}"
+                )
+                found.append(ExtendedRequest(container.name, name, lacking, request))
+    return tuple(reversed(found))
 
 
 def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:

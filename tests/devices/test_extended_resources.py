@@ -1,5 +1,7 @@
 """Extended resources that slices back, and devices with binding conditions."""
 
+import pytest
+
 from tests.builders import batch, device, device_class, gang, node, pod
 from tests.devices.cluster import HOUR, cluster, given, machine, own
 
@@ -126,3 +128,31 @@ def test_a_device_that_is_ready_goes_first():
     world = cluster(1, [device("remote") | CONDITIONS, device("ready")])
     world.add(*own("p", 1))
     assert given(world, "p") == ["n0/ready"]
+
+
+def test_a_pod_that_waits_for_its_device_is_sent_back_for_a_preemptor():
+    world = attaching()
+    world.advance(5)
+    world.add(*own("urgent", 1, priority=9))
+    assert (given(world, "p"), given(world, "urgent"), world.evicted) == ([], ["n0/d"], [])
+
+
+def test_a_device_that_has_failed_goes_last():
+    world = cluster(1, [device(name) | CONDITIONS for name in "de"])
+    world.add(*own("p", 1))
+    report(world, "Failed")
+    world.advance(30)
+    assert given(world, "p") == ["n0/e"]
+
+
+@pytest.mark.parametrize(("init", "main", "devices"), [(8, 8, 8), (2, 4, 4), (6, 2, 6)])
+def test_an_init_container_uses_the_devices_of_the_main_one(init, main, devices):
+    world, asking = backed(), pod("p", gpu=main)
+    first = pod("", gpu=init)["spec"]["containers"][0] | {"name": "init"}
+    asking["spec"]["initContainers"] = [first]
+    world.add(asking)
+    found = record(world, "p")
+    results = world.objects["ResourceClaim", found["resourceClaimName"]]["status"]["allocation"]
+    requests = [each["request"] for each in results["devices"]["results"]]
+    own_ones = [x["requestName"] for x in found["requestMappings"] if x["containerName"] == "init"]
+    assert len(requests) == devices == sum(map(requests.count, own_ones))

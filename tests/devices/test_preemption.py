@@ -231,3 +231,64 @@ def test_a_claim_that_comes_after_its_running_pod_is_counted():
     world.objects["ResourceClaim", "running"] = world.objects.pop(("ResourceClaim", "running"))
     world.restart()
     assert world.cluster.loads.get("n0").requested[DEVICES] == 4
+
+
+def test_a_victims_replacement_does_not_take_its_claim_back():
+    world, fields = cluster(1, 1), {"resourceClaims": claims("c")}
+    world.victims_linger = True
+    world.add(resource_claim("c"), pod("victim", **fields))
+    world.add(*own("urgent", 1, priority=9))
+    world.add(pod("replacement", **fields))
+    assert "is being freed for another pod" in world.message("replacement")
+    world.delete("victim")
+    world.add(pod("another", **fields))
+    world.reconcile()
+    assert (world.evicted, world.node_of("urgent")) == (["victim"], "n0")
+
+
+def test_a_claim_that_the_preemptor_needs_itself_frees_nothing():
+    world = cluster(1, 1)
+    world.add(resource_claim("c"), pod("victim", resourceClaims=claims("c")))
+    world.add(resource_claim("d"), pod("urgent", priority=9, resourceClaims=claims("c", "d")))
+    assert world.evicted == []
+
+
+def test_a_successor_takes_no_second_victim_before_the_deallocation():
+    world = cluster(2, 1)
+    world.add(*own("a", 1), *own("b", 1))
+    world.add(*own("urgent", 1, priority=9))
+    world.restart()
+    world.reconcile()
+    assert (len(world.evicted), bool(world.node_of("urgent"))) == (1, True)
+
+
+def test_a_slow_deallocation_is_not_waited_for_twice_while_another_node_is_free():
+    world = cluster(1, 1)
+    world.add(*own("a", 1))
+    world.delete("a")
+    world.add(*own("b", 1))
+    world.add(*machine("n1", 1))
+    world.advance(70)
+    assert world.node_of("b") == "n1"
+
+
+def test_a_hold_keeps_network_devices_from_pods_on_other_nodes():
+    world = cluster(2, 0)
+    world.add(resource_slice("net", 2), *own("a", 1, **batch(HOUR)))
+    world.add(*own("large", 2, **batch(HOUR)))
+    world.advance(1)
+    world.add(*own("later", 1))
+    world.advance(HOUR - 60)
+    assert world.hold("large")["startsBy"] == "2030-01-01T01:00:10Z"
+    assert world.node_of("later") is None
+    world.delete("large")
+    assert world.node_of("later")
+
+
+def test_so_does_a_nomination():
+    world = cluster(2, 0)
+    world.victims_linger = True
+    world.add(resource_slice("net", 2), *own("a", 1))
+    world.add(*own("urgent", 2, priority=9))
+    world.add(*own("low", 1))
+    assert (world.evicted, world.node_of("low")) == (["a"], None)

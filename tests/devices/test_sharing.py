@@ -165,3 +165,10 @@ def test_the_node_with_the_earlier_alternative_wins():
     for number in range(6):
         world.add(*own(f"p{number}", [wanted(1, model(x), name=x) for x in "ab"], cpu=8))
     assert {world.node_of(f"p{number}") for number in range(6)} == {"best"}
+
+
+def test_a_count_beyond_all_reason_concerns_only_its_own_pod():
+    world = cluster(2, [shared_card("card")])
+    world.add(*own("huge", share("1Gi", 2**62)))
+    world.add(*own("p", share("1Gi")))
+    assert (world.node_of("huge"), bool(world.node_of("p"))) == (None, True)

@@ -108,6 +108,15 @@ def test_extended_resources_binding_conditions_and_free_storage(gated, start):
         eventually(lambda: "asking" not in given(api))
 
 
+def test_the_server_takes_a_request_that_an_init_container_shares(gated):
+    api, asking = gated.api, pod("p", requests={GPU: "2"})
+    asking["spec"]["containers"][0]["resources"] = {"limits": {GPU: "2"}}
+    asking["spec"]["initContainers"] = [asking["spec"]["containers"][0] | {"name": "init"}]
+    api.create(device_class(extendedResourceName=GPU), *machine("n1", 2), asking)
+    with tenure_on(gated):
+        assert Onlooker(api).node_of("p") == "n1"
+
+
 def test_a_gang_preempts_for_shares_beside_the_real_controller(gated):
     api, see = gated.api, Onlooker(gated.api)
     api.create(pod_group_crd(), device_class(), priority_class("high", 10))

@@ -122,3 +122,14 @@ def test_each_copy_needs_its_own_device_and_volume(tmp_path):
     assert explain(objects, "-f", written(tmp_path, pod("p", **GPU)))["copies"] == 3
     mounting = pod("p", volumes=[{"name": "scratch", "ephemeral": scratch}])
     assert explain(objects, "-f", written(tmp_path, mounting))["copies"] == 2
+
+
+def test_a_drained_pod_needs_no_claim_on_a_node_with_a_device_plugin():
+    objects = [
+        device_class(extendedResourceName="nvidia.com/gpu"),
+        *machine("a", 1),
+        node("b", gpu=1),
+    ]
+    status = {"extendedResourceClaimStatus": {"resourceClaimName": "made"}}
+    objects.append(pod("p", node="a", gpu=1, metadata=owned()) | {"status": status})
+    assert fates(simulate(objects, "--drain", "a")) == {"p": "b"}

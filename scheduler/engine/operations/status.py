@@ -87,8 +87,8 @@ class StatusWrites:
             wanted = (
                 item
                 for each in self._observers.of[Observer.annotations]
-                if status.wanted[0]
                 for item in each.annotations(queued).items()
+                if status.wanted[0] or item[1] is None
             )
             annotations = {key: value for key, value in wanted if stored.get(key) != value}
             if _says(pod, status.wanted) and not annotations:

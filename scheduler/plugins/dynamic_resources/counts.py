@@ -64,7 +64,7 @@ class DeviceCounts(Observer):
             return pod
         # Whose a shared claim's devices are, no number can say.
         own = devices_asked(x for x in claims_of(self.cluster, pod) if x.owner == pod.uid)
-        counts = {name + DEVICES: min(count, SATURATED) for name, count in own.items()}
+        counts = {name + DEVICES: count for name, count in own.items()}
         if counts.items() <= pod.requests.amounts.items():
             return pod
         for name in own.keys() & self.cluster.objects(DEVICE_CLASSES).keys():

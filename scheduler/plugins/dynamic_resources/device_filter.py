@@ -58,9 +58,62 @@ class DeviceFilter:
         )
         self._lacking = [claim for claim in claims if claim.allocation is None]
         self._first_budget, self._budget = devices.budget(), devices.budget()
-        self.allocator = Allocator(devices, self._lacking, self._first_budget)
         self._reaches: dict[bytes, Mask] = {}
         self._rivals: dict[tuple[str, str], dict[str, tuple[bytes, ResourceClaim]]] = {}
+        self._spoken_for: list[ResourceClaim] = []
+        if self._lacking and devices.networked:
+            self._spoken_for = self._of_nominees()
+        self.allocator = Allocator(devices, self._lacking, self._first_budget, self._occupancy())
+
+    def _occupancy(
+        self, plain_freed: Mask | None = None, freed: Sequence[ResourceClaim] = ()
+    ) -> Occupancy:
+        """The claims that it will use stay allocated, though their other pods have gone."""
+        usage = self._devices.usage
+        given = [x for x in self._claims if x.key in usage.leaving] + self._spoken_for
+        if plain_freed is None and not given:
+            return usage.now
+        return usage.now.supposing(plain_freed, freed, given)
+
+    def _of_nominees(self) -> list[ResourceClaim]:
+        """A nominee on any node may need a network device that it could take."""
+        cluster, over = self._cluster, self._devices.handle.precedence.over
+        found: list[ResourceClaim] = []
+        for pod in cluster.nominees:
+            if pod.uid != self._pod.uid and may_have_devices(pod) and not over(self._pod, pod):
+                there = cluster.pods_on(pod.node_name)
+                going = (x.uid for x in there if x.terminating or x.uid in cluster.chosen)
+                found += self.network_claims(pod, cluster.pods.rows(going), found)
+        return found
+
+    def network_claims(
+        self, pod: Pod, gone: Rows[Pod], beside: Sequence[ResourceClaim]
+    ) -> list[ResourceClaim]:
+        """Those of another pod's claims that would get network devices, with these."""
+        if not (self._lacking and self._cluster.node(pod.node_name)):
+            return []
+        if not (claims := self._rivals_among([pod])):
+            return []
+        occupancy = self._devices.usage.without([gone]).supposing(given=beside)
+        # Those that are yet to come free go first, which leaves the most to others.
+        near, taken = (
+            self._devices.inventory.near(self._cluster.row_of(pod)),
+            self._devices.usage.now.taken,
+        )
+        near.sort(key=lambda row: not taken[row])
+        chosen = self._allocator(claims, occupancy).choose(near) or ()
+        classes = self._cluster.objects(DEVICE_CLASSES)
+        return [
+            replace(claim, allocation=allocation(claim, own, classes, pod.node_name))
+            for claim, own in zip(claims, chosen, strict=False)
+            if not all(is_local(stock) for *_, stock in own)
+        ]
+
+    def lacking_beside(self, claims: Sequence[ResourceClaim]) -> Mask:
+        """Of all nodes, those where it would lack devices for their sake."""
+        devices, rows = self._devices.inventory.devices.all(), View(self._cluster).numbers
+        free = self._devices.usage.now.supposing(devices.flags(is_local))
+        return self._allocator(self._lacking, free.supposing(given=claims)).answers(rows) < 0
 
     @cached_property
     def _failures(self) -> list[FilterFailure]:
@@ -107,11 +160,11 @@ class DeviceFilter:
     def _what_ifs(self, nodes: View) -> Iterator[tuple[Ints, Allocator]]:
         """One for all nodes to which the same claims come, unless they free network devices."""
         cluster, usage = self._cluster, self._devices.usage
-        going, occupancy = self._there(nodes, nodes.going), usage.now
+        going, occupancy = self._there(nodes, nodes.going), self._occupancy()
         changed = np.zeros(len(nodes.table.items), np.bool_)
         networked = defaultdict[int, list[ResourceClaim]](list)
         if going:
-            freed, local = usage.freed_by(going), []
+            freed, local = usage.freed_by(going, self._claims), []
             for claim, users in freed.claims:
                 row, *others = set(cluster.pods.rows(users).ints(cluster.row_of).tolist())
                 stocks = list(filter(None, map(self._devices.inventory.get, claim.taken)))
@@ -119,7 +172,7 @@ class DeviceFilter:
                     local.append(claim)
                 elif not others and self._wants_any(stocks):
                     networked[row].append(claim)
-            occupancy = occupancy.supposing(freed.rows, local)
+            occupancy = self._occupancy(freed.rows, local)
             changed[np.concatenate([each.ints(cluster.row_of) for each in going])] = True
         coming = defaultdict[int, dict[str, tuple[bytes, ResourceClaim]]](dict)
         for pod in (pod for each in self._there(nodes, nodes.coming) for pod in each):
@@ -169,7 +222,8 @@ class DeviceFilter:
                 for claim in lacking_on(self._cluster, pod)
                 if claim.key not in own and (self._reach(claim) & self._own_reach).any()
             }
-        return self._rivals[where]
+        counted = {claim.key for claim in self._spoken_for}
+        return {key: each for key, each in self._rivals[where].items() if key not in counted}
 
     def _rivals_among(self, pods: Iterable[Pod]) -> list[ResourceClaim]:
         found = {key: x for pod in pods for key, (_, x) in self._rivals_of(pod).items()}
@@ -178,14 +232,22 @@ class DeviceFilter:
     def _preferred(self, row: int, occupancy: Occupancy) -> list[int]:
         """What no holder could use, on a card that is in use, and is ready at once."""
         inventory, load = self._devices.inventory, self._cluster.loads[row]
-        holders = (x.pod for uid, x in load.reservations.items() if uid != self._pod.uid)
+        holds = (self._cluster if self._devices.networked else load).reservations
+        holders = (x.pod for uid, x in holds.items() if uid != self._pod.uid)
         wanted = [self._reach(claim) for claim in self._rivals_among(holders)]
         leaving = {x for claim in self._devices.usage.leaving.values() for x in claim.taken}
 
         def order(device: int) -> tuple[object, ...]:
             stock, in_demand = inventory.devices[device], sum(each[device] for each in wanted)
             free = occupancy.free[device] if occupancy.states[device] else 1
-            return in_demand, free, bool(stock.device.binding_conditions), stock.id in leaving
+            failed_at = self._devices.failed_at.get(stock.id, 0)
+            return (
+                in_demand,
+                failed_at,
+                free,
+                bool(stock.device.binding_conditions),
+                stock.id in leaving,
+            )
 
         return sorted(inventory.near(row), key=order)
 
@@ -194,7 +256,10 @@ class DeviceFilter:
         if not self._lacking:
             return [replace(claim) for claim in self._claims]
         devices, row = self._devices.refreshed(), int(node.numbers[0])
-        occupancy = devices.usage.without(node.going)
+        occupancy = self._occupancy()
+        if node.going:
+            freed = devices.usage.freed_by(node.going, self._claims)
+            occupancy = self._occupancy(freed.rows, [claim for claim, _ in freed.claims])
         rivals = self._rivals_among(x for each in self._there(node, node.coming) for x in each)
         allocator = self.allocator
         if rivals or node.going:

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.cluster.table import Mask
+from scheduler.cluster.table import Mask, Rows
 from scheduler.framework.handle import Handle, Observer
 from scheduler.objects.devices import DEVICE_CLASSES, qualified
 from scheduler.objects.quantity import nanos
 from scheduler.objects.resource_claims import DeviceId, DeviceResult
 from scheduler.plugins.dynamic_resources.cel.selector import SelectorError
-from scheduler.plugins.dynamic_resources.inventory import Inventory
+from scheduler.plugins.dynamic_resources.inventory import Inventory, Stock, is_local
 from scheduler.plugins.dynamic_resources.taints import DeviceTaints
 from scheduler.plugins.dynamic_resources.usage import ClaimUsage
 from scheduler.plugins.dynamic_resources.verdicts import (
@@ -23,6 +23,11 @@ from scheduler.plugins.dynamic_resources.verdicts import (
 
 # The work of one attempt. What it has found out is kept for the next.
 BUDGET = 400_000
+_MOST_FAILURES = 1024
+
+
+def _any_networked(devices: Rows[Stock]) -> bool:
+    return bool((devices.occupied() & ~devices.flags(is_local)).any())
 
 
 class Devices(Observer):
@@ -35,12 +40,26 @@ class Devices(Observer):
         self.taints = DeviceTaints(store, self.inventory, self.verdicts)
         # By a pod's requests and a node's sum.
         self.answers: OrderedDict[tuple[int, int], int] = OrderedDict()
+        # When each last failed its binding conditions.
+        self.failed_at: OrderedDict[DeviceId, float] = OrderedDict()
         self._members: dict[str, Mask] = {}
         self._versions = -1, -1
 
     def refreshed(self) -> "Devices":
         self.usage.refresh()
         return self
+
+    @property
+    def networked(self) -> bool:
+        """Whether any device can be reached from several nodes."""
+        return self.inventory.devices.derived(_any_networked)
+
+    def note_failure(self, devices: Iterable[DeviceId]) -> None:
+        for device in devices:
+            self.failed_at.pop(device, None)
+            self.failed_at[device] = self.cluster.now()
+            if len(self.failed_at) > _MOST_FAILURES:
+                self.failed_at.popitem(last=False)
 
     def budget(self) -> Budget:
         """However many devices there are, it does for a new class and a new selector."""

@@ -50,7 +50,7 @@ def extended_claim(cluster: Cluster, pod: Pod, counted: Collection[str]) -> Reso
     requests = tuple(
         Request(x.request, DeviceRequest(device_class_name=classes[x.resource], count=x.amount))
         for x in pod.spec.extended
-        if x.resource in classes
+        if x.resource in classes and x.amount
     )
     made = cluster.objects(RESOURCE_CLAIMS).get(f"{pod.namespace}/{name}")
     return made or ResourceClaim(pod.namespace, name, "", DeviceClaim(requests), owner=pod.uid)

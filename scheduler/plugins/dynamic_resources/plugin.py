@@ -116,6 +116,8 @@ class DynamicResources(ClaimPlugin, Score):
         if fault := self._fault(claim):
             return f"ResourceClaim {claim.key}: {fault}"
         seen = store.seen(RESOURCE_CLAIMS, claim.key) or claim
+        if claim.allocation and self._is_for_another(pod, seen):
+            return f'resourceclaim "{claim.name}" is being freed for another pod'
         consumers = {each.uid for each in seen.reserved_for}
         consumers.update(
             x for x in store.owners(RESOURCE_CLAIMS, claim.key) if x in self.cluster.pods
@@ -131,6 +133,15 @@ class DynamicResources(ClaimPlugin, Score):
         if least > MOST_PER_CLAIM:
             return f"claim {claim.key}: {least} devices exceed the claim limit of {MOST_PER_CLAIM}"
         return ""
+
+    def _is_for_another(self, pod: Pod, claim: ResourceClaim) -> bool:
+        """A victim's replacement would otherwise keep the devices from the preemptor."""
+        cluster = self.cluster
+        users = [cluster.pods.get(x.uid) or cluster.departed.get(x.uid) for x in claim.reserved_for]
+        preempts = pod.nominated_node_name or pod.uid in cluster.nominees
+        if users and not preempts and all(x and x.preempted and x.terminating for x in users):
+            return True
+        return self._devices.refreshed().usage.is_given_away(claim)
 
     def _fault(self, claim: ResourceClaim) -> str:
         """Why no further pod can use the devices that it has been given, if that is so."""
@@ -194,13 +205,21 @@ class DynamicResources(ClaimPlugin, Score):
         return ClaimFilter(check, assume)
 
     def score(self, pod: Pod, nodes: View) -> Ints | None:
-        """All goes to the nodes with the earliest choices, so that no default outweighs those."""
+        """All goes to the nodes with the earliest choices, and of those to any that are ready."""
         lacking = _lacking(self._claims(pod)) if pod.resource_claims else []
-        if not any(x.first_available for claim in lacking for x in claim.spec.requests or ()):
+        devices, requests = (
+            self._devices,
+            (x for claim in lacking for x in claim.spec.requests or ()),
+        )
+        slow = devices.refreshed().usage.slow_to_leave() if lacking else []
+        if not (slow or any(each.first_available for each in requests)):
             return None
-        devices = self._devices.refreshed()
-        answers = Allocator(devices, lacking, devices.budget()).answers(nodes.numbers)
-        found: Ints = (answers == answers.max()) * MAX_SCORE
+        later, now = (
+            Allocator(devices, lacking, devices.budget(), each).answers(nodes.numbers)
+            for each in (devices.usage.now, devices.usage.now.supposing(given=slow))
+        )
+        ranks = 2 * later + (now == later)
+        found: Ints = (ranks == ranks.max()) * MAX_SCORE
         return found
 
     def explain(self, pod: Pod, nodes: View) -> str:
@@ -229,6 +248,8 @@ class DynamicResources(ClaimPlugin, Score):
             claim = self.cluster.objects(RESOURCE_CLAIMS).get(key)
             if not (claim and claim.allocation) or self.cluster.store.owners(RESOURCE_CLAIMS, key):
                 continue
+            if binding_conditions.failure(claim, self.cluster.now()):
+                self._devices.note_failure(claim.taken)
             staying = tuple(each for each in claim.reserved_for if each.uid not in uids)
             if staying != claim.reserved_for or (not staying and self._fault(claim)):
                 yield releasing(claim, staying)
@@ -266,7 +287,7 @@ class DynamicResources(ClaimPlugin, Score):
             # As they are now: a pod that was woken before this one may have taken them.
             devices = self._devices.refreshed()
             rows = [devices.inventory.row(x) for x in event.devices if devices.inventory.get(x)]
-            return not devices.usage.now.taken[rows].all() or bool(
+            return not (rows and devices.usage.now.taken[rows].all()) or bool(
                 devices.usage.now.states[rows].any()
             )
         if rule := event.of(TAINT_RULES):

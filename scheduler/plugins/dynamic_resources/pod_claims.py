@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from scheduler.cluster.state import Cluster
 from scheduler.objects.devices import DEVICE_CLASSES
 from scheduler.objects.pod import Pod
-from scheduler.objects.resource_claims import RESOURCE_CLAIMS, ResourceClaim
+from scheduler.objects.resource_claims import RESOURCE_CLAIMS, DeviceRequest, ResourceClaim
 from scheduler.plugins.dynamic_resources.extended import extended_claim
+from scheduler.plugins.dynamic_resources.search import MOST_PER_CLAIM
 from scheduler.plugins.dynamic_resources.support import MOST_CLAIMS, excess, unsupported_fields
 
 
@@ -41,10 +42,15 @@ def lacking_on(cluster: Cluster, pod: Pod) -> list[ResourceClaim]:
     ]
 
 
+def count_of(request: DeviceRequest) -> int:
+    """One more than a claim can have stands for any number that is too large."""
+    return min(max(1, request.count), MOST_PER_CLAIM + 1)
+
+
 def devices_asked(claims: Iterable[ResourceClaim]) -> Counter[str]:
     """The least that they take of each class."""
     asked = Counter[str]()
     for request in (each.exactly for claim in claims for each in claim.spec.requests or ()):
         if request and not request.admin_access:
-            asked[request.device_class_name] += max(1, request.count)
+            asked[request.device_class_name] += count_of(request)
     return asked

@@ -18,6 +18,8 @@ from scheduler.plugins.dynamic_resources.occupancy import Occupancy
 
 # No pod has this UID.
 _FOR_EVER = frozenset([""])
+# In seconds, for a deallocation.
+_USUALLY = 5
 
 
 class Freed(NamedTuple):
@@ -46,6 +48,7 @@ class ClaimUsage:
         # By key: the allocated claims with the UIDs of those who keep them, and those without any.
         self._kept: dict[str, tuple[ResourceClaim, frozenset[str]]] = {}
         self.leaving: dict[str, ResourceClaim] = {}
+        self._leaving_since: dict[str, float] = {}
         self._keys: dict[DeviceId, list[str]] = {}
         # Most claims are one pod's, with plain devices of its node. Their rows have its UID's hash.
         self._sole_user: Ints = np.zeros(0, np.int64)
@@ -73,6 +76,8 @@ class ClaimUsage:
         self._sole_user = grown(self._sole_user, len(self._inventory.devices.items))
         for key in dict.fromkeys(keys):
             changed += self._forget(key) + self._note(key)
+            if key not in self.leaving:
+                self._leaving_since.pop(key, None)
         self.now.update(changed)
         for device in changed:
             if self._inventory.get(device):
@@ -99,6 +104,7 @@ class ClaimUsage:
             return []
         if not (users := self._users(claim)):
             self.leaving[key] = claim
+            self._leaving_since.setdefault(key, self._cluster.now())
             return []
         self._kept[key] = claim, users
         stocks = filter(None, map(self._inventory.get, devices))
@@ -108,12 +114,16 @@ class ClaimUsage:
             self._keys.setdefault(device, []).append(key)
         return self.now.count(claim, 1)
 
-    def freed_by(self, gone: Sequence[Rows[Pod]]) -> Freed:
+    def freed_by(self, gone: Sequence[Rows[Pod]], but: Sequence[ResourceClaim] = ()) -> Freed:
+        """Those claims stay allocated, since another pod is to use them."""
         hashes = np.concatenate([np.zeros(0, np.int64), *(x.ints(_uid_hash) for x in gone)])
         rows = np.isin(self._sole_user, hashes[hashes != 0])
+        kept = (x for claim in but for x in claim.taken if self._inventory.get(x))
+        rows[list(map(self._inventory.row, kept))] = False
         pods = [pod for each in gone for pod in each] if self._intricate else []
         uids = {pod.uid for pod in pods}
         keys = self._intricate.intersection(key for pod in pods for key in _keys_of(pod))
+        keys.difference_update(claim.key for claim in but)
         return Freed(rows, [x for x in map(self._kept.__getitem__, sorted(keys)) if x[1] <= uids])
 
     def without(self, gone: Sequence[Rows[Pod]]) -> Occupancy:
@@ -122,6 +132,23 @@ class ClaimUsage:
             return self.now
         freed = self.freed_by(gone)
         return self.now.supposing(freed.rows, [claim for claim, _ in freed.claims])
+
+    def slow_to_leave(self) -> list[ResourceClaim]:
+        since, now = self._leaving_since, self._cluster.now()
+        return [claim for key, claim in self.leaving.items() if since[key] + _USUALLY <= now]
+
+    def is_given_away(self, claim: ResourceClaim) -> bool:
+        """Whether it is leaving, and another pod has been given some of what it has."""
+        if claim.key not in self.leaving:
+            return False
+        stocks = list(filter(None, map(self._inventory.get, claim.taken)))
+        if not any(each.counters or each.id in self.now.holders for each in stocks):
+            return False
+        return any(map(self.now.supposing(given=[claim]).is_overused, stocks))
+
+    def claims_near(self, node_row: int) -> list[ResourceClaim]:
+        devices = (self._inventory.devices[row].id for row in self._inventory.near(node_row))
+        return [self._kept[key][0] for device in devices for key in self._keys.get(device, ())]
 
     def awaited(self, devices: Iterable[DeviceId]) -> list[ResourceClaim]:
         """The claims that still have these devices, or their counters, on the API server."""

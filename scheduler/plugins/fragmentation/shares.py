@@ -9,6 +9,7 @@ from scheduler.cluster.table import Floats, Ints
 from scheduler.objects.resource_claims import ResourceClaim
 from scheduler.plugins.dynamic_resources.devices import Devices
 from scheduler.plugins.dynamic_resources.inventory import is_local, is_shareable
+from scheduler.plugins.dynamic_resources.pod_claims import count_of
 from scheduler.plugins.fragmentation.stranding import Stranding
 
 WHOLE = 1000
@@ -30,7 +31,7 @@ def share_asked(devices: Devices, class_name: str, claims: Iterable[ResourceClai
             parts = (
                 -(-WHOLE * taken.get(x.name, x.total) // (x.total or 1)) for x in card.capacity
             )
-            total += max(parts, default=WHOLE) * max(1, asked.count)
+            total += max(parts, default=WHOLE) * count_of(asked)
     return total
 
 

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from scheduler.cluster.reservations import Reservation
-from scheduler.cluster.table import Ints, Rows, Table
+from scheduler.cluster.table import Ints, Mask, Rows, Table
 from scheduler.cluster.view import View
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import FilterFailure, NodeFilter, Remedy, Starts
@@ -23,7 +23,7 @@ from scheduler.plugins.dynamic_resources.plugin import dynamic_resources
 from scheduler.plugins.dynamic_resources.pod_claims import may_have_devices
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.conflicts import blocking_nodes, conflicting
-from scheduler.plugins.holds.devices import short_of_devices
+from scheduler.plugins.holds.devices import short_of_devices, short_of_network_devices
 from scheduler.plugins.holds.ends import SLACK, USUAL_START, longest_run
 from scheduler.plugins.holds.forecast import Forecast, Forecasts, may_evict
 from scheduler.plugins.holds.promises import Promises
@@ -188,13 +188,8 @@ class HoldFilter:
             for forecast, everywhere in self._crowded_by_gang(pod, earlier, gone_from):
                 rows = slice(None) if everywhere else self._row(forecast)
                 objector[rows] = earlier.table.row(forecast.hold.pod.uid)
-            plugin = dynamic_resources(self._handle.profile)
-            if plugin and plugin.counts.concern(pod):
-                claiming = self._holders(earlier).flags(may_have_devices)
-                unsure = earlier.only(claiming & (objector[earlier.ints(self._row)] == _NOBODY))
-                met = (each for each in unsure if gone_from(each) > each.hold.start)
-                for forecast in short_of_devices(plugin, pod, starts, met):
-                    objector[self._row(forecast)] = earlier.table.row(forecast.hold.pod.uid)
+        for forecast, nodes in self._short_of_devices(pod, starts, earlier, gone_from, objector):
+            objector[nodes] = earlier.table.row(forecast.hold.pod.uid)
         related = earlier.only(conflicting(self._holders(earlier), pod))
         in_order = sorted(related, key=lambda each: (each.hold.rank, each.hold.pod.uid))
         for count, forecast in enumerate(in_order):
@@ -217,6 +212,30 @@ class HoldFilter:
             )
 
         return check
+
+    def _short_of_devices(
+        self,
+        pod: Pod,
+        starts: Starts,
+        earlier: Rows[Forecast],
+        gone_from: _GoneFrom,
+        objector: Ints,
+    ) -> Iterator[tuple[Forecast, Mask | int]]:
+        plugin = dynamic_resources(self._handle.profile)
+        if not (plugin and plugin.counts.concern(pod)):
+            return
+        earlier = earlier.only(self._holders(earlier).flags(may_have_devices))
+
+        def met(forecasts: Rows[Forecast]) -> Iterator[Forecast]:
+            return (each for each in forecasts if gone_from(each) > each.hold.start)
+
+        if starts is not Starts.LATER:
+            unsure = met(earlier.only(objector[earlier.ints(self._row)] == _NOBODY))
+            yield from ((x, self._row(x)) for x in short_of_devices(plugin, pod, starts, unsure))
+        if plugin.counts.devices.refreshed().networked:
+            yield from short_of_network_devices(
+                plugin, pod, met(earlier.only(earlier.flags(_waits)))
+            )
 
     def promises_broken(self, pod: Pod) -> Ints:
         """The rows of the nodes on which it would delay a start, if it were to go there."""

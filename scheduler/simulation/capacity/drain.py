@@ -111,6 +111,8 @@ class Drainer:
             self._world.remove_pod(pod)
         for pod in pods:
             unbound = replace(pod, stage=Stage.PENDING, node_name="", nominated_node_name="")
-            unbound = replace(unbound, scheduled_at=math.inf, started_at=math.inf)
+            unbound = replace(
+                unbound, scheduled_at=math.inf, started_at=math.inf, extended_claim=""
+            )
             unbound = replace(unbound, disruption="", preempted_by="", preempted_members=0)
             self._world.put_pod(replace(unbound, created_at=self._world.timers.now))

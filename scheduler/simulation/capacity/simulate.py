@@ -89,6 +89,7 @@ class Simulator:
 
     def run(self, drains: Sequence[str], template: NodeTemplate | None, shrink: bool) -> Findings:
         world, findings, drainer = self.world, self.findings, Drainer(self.world, self.loader)
+        world.engine.catch_up()
         drains, before = list(dict.fromkeys(drains)), self._loads()
         gpus_before, racks_before = idle_gpus(world), racks(world)
         for name in drains:

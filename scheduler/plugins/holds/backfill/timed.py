@@ -106,5 +106,7 @@ class TimedSearch:
             return None
         nodes = set(plan.nodes.values())
         awaited = [pod for pod in (*pods, *released) if pod.node_name in nodes]
+        # A network device comes free on another node.
+        awaited = awaited or [pod for pod in pods if pod.resource_claims and not plan.victims]
         cause = Blocked.RUNNING if awaited or firm else Blocked.PROTECTED
         return Blocker(next(iter(awaited), plan.assignments[0]), time, cause, plan)
