@@ -128,8 +128,8 @@ def main(argv=None):
         rows.append((name, kind, f"{wait / 60:.1f} min", f"{evictions:.1f}", f"{lost:.1f}"))
     shares = [each.result() for each in filled]
     text = table(("trace", "GPUs as", "mean wait", "evictions", "GPU-hours lost"), rows)
-    text += f"\n\nWith shared cards, {fmean(shares):.2%} of the GPUs are allocated"
-    rewrite("devices", f"{text} ({min(shares):.2%} to {max(shares):.2%}).", args.out)
+    text += f"\nWith shared cards, {fmean(shares):.2%} of the GPUs are allocated"
+    rewrite("devices", f"{text} ({min(shares):.2%} to {max(shares):.2%}).\n", args.out)
 
 
 if __name__ == "__main__":

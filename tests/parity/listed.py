@@ -49,6 +49,12 @@ def drop_shared_ports(pod, pair):
             container["ports"] = None
 
 
+def own_disk_if_zoned(spec, labels, serial):
+    """For "a GCE disk's name in two zones": a volume that names a zone has a disk to itself."""
+    if "gcePersistentDisk" in spec and any(key.endswith("/zone") for key in labels):
+        spec["gcePersistentDisk"]["pdName"] = f"disk-{serial}"
+
+
 def without_own_plugins(decision):
     """NodePreferAvoidPods is tenure's alone."""
     scores = decision.scores.items()

@@ -100,6 +100,7 @@ def random_volume(dice, serial, **spec):
     spec = {"accessModes": dice.some(MODES, 3), **_rarities(dice), **spec}
     if dice.chance(0.25):
         spec |= _disk(dice) | {"csi": None, "volumeAttributesClassName": None}
+        listed.own_disk_if_zoned(spec, labels, serial)
     size = str(dice.randint(1, 4) * GIB + serial)
     class_name = dice.choice(["local", "local", "local", "zonal", "counted"])
     made = volume(f"v{serial}", class_name, size, nodes=nodes, metadata={"labels": labels}, **spec)

@@ -182,11 +182,13 @@ class Inventory:
         return columns.allowed_by(self._cluster.nodes.all(), network.nodes).copy()
 
     def per_node(
-        self, rows: NDArray[np.int64], amounts: NDArray[np.uint64] | int = 1
+        self, rows: NDArray[np.int64], amounts: NDArray[np.uint64] | None = None
     ) -> NDArray[np.uint64]:
         """For each node, the sum over those of these devices that it can reach."""
         self._locate()
         sums = np.zeros(len(self._node_rows), np.uint64)
+        # With a plain 1, numpy takes a far slower path.
+        amounts = np.ones(len(rows), np.uint64) if amounts is None else amounts
         np.add.at(sums, self.devices.all().values(_place).codes[rows], amounts)
         # The last is for devices on no known node.
         totals = np.zeros(len(self._cluster.nodes.items) + 1, np.uint64)

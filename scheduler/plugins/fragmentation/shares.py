@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.table import Floats, Ints
+from scheduler.cluster.table import Floats, Ints, Rows
 from scheduler.objects.resource_claims import ResourceClaim
 from scheduler.plugins.dynamic_resources.devices import Devices
-from scheduler.plugins.dynamic_resources.inventory import is_local, is_shareable
+from scheduler.plugins.dynamic_resources.inventory import Stock, is_local, is_shareable
 from scheduler.plugins.dynamic_resources.pod_claims import count_of
 from scheduler.plugins.fragmentation.stranding import Stranding
 
@@ -16,8 +16,12 @@ WHOLE = 1000
 
 
 def _shareable(devices: Devices, class_name: str) -> Ints:
-    every = devices.refreshed().inventory.devices.all()
-    return np.flatnonzero(devices.members(class_name) & every.flags(is_shareable))
+    rows = devices.refreshed().inventory.devices.derived(_all_shareable)
+    return rows[devices.members(class_name)[rows]] if rows.size else rows
+
+
+def _all_shareable(devices: Rows[Stock]) -> Ints:
+    return np.flatnonzero(devices.flags(is_shareable))
 
 
 def share_asked(devices: Devices, class_name: str, claims: Iterable[ResourceClaim]) -> int | None:
