@@ -22,15 +22,15 @@ sandbox: $(READY) ## Keep a local cluster with tenure up for kubectl
 	@$(BIN)/python -m tests.rig.sandbox
 
 test: $(READY) ## Run the tests, end-to-end ones included (ARGS go to pytest)
-	$(BIN)/pytest --numprocesses 3 $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 test-full: $(READY) ## Run the slow tests too, then the end-to-end ones on Kubernetes 1.31
 	@missing=; for need in buildah:buildah chromium:chromium debootstrap:debootstrap promtool:prometheus; do \
 	  command -v $${need%:*} >/dev/null || missing="$$missing $${need#*:}"; done; \
 	test -z "$$missing" || { echo "Programs are missing. On Debian: apt-get install$$missing"; exit 1; }
 	@test $$(id -u) = 0 || { echo "Run this as root: the image's test uses debootstrap and chroot."; exit 1; }
-	$(BIN)/pytest --numprocesses 3 -m "" $(ARGS)
-	RIG_KUBERNETES_VERSION=1.31.4 $(BIN)/pytest --numprocesses 3 -m "" tests/e2e tests/faults $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "" $(ARGS)
+	RIG_KUBERNETES_VERSION=1.31.4 $(BIN)/pytest --numprocesses 3 --dist worksteal -m "" tests/e2e tests/faults $(ARGS)
 
 IMAGE ?= tenure:latest
 ENGINE ?= $(firstword $(foreach name,docker podman buildah,$(shell command -v $(name))))

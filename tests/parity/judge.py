@@ -105,6 +105,9 @@ class Judge:
         if listed.would_be_evicted(ours):
             self.tally["not compared, for a tainted allocation"] += 1
             return Decision()
+        if listed.names_a_victims_claim(ours):
+            self.tally["not compared, for a victim's claim"] += 1
+            return Decision()
         ours = listed.without_own_plugins(ours)
         if theirs.refusal and not comparable:
             theirs, ours = (replace(each, nominated="", victims=set()) for each in (theirs, ours))

@@ -75,6 +75,11 @@ def would_be_evicted(ours):
     return re.search(r"has the untolerated taint \S+:NoExecute", ours.refusal) is not None
 
 
+def names_a_victims_claim(ours):
+    """For "a claim that only victims have"."""
+    return "is being freed for another pod" in ours.refusal
+
+
 def needs_devices_of_victims(pod, pair):
     """For "a pod that lacks devices"."""
     return "resourceClaims" in pod["spec"] and pair.subject.lacks_devices_somewhere(pod)
