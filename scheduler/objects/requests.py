@@ -59,20 +59,22 @@ class ExtendedRequest(NamedTuple):
 def extended_requests(spec: PodSpec) -> tuple[ExtendedRequest, ...]:
     """An init container that ends uses the devices of the main ones, and more if it must."""
     found: list[ExtendedRequest] = []
-    every = list(enumerate(spec.init_containers + spec.containers))
-    for place, container in reversed(every):
+    # By resource, the requests of later containers.
+    later: dict[str, list[ExtendedRequest]] = {}
+    for place, container in reversed(list(enumerate(spec.init_containers + spec.containers))):
         ends = place < len(spec.init_containers) and not container.is_sidecar
-        for name, text in container.resources.requests.items():
-            lacking = amount(name, nanos(text)) if "/" in name else 0
-            for later in [x for x in found if x.resource == name and x.amount] if ends else ():
+        names = (name for name in container.resources.requests if "/" in name)
+        for number, name in enumerate(sorted(names)):
+            lacking = amount(name, nanos(container.resources.requests[name]))
+            # No claim can have more requests.
+            for other in later.get(name, [])[:32] if ends else ():
                 if lacking > 0:
-                    found.append(later._replace(container=container.name, amount=0))
-                    lacking -= later.amount
+                    found.append(other._replace(container=container.name, amount=0))
+                    lacking -= other.amount
             if lacking > 0:
-                request = (
-                    f"container-{place}-request-{sum(x.container == container.name for x in found)}"
-                )
+                request = f"container-{place}-request-{number}"
                 found.append(ExtendedRequest(container.name, name, lacking, request))
+                later.setdefault(name, []).append(found[-1])
     return tuple(reversed(found))
 
 
