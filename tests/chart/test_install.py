@@ -150,6 +150,10 @@ def test_as_installed_it_preempts_and_uses_every_verb_that_it_is_granted(
         proxy.answer("PATCH", "/resourceclaims/gpu/status$", 422)
         api.create(pod("sharer", resourceClaims=claims("gpu")))
         eventually(lambda: api.node_of("sharer"))
+        asking, limits = pod("asking"), {"deviceclass.resource.kubernetes.io/gpu": "1"}
+        asking["spec"]["containers"][0]["resources"] = {"limits": limits}
+        api.create(resource_slice("more", 1), asking)
+        eventually(lambda: len(api.list("ResourceClaim")) == 2)
         assert scheduler.stop() == 0
         strict = yaml.safe_load(config) | with_args("PreemptionToleration", strictBudgets=True)
         api.create(node("n2", cpu=2), pod("plain", cpu=2, node="n2"))

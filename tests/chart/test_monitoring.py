@@ -10,9 +10,9 @@ import pytest
 import urllib3
 import yaml
 
-from tests.builders import node, pod, priority_class
+from tests.builders import node, pod, priority_class, quota
 from tests.rig import eventually
-from tests.rig.chart import render
+from tests.rig.chart import quota_crd, render
 from tests.rig.process import Process, free_port
 
 pytestmark = pytest.mark.full
@@ -79,6 +79,7 @@ def test_prometheus_scrapes_two_replicas_and_has_data_for_every_query(
         assert reply["status"] == "success", reply
         return [each["value"][1] for each in reply["data"]["result"] if each["value"][1] != "NaN"]
 
+    api.create(quota_crd(), quota("default", 8))
     leader, standby = tenure(), tenure()
     targets = [{"targets": [leader.address, standby.address], "labels": RELEASE}]
     job = {"job_name": "tenure", "scrape_interval": "1s", "static_configs": targets}

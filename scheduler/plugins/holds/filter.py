@@ -249,7 +249,9 @@ class HoldFilter:
         short = np.zeros(earlier.size, np.bool_)
         offered = {name for names in earlier.values(_resources).ids for name in names}
         # A holder's wish for cheap victims must not cost an equal its start, or anybody a promise.
-        yields = earlier.flags(_spares_others) & (pod.uid not in self.cluster.reservations)
+        yields, own = earlier.flags(_spares_others), self.cluster.reservations.get(pod.uid)
+        if own:
+            yields = yields & (earlier.ints(self._row) != self.cluster.row_of(own.pod))
         if any_yield := yields.any():
             yields &= self._precedence.above(pod, self._holders(earlier))
         for resource in offered.intersection(pod.requests.amounts):

@@ -110,6 +110,16 @@ class Promises(Observer):
         self._made = Journaled[str, _Made](handle.cluster.journal)
         # The cache's version at the latest of each cause that is on no one node.
         self._latest = Journaled[Slip, int](handle.cluster.journal)
+        # Holders that have just been nominated, and so have come to go before other nominees.
+        self._promoted = Journaled[str, None](handle.cluster.journal)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._promoted)
+
+    def step(self) -> None:
+        if (uid := self._promoted.popitem()[0]) in self.handle.queued:
+            self.handle.wake(uid)
 
     def restore(self, queued: QueuedPod) -> None:
         pod, profile = queued.pod, queued.profile
@@ -144,6 +154,10 @@ class Promises(Observer):
         nominated, rank = pod.uid in self.cluster.nominees, self._precedence.rank(pod)
         pod = conflicts.without_requests(pod) if nominated else replace(pod, assumed_objects=())
         start = start if start < math.inf else -math.inf
+        old = self.cluster.reservations.get(pod.uid)
+        if nominated and old and not old.nominated:
+            others = self.cluster.loads[self.cluster.row_of(pod)].nominees.keys() - {pod.uid}
+            self._promoted.update({pod.uid: None} if others else {})
         terms = nominated, victims, spares_others, awaits_ends
         self._cache.reserve(pod.uid, Reservation(pod, start, rank, profile.name, *terms))
 
@@ -290,9 +304,10 @@ class Promises(Observer):
         if not self._made:
             return
         group = event.of(GROUPS)
-        resized = group and (group.old and group.old.min_member) != (
-            group.new and group.new.min_member
-        )
+        sizes = {each and each.min_member for each in (group.old, group.new)} if group else ()
+        gang = self.cluster.groups.gang(group.latest.key) if group else None
+        # The group of a gang that is yet to start is in nobody's way.
+        resized = len(sizes) > 1 and (gang is None or gang.placed or (group and group.old))
         if event.of(DISRUPTION_BUDGETS):
             self._latest[Slip.BUDGET] = self._cache.version
         elif resized or policy_changed(event):

@@ -70,7 +70,7 @@ class Backfill(PostFilter):
             if blocker:
                 rather = None if promised else (yield from self._rather(rejection, place, blocker))
                 return rather or _held(rejection, blocker, place)
-        if diagnosis.blocker and diagnosis.blocker.until < math.inf:
+        if (diagnosis.blocker and diagnosis.blocker.until < math.inf) or (promised and others):
             # A time that Holds can promise is better than none.
             trial = (yield from assign_evicting(unit, Starts.LATER)) if others else None
             if not trial or (trial.complete and trial.start < math.inf):
