@@ -109,7 +109,7 @@ def test_prometheus_scrapes_two_replicas_and_has_data_for_every_query(
         assert [e for e in queries if not query(e.replace("$__rate_interval", "1m"))] == []
         return True
 
-    assert len(panels) == 22
+    assert len(panels) == 25
     eventually(all_have_data, 60)
     eventually(lambda: query("sum(scheduler_pending_pods)") == ["1"])
     assert [query(each["expr"]) for each in panels[0]["targets"]] == [["1"], ["2"]]

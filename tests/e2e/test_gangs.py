@@ -205,7 +205,8 @@ def test_the_example_job_runs_as_a_gang_to_its_end(api, control_plane, kubelets,
     status(api, "training", phase="Finished", running=0, succeeded=3, scheduleStartTime=started)
     eventually(lambda: api.get("Job", "training")["status"].get("succeeded") == 3, PATIENCE)
     heading, row = (line.split() for line in control_plane.kubectl("get", "pg").splitlines())
-    assert heading == ["NAME", "PHASE", "MINMEMBER", "RUNNING", "SUCCEEDED", "FAILED", "AGE"]
+    assert heading[:6] == ["NAME", "PHASE", "MINMEMBER", "RUNNING", "SUCCEEDED", "FAILED"]
+    assert heading[6:] == ["CAUSE", "STARTS-BY", "AGE"]
     assert row[:-1] == ["training", "Finished", "3", "0", "3", "0"]
 
 

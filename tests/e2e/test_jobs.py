@@ -99,7 +99,8 @@ def test_a_live_or_saved_job_makes_no_pods_and_keeps_only_what_is_read(api, cont
     assert (live["placed"], live["notSimulated"], live["said"]) == ({made: "n1"}, [], "")
     assert simulate("-", stdin=saved) == live
     jobs = [(x["spec"], x["status"]) for x in json.loads(saved)["items"] if x["kind"] == "Job"]
-    assert jobs == [({"backoffLimit": 0}, {}), ({"backoffLimit": 6}, {})]
+    single = {"parallelism": 1, "completions": 1}
+    assert jobs == [(single | {"backoffLimit": 0}, {}), (single | {"backoffLimit": 6}, {})]
     assert "fail its Job default/once" in run("explain", made, "--from", "-", stdin=saved).stdout
 
 

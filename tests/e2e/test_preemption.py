@@ -85,9 +85,7 @@ def test_stuck_victims_stop_a_preemptor_after_the_second_even_across_a_restart(a
     first = tenure()
     api.create(pod("urgent", cpu=1, priority_class="high"))
     eventually(lambda: len(see.evicted()) == 2, 60)
-    assert api.get("Pod", "urgent")["metadata"]["annotations"] == {
-        "tenure/preemptions-in-vain": "1"
-    }
+    assert api.get("Pod", "urgent")["metadata"]["annotations"]["tenure/preemptions-in-vain"] == "1"
     first.stop()
 
     tenure()
