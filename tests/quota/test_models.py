@@ -105,6 +105,11 @@ class History:
 FULL = [pytest.param(first, marks=pytest.mark.full) for first in range(20, 400, 20)]
 
 
+@pytest.mark.parametrize("seed", [15, 105, 136, 312])
+def test_a_gang_that_holds_nodes_of_two_quotas_comes_to_rest(seed):
+    History(seed).play()
+
+
 @pytest.mark.parametrize("first_seed", [0, *FULL])
 def test_evictions_stop_and_no_start_is_called_off(first_seed):
     assert sum(History(seed).play() for seed in range(first_seed, first_seed + 20)) > 5

@@ -43,6 +43,8 @@ class TeamJob(NamedTuple):
     # When it began to count towards its quota, and to hold room without running.
     since: float = math.inf
     held_since: float = math.inf
+    # Whether it is one of several parts of a gang.
+    split: bool = False
 
     @property
     def counts(self) -> bool:
@@ -124,7 +126,7 @@ class JobReader:
             self._job(f"{key} {team}" if place else key, each, lacking)
             for place, (team, each) in enumerate(parts.items())
         ]
-        yield from jobs
+        yield from (job._replace(split=len(jobs) > 1) for job in jobs)
         for job in (self._job(pod.uid, [pod]) for pod in surplus):
             lowest = min([job.priority, *(each.priority for each in jobs)])
             whole = next((each.id for each in jobs if each.path == job.path), "")

@@ -288,6 +288,9 @@ class QuotaTracker(Observer):
         if job.pending:
             team = teams.by_key.get(verdict.quota if verdict else job.path[-1], teams.by_key[""])
             options, marks = teams.of(job.first.namespace), verdict.marks if verdict else 0
+            if job.split and (first := self.waiting.verdict(job.first.group)):
+                # Members of different ranks would swap their holds at each turn.
+                marks &= first.marks
             before = options[: options.index(team)] if team in options else ()
             borrows = shares and not marks & OWN
             common = Standing(
@@ -303,15 +306,16 @@ class QuotaTracker(Observer):
                 self._put(
                     pod.uid,
                     common._replace(node=reader.node_bits(pod) | team.nodes * (not pod.node_name)),
+                    split=job.split,
                 )
 
-    def _put(self, uid: str, new: Standing | None) -> None:
+    def _put(self, uid: str, new: Standing | None, *, split: bool = False) -> None:
         if (old := self.precedence.standings.get(uid)) == new:
             return
         self._store(uid, new)
         self.handle.reranked(uid)
-        if old and new and new.held_since < old.held_since:
-            # Its hold is to be made again, with its new rank.
+        if old and new and new.held_since < old.held_since and not split:
+            # Its hold is to be made again, with its new rank. That would join a gang's parts.
             self.handle.wake(uid)
         if old and (before := old.marks) != (after := new.marks if new else 0):
             cluster = self.cluster

@@ -32,6 +32,8 @@ class _Entry(NamedTuple):
     kind: _Likeness
     verdict: QuotaVerdict | None
     place: tuple[float, int]
+    # Whether it was a part of a gang already when it got the verdict.
+    split: bool
 
 
 class WaitingJobs:
@@ -73,7 +75,7 @@ class WaitingJobs:
             terms = *sorted(job.coming.items()), job.priority, job.fixed, job.protected, own
             kind = _Likeness(options, frozenset(teams.by_key[x].path[0] for x in options), terms)
             place = job.first.created_at, queued.arrival
-            new = _Entry(kind, old.verdict if old else None, place)
+            new = _Entry(kind, old.verdict if old else None, place, job.split and bool(old and old.split))
         self._put(name, new)
         for each in filter(None, (old, new)):
             self.outdated[each.kind] = None
@@ -126,12 +128,15 @@ class WaitingJobs:
 
     def _tell(self, name: str, verdict: QuotaVerdict) -> None:
         if (entry := self._entries[name]).verdict != verdict:
-            self._put(name, entry._replace(verdict=verdict))
             job = self._usage.jobs[name]
+            self._put(name, entry._replace(verdict=verdict, split=job.split))
             old = entry.verdict or QuotaVerdict(job.path[-1])
             if (verdict.quota, verdict.marks) != (old.quota, old.marks):
                 self._on_rights_changed(job)
-            self._handle.wake(job.first.uid)
+            # Its own hold has split it. Another turn would undo that, and so on for ever.
+            just_split = job.split and job.first.node_name and not entry.split
+            if not just_split or verdict.refusal or old.refusal:
+                self._handle.wake(job.first.uid)
 
     def _has_turn_coming(self, name: str) -> bool:
         pods = self._usage.jobs[name].pending
