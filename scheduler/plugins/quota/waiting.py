@@ -75,7 +75,8 @@ class WaitingJobs:
             terms = *sorted(job.coming.items()), job.priority, job.fixed, job.protected, own
             kind = _Likeness(options, frozenset(teams.by_key[x].path[0] for x in options), terms)
             place = job.first.created_at, queued.arrival
-            new = _Entry(kind, old.verdict if old else None, place, job.split and bool(old and old.split))
+            split = job.split and bool(old and old.split)
+            new = _Entry(kind, old.verdict if old else None, place, split)
         self._put(name, new)
         for each in filter(None, (old, new)):
             self.outdated[each.kind] = None
