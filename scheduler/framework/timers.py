@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 from scheduler.cluster.journal import Journal
 from scheduler.framework.keyed_heap import KeyedHeap
 
 Action = Callable[..., None]
+_Timer = tuple[Action, tuple[str, ...]]
+# A time, and a place among the timers of that time, which a revert must give back too.
+_Due = tuple[float, int]
+_NEVER = math.inf, 0
 
 # Up to this many pods, a unit is cheap to try again, and to tell of each new member.
 SMALL_UNIT = 64
@@ -30,21 +35,24 @@ class Backoff(NamedTuple):
 class Timers:
     def __init__(self, now: float, journal: Journal, backoff: Backoff) -> None:
         self.now, self.backoff, self._journal = now, backoff, journal
-        self._timers: KeyedHeap[tuple[Action, tuple[str, ...]], float] = KeyedHeap()
+        self._timers: KeyedHeap[_Timer, _Due] = KeyedHeap()
+        self._order = count()
 
     def at(self, time: float, action: Action, *args: str) -> None:
         """Call `action(*args)` then, instead of at any time set before. Infinity never comes."""
-        old = self._timers.discard((action, args))
-        if old is not None or time < math.inf:
-            self._journal.record(self.at, math.inf if old is None else old, action, *args)
-        if time < math.inf:
-            self._timers.put((action, args), time)
+        self._put((action, args), (time, next(self._order)) if time < math.inf else None)
+
+    def _put(self, timer: _Timer, due: _Due | None) -> None:
+        if (old := self._timers.discard(timer)) or due:
+            self._journal.record(self._put, timer, old)
+        if due:
+            self._timers.put(timer, due)
 
     def after(self, seconds: float, action: Action, *args: str) -> None:
         self.at(self.now + seconds, action, *args)
 
     def no_later_than(self, time: float, action: Action, *args: str) -> None:
-        self.at(min(time, self._timers.get((action, args), math.inf)), action, *args)
+        self.at(min(time, self._timers.get((action, args), _NEVER)[0]), action, *args)
 
     def cancel(self, action: Action, *args: str) -> None:
         self.at(math.inf, action, *args)
@@ -56,11 +64,11 @@ class Timers:
     @property
     def deadline(self) -> float:
         first = self._timers.first()
-        return first[1] if first else math.inf
+        return first[1][0] if first else math.inf
 
-    def pop_due(self) -> tuple[Action, tuple[str, ...]] | None:
+    def pop_due(self) -> _Timer | None:
         first = self._timers.first()
-        if not first or first[1] > self.now:
+        if not first or first[1][0] > self.now:
             return None
         action, args = first[0]
         self.cancel(action, *args)

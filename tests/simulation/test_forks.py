@@ -100,8 +100,7 @@ def state(simulation):
     return (
         simulation.now,
         core.timers.deadline,
-        # Gangs that break at one instant are reported in any order.
-        sorted(simulation.warnings),
+        simulation.warnings,
         simulation.check_all(pod("probe", cpu=1, labels=A)),
         {x.name: [each.name for each in simulation.pods_on(x.name)] for x in simulation.nodes()},
         {uid: (entry.state, entry.retry_at) for uid, entry in core.engine.queue.pods.items()},
