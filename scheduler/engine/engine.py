@@ -241,6 +241,10 @@ class Engine:
             while self._put_off:
                 self.reports.checked(self._put_off.popleft()[1])
 
+    def follow(self) -> bool:
+        """A standby's step, which decides nothing. It says whether there is more to do."""
+        return any(self.reports.checked(each.follow) for each in self.observers.of[Observer.follow])
+
     def catch_up(self) -> None:
         """For a look at the cluster that no step has come before."""
         for observer in self.observers.of[Observer.before_preview]:

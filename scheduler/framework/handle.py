@@ -137,6 +137,10 @@ class Observer:
 
     def step(self) -> None: ...
 
+    def follow(self) -> bool:
+        """A piece of what a standby can work out ahead of its term. True if more is left."""
+        return False
+
     def before_preview(self) -> None:
         """Catch up with what a cycle rests on, though no `step` has come before it."""
 

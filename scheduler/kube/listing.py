@@ -63,6 +63,12 @@ async def pages(
         fetching.cancel()
 
 
+async def latest_version(client: Client, kind: Kind[T]) -> str:
+    """From a consistent read, so no write that has ended has a later one. Raises ApiError."""
+    reply = await client.request("GET", f"{kind.path()}?limit=1", capped=False)
+    return reply.decoded(Page).metadata.resource_version
+
+
 async def items(client: Client, path: str, **selectors: str) -> list[Raw]:
     found = pages(client, path, size=500, patience=50, **selectors)
     return [raw async for page in found for raw in page.items or ()]

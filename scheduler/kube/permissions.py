@@ -12,8 +12,8 @@ from scheduler.objects.meta import Fields, Kind
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.objects.volumes import VOLUME_CLAIMS, VOLUMES
 
-# Each a verb and a subresource.
-_WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
+# Besides pods. Each a verb and a subresource.
+WRITTEN: dict[Kind[Any], tuple[tuple[str, str], ...]] = {
     POD_GROUPS: (("patch", ""), ("patch", "/status")),
     volcano.KIND: (("patch", ""), ("patch", "/status")),
     kubernetes.KIND: (("patch", "/status"),),
@@ -61,7 +61,7 @@ def needed(kinds: Collection[Kind[Any]], lease: tuple[str, str] | None) -> list[
     permissions += [
         Permission(verb, kind.group, kind.plural + part)
         for kind in kinds
-        for verb, part in _WRITTEN.get(kind, ())
+        for verb, part in WRITTEN.get(kind, ())
     ]
     if lease:
         permissions += [

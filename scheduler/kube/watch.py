@@ -100,10 +100,15 @@ class Watch(Generic[T]):
     def fresh(self) -> bool:
         return not self.problem
 
-    def forget_version(self) -> None:
-        """Make the next `run` start with a list, which is a consistent read."""
-        self._version = ""
-        self.problem = self.problem or f"{self.kind.plural} are being listed again"
+    def interrupted(self, *, relist: bool) -> None:
+        """Between two runs. A list is a consistent read."""
+        self._version = "" if relist else self._version
+        self.problem = self.problem or f"{self.kind.plural} are being read again"
+
+    def has_reached(self, version: str) -> bool:
+        """Whether the store has had every change up to that version of its kind."""
+        own = self._version
+        return own.isdecimal() and version.isdecimal() and int(own) >= int(version)
 
     async def run(self) -> NoReturn:
         backoff = 0.0

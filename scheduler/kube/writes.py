@@ -28,6 +28,7 @@ from scheduler.kube.client import (
     METADATA_ONLY,
     NO_ANSWER,
     NOT_SENT,
+    ApiError,
     Client,
     Reply,
     quote,
@@ -37,13 +38,14 @@ from scheduler.objects.elastic_quota import BORROWED, QUOTAS
 from scheduler.objects.groups import volcano
 from scheduler.objects.groups.annotations import STARTED_AT
 from scheduler.objects.meta import Kind, Reference, rfc3339
-from scheduler.objects.pod import GANG_EVICTION, PREEMPTION, GangEviction
+from scheduler.objects.pod import GANG_EVICTION, PODS, PREEMPTION, GangEviction, Pod
 from scheduler.objects.quantity import quantity
 from scheduler.objects.resource_claims import RESOURCE_CLAIMS
 from scheduler.plugins.coscheduling.status import SetGroupStatus
 from scheduler.plugins.quota.status import SetQuotaStatus
 
 _STRATEGIC = "application/strategic-merge-patch+json"
+_TAKEOVER = "tenure/takeover"
 
 
 async def write(client: Client, command: Command, server_timeout: float) -> Result:
@@ -92,6 +94,23 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
                 timeout=server_timeout,
             )
     return Result(_outcome(reply), reply.message, reply.retry_after)
+
+
+async def touch(client: Client, pod: Pod) -> bool:
+    """Give a pod a new version and leave it as it was, unless it has gone. Raises ApiError."""
+    for value in ("true", None):
+        reply = await client.request(
+            "PATCH",
+            f"{PODS.path(pod.namespace)}/{pod.name}/status",
+            {"metadata": {"uid": pod.uid, "annotations": {_TAKEOVER: value}}},
+            content_type=MERGE_PATCH,
+            accept=METADATA_ONLY,
+        )
+        if _outcome(reply) is WriteOutcome.STALE:
+            return False
+        if not reply.ok:
+            raise ApiError(reply)
+    return True
 
 
 async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:

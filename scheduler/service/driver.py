@@ -54,11 +54,12 @@ class Driver:
         reporter: Reporter,
         *,
         concurrency: int,
-        may_schedule: Callable[[], bool],
+        fresh: Callable[[], bool],
+        leading: Callable[[], bool],
     ) -> None:
         self._engine, self._write, self._recorder, self._metrics = engine, write, recorder, metrics
         self._reporter = reporter
-        self._concurrency, self._may_schedule = concurrency, may_schedule
+        self._concurrency, self._fresh, self._leading = concurrency, fresh, leading
         self._urgent: _Lane = set()
         self._statuses: _Lane = set()
         self._events: _Lane = set()
@@ -89,7 +90,8 @@ class Driver:
         while True:
             self._work.clear()
             self._engine.advance(time.time())
-            allowed = self._may_schedule()
+            fresh = self._fresh()
+            allowed = fresh and self._leading()
             unfinished = allowed and self._schedule()
             self._report(0)
             if allowed:
@@ -98,6 +100,7 @@ class Driver:
                     self._start(self._calls, self._call(call))
             else:
                 self._engine.interrupt()
+                unfinished = fresh and self._engine.follow()
             if unfinished:
                 await asyncio.sleep(0)
                 continue

@@ -19,7 +19,6 @@ from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.events import Recorder
 from scheduler.kube.permissions import needed
-from scheduler.kube.watch import Watch
 from scheduler.kube.writes import write
 from scheduler.service.audit import Audit
 from scheduler.service.driver import Driver
@@ -29,6 +28,7 @@ from scheduler.service.memory import keep_releasing
 from scheduler.service.metrics import Metrics
 from scheduler.service.reporter import Reporter
 from scheduler.service.shadow import ShadowReporter
+from scheduler.service.watches import Watches
 
 # Requests in flight. More only queue inside the API server.
 _CONCURRENCY = 32
@@ -70,9 +70,8 @@ class Service:
                 credentials,
                 election,
                 f"{host}_{uuid.uuid4()}",
-                fit=lambda: all(
-                    time.monotonic() < watch.failing_since + election.lease_duration
-                    for watch in self._watches
+                fit=lambda: (
+                    time.monotonic() < self._watches.failing_since + election.lease_duration
                 ),
                 on_change=self._change_role,
                 on_reply=self._count_reply,
@@ -94,31 +93,21 @@ class Service:
             else Reporter(self._metrics, recorder.record, next(iter(engine.profiles))),
             # Under a rate limit, a write should not wait long for its turn after it was checked.
             concurrency=min(_CONCURRENCY, math.ceil(config.qps / 5) or _CONCURRENCY),
-            may_schedule=lambda: self._leading() and self._fresh(),
+            fresh=self._fresh,
+            leading=self._leading,
         )
-        self._watches = [
-            Watch(
-                client,
-                kind,
-                self._driver,
-                partial(self._count_restart, kind.plural),
-                self._driver.wake,
-            )
-            for kind in engine.kinds
-        ]
-        self._watching: list[asyncio.Task[None]] = []
+        self._watches: Watches = Watches(client, engine, self._driver, self._count_restart)
         self._group, self._stop = asyncio.TaskGroup(), asyncio.Event()
 
     def _leading(self) -> bool:
         return self._elector is None or self._elector.leading()
 
     def _fresh(self) -> bool:
-        return all(each.fresh for each in self._watches)
+        return self._watches.fresh
 
     def _problems(self) -> list[str]:
-        parts: list[Audit | Election | Watch[object] | None]
-        parts = [self._audit, self._elector, *self._watches]
-        return [part.problem for part in parts if part and part.problem]
+        own = [part.problem for part in (self._audit, self._elector) if part and part.problem]
+        return own + self._watches.problems
 
     def _count_reply(self, verb: str, code: int) -> None:
         self._metrics.api_requests.labels(verb, code).inc()
@@ -133,17 +122,9 @@ class Service:
         # Watches that began during a shutdown would never be ended.
         if leading and not self._stop.is_set():
             self._engine.lead()
-            # A watch may lag, and the last leader's writes must all be seen before any of ours.
-            self._list_and_watch()
+            self._watches.start(self._group)
         else:
             self._engine.stand_by()
-
-    def _list_and_watch(self) -> None:
-        for task in self._watching:
-            task.cancel()
-        for watch in self._watches:
-            watch.forget_version()
-        self._watching = [self._group.create_task(watch.run()) for watch in self._watches]
 
     async def run(self, host: str, port: int) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -170,16 +151,17 @@ class Service:
             tasks[0].cancel()
             await self._driver.finish_writes()
             await self._driver.finish_events(_LAST_EVENTS)
-            for task in (*tasks, electing, *self._watching):
+            for task in (*tasks, electing):
                 task.cancel()
+            self._watches.stop()
             await self._resign()
 
     async def _elect(self) -> None:
         # First, so that a replica that leads from its start lists the cluster only once.
         if self._elector:
             await self._elector.campaign()
-        if not self._watching:
-            self._list_and_watch()
+        if not self._watches.started:
+            self._watches.start(self._group)
         if self._elector:
             await self._elector.run()
 

@@ -1,32 +1,15 @@
-"""Two replicas, each behind a proxy of its own, so that it is known who wrote what."""
+"""At most one replica leads, and one does whenever one can."""
 
 import os
 import signal
-from contextlib import ExitStack
 
 import pytest
 
 from tests.builders import node, pod, priority_class
 from tests.faults.faults import paused
-from tests.faults.wave import SHORT_LEASE, leads, soon
-from tests.rig import Proxy, never
+from tests.faults.wave import LONG_LEASE, SHORT_LEASE, leads, logged, soon
+from tests.rig import never
 from tests.rig.schedulers import create_free_lease
-
-# It outlasts any test, so a standby that leads was handed the Lease.
-LONG_LEASE = {"leaderElection": {"leaseDuration": "20m", "renewDeadline": "10m"}}
-
-
-@pytest.fixture
-def replica(control_plane, installation, tenure):
-    with ExitStack() as stack:
-
-        def start(config, wait=True, **options):
-            proxy = stack.enter_context(Proxy(control_plane, installation.token))
-            started = tenure(config, kubeconfig=proxy.kubeconfig, wait=wait, **options)
-            started.proxy = proxy
-            return started
-
-        yield start
 
 
 def writes(replica):
@@ -35,10 +18,6 @@ def writes(replica):
         for request in replica.proxy.requests
         if request.verb not in ("GET", "WATCH") and "selfsubjectaccessreviews" not in request.path
     ]
-
-
-def logged(replica, event):
-    return event in [line["event"] for line in replica.logs]
 
 
 def lease(api):
@@ -253,21 +232,6 @@ def test_what_a_replica_saw_before_a_pause_does_not_let_it_lead_beside_another(a
 
     soon(lambda: logged(sleeper, "waiting to lead"))
     assert [leads(leader), leads(sleeper)] == [True, False]
-
-
-def test_a_new_leader_whose_watch_lags_does_not_overcommit(api, replica):
-    api.create(node("n1", cpu=1, unschedulable=True), pod("second", cpu=1))
-    leader, standby = replica(LONG_LEASE), replica(LONG_LEASE)
-    standby.proxy.silence_watches("/pods$")
-    api.create(priority_class("ahead", 1), pod("first", cpu=1, priority_class="ahead"))
-    soon(lambda: api.condition("first", "PodScheduled"))
-    api.patch("Node", "n1", {"spec": {"unschedulable": False}})
-    assert soon(lambda: api.node_of("first")) == "n1"
-
-    assert leader.stop() == 0
-
-    soon(lambda: standby.metric("scheduler_schedule_attempts_total"))
-    never(lambda: standby.proxy.seen("POST", "/binding$"))
 
 
 def test_a_leader_that_cannot_see_the_cluster_makes_way(api, replica):

@@ -14,6 +14,8 @@ PATIENCE = 90
 SHORT_LEASE = {
     "leaderElection": {"leaseDuration": "6s", "renewDeadline": "4s", "retryPeriod": "500ms"}
 }
+# It outlasts any test, so a standby that leads was handed the Lease.
+LONG_LEASE = {"leaderElection": {"leaseDuration": "20m", "renewDeadline": "10m"}}
 CLASSES = [
     priority_class("protected", 1, minimum=1000, seconds=3600),
     priority_class("batch", 10),
@@ -29,6 +31,10 @@ STEPS = {
 
 def leads(replica):
     return replica.metric("leader_election_master_status") == 1
+
+
+def logged(replica, event):
+    return event in [line["event"] for line in replica.logs]
 
 
 def soon(check):

@@ -318,6 +318,30 @@ def test_what_a_team_has_borrowed_decays_and_survives_a_restart(world):
     assert sum(isinstance(each, SetQuotaStatus) for each in world.commands) < 20
 
 
+def test_a_standby_knows_what_a_team_has_borrowed_although_that_was_never_saved(world):
+    standby = world.make_engine(world.now)
+    standby.stand_by()
+    show = world.publish
+
+    def show_both(*event):
+        show(*event)
+        standby.advance(world.now)
+        standby.observe(*event)
+        while standby.follow():
+            pass
+
+    world.publish = show_both
+    world.add(quota("a", 2), quota("z", 6), node("n1", gpu=8), job("a0", 6))
+    world.advance(200)
+    world.delete("a0")
+    standby.lead()
+    standby.catch_up()
+
+    known = standby.observers.get(QuotaTracker).fair_share.borrowed("a/a")
+    assert known.seconds == pytest.approx(100, rel=0.01)
+    assert standby.next_command(urgent=True) is None
+
+
 @pytest.mark.parametrize(
     ("broken", "field"),
     [

@@ -83,7 +83,7 @@ class Proxy:
         self._rules = []
         self._watches = {}  # The open ones, by the task that relays each.
         self._silent = set()
-        self._splitting = False
+        self._splitting, self._lagging = False, None
 
     def seen(self, verb, path=""):
         return [each for each in self.requests if each.verb == verb and re.search(path, each.path)]
@@ -138,6 +138,15 @@ class Proxy:
             yield rule
         finally:
             rule.release()
+
+    @contextmanager
+    def lag(self, path):
+        """Watches open as usual, but what they show is kept back until the block ends."""
+        self._lagging = path
+        try:
+            yield
+        finally:
+            self._lagging = None
 
     def split_characters(self):
         """From now on, end a chunk of a watch inside every multi-byte character."""
@@ -234,6 +243,8 @@ class Proxy:
             async for chunk in reply.content.iter_any():
                 if task in self._silent:
                     break
+                while self._lagging and re.search(self._lagging, incoming.path):  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
                 first, *rest = AFTER_LEAD_BYTE.split(chunk) if self._splitting else [chunk]
                 await stream.write(first)
                 for piece in rest:

@@ -38,7 +38,8 @@ def test_an_exception_in_a_write_or_a_report_is_logged_and_the_pods_are_bound(br
             Metrics(world.engine, lambda: True, "tenure"),
             SimpleNamespace(tell=tell),
             concurrency=1,
-            may_schedule=lambda: True,
+            fresh=lambda: True,
+            leading=lambda: True,
         )
         running = asyncio.create_task(driver.run())
         for _ in range(3000):

@@ -154,6 +154,11 @@ class QuotaTracker(Observer):
     def step(self) -> None:
         self._read_some() if self._behind else self.waiting.step()
 
+    def follow(self) -> bool:
+        if self._behind:
+            self._read_some()
+        return self._behind
+
     def catch_up(self) -> None:
         while self._behind:
             self._read_some()
