@@ -83,3 +83,10 @@ class RankEvent(ClusterEvent, frozen=True):
     @property
     def node_name(self) -> str:
         return self.pod.node_name
+
+
+def only_frees_room(event: ClusterEvent) -> bool:
+    """A pod that comes, or is labelled anew, could also draw others to its domain."""
+    if not isinstance(event, _PodUpdate):
+        return False
+    return event.old is not None and event.old.labels == event.latest.labels

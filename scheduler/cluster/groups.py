@@ -8,8 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler.cluster.journal import Journal
+from scheduler.cluster.table import Rows, Table
 from scheduler.objects.groups.spec import GroupSpec
 from scheduler.objects.groups.topology import TopologyRequest
+from scheduler.objects.meta import Reference
 from scheduler.objects.pod import Pod, Spec, Stage
 
 # For a controller to make all the pods of a run.
@@ -81,6 +83,13 @@ class Gang(NamedTuple):
     def broken(self) -> bool:
         """It has been whole. It may be losing the rest too, or have been scaled down."""
         return self.incomplete and self.started_at < math.inf
+
+
+# Stands in a table for the gang of a pod that has none.
+NO_GANG = Gang(
+    GroupSpec("", Reference("", "", "", ""), 0),
+    *((), None, 0, 0, math.inf, False, {}, -math.inf, -math.inf, {}),
+)
 
 
 class _Run(NamedTuple):
@@ -205,6 +214,10 @@ def evicted_with(pod: Pod) -> str:
     return "" if pod.terminating or pod.stage is Stage.WAITING else pod.group
 
 
+def is_gang(gang: Gang) -> bool:
+    return gang is not NO_GANG
+
+
 class Groups:
     def __init__(
         self,
@@ -219,6 +232,10 @@ class Groups:
         self._progress: dict[str, Progress] = {}
         self._gangs: dict[str, Gang] = {}
         self._rosters: dict[str, Roster] = {}
+        # A row for each group that has pods on nodes, how many it has, and the rows to renew.
+        self._table: Table[Gang] = Table()
+        self._table.put("", NO_GANG)
+        self.on_nodes, self._outdated = Counter[str](), set[str]()
 
     def gang(self, key: str) -> Gang | None:
         if key not in self._gangs and (group := self._specs.get(key)) and group.min_member:
@@ -239,6 +256,32 @@ class Groups:
 
     def outdate(self, key: str) -> None:
         self._gangs.pop(key, None)
+        if key in self.on_nodes:
+            self._outdated.add(key)
+
+    def count_on_nodes(self, key: str, change: int) -> None:
+        if key not in self.on_nodes:
+            self._table.put(key, NO_GANG)
+        self.on_nodes[key] += change
+        if not self.on_nodes[key]:
+            del self.on_nodes[key]
+            self._table.put(key, None)
+            self._outdated.discard(key)
+        self.outdate(key)
+
+    def _row(self, pod: Pod) -> int:
+        return self._table.row(evicted_with(pod))
+
+    def table(self) -> Table[Gang]:
+        """Of the groups that have pods on nodes."""
+        while self._outdated:
+            key = self._outdated.pop()
+            self._table.put(key, self.gang(key) or NO_GANG)
+        return self._table
+
+    def of(self, pods: Rows[Pod]) -> Rows[Gang]:
+        """For each of the cluster's standing pods, the gang that it is `evicted_with`."""
+        return Rows(self.table(), pods.ints(self._row))
 
     def put_member(self, uid: str, pod: Pod | None) -> None:
         old = self.by_uid.pop(uid, None)

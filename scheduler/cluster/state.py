@@ -128,14 +128,16 @@ class Cluster:
         if old:
             load = self._load(old.node_name)
             del load.pods[uid]
-            self.groups.outdate(old.group)
+            if old.group:
+                self.groups.count_on_nodes(old.group, -1)
             _add(load.requested, old.requests.amounts, -1)
             _add(load.scored, old.requests.scored_standing, -1)
             self._settle(old.node_name, load)
         if pod:
             load = self._load(pod.node_name)
             load.pods[uid] = pod
-            self.groups.outdate(pod.group)
+            if pod.group:
+                self.groups.count_on_nodes(pod.group, 1)
             _add(load.requested, pod.requests.amounts, 1)
             _add(load.scored, pod.requests.scored_standing, 1)
             self._settle(pod.node_name, load)

@@ -383,8 +383,8 @@ class Values(Generic[V]):
     def among(self, wanted: Iterable[V]) -> Mask:
         return self.coded([self.ids[value] for value in wanted if value in self.ids])
 
-    def coded(self, codes: list[int]) -> Mask:
-        if not codes:
+    def coded(self, codes: list[int] | Ints) -> Mask:
+        if not len(codes):
             return np.zeros(len(self.codes), np.bool_)
         if len(codes) == 1:
             return np.equal(self.codes, codes[0])

@@ -9,7 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.cluster.cache import Cache
-from scheduler.cluster.events import ClusterEvent, NodeEvent, NominationEvent
+from scheduler.cluster.events import (
+    ClusterEvent,
+    NodeEvent,
+    NominationEvent,
+    PodEvent,
+    ReservationEvent,
+)
 from scheduler.engine.unschedulable import Offer, UnschedulablePods
 from scheduler.framework.decision import Hold
 from scheduler.framework.lanes import LaneHeap
@@ -26,10 +32,17 @@ _RENEWAL_DELAY = 1.0
 _RENEWAL_GAP = 0.1
 # Offers pile up while nobody takes steps. Past this it is cheaper to try every pod again.
 _MOST_OFFERS = 2000
+_MOST_TOGETHER = 64
 
 
 def _filtered(node: Node | None) -> object:
     return node and node.for_filters
+
+
+def _sort(event: ClusterEvent) -> object:
+    if not isinstance(event, PodEvent | NominationEvent | ReservationEvent):
+        return None
+    return type(event), event.node_name, event.old is None, event.new is None
 
 
 class Queue:
@@ -46,6 +59,8 @@ class Queue:
         self._active: LaneHeap[QueueKey] = LaneHeap(precedence.lanes, 2)
         self._unschedulable = UnschedulablePods(profiles, precedence.lanes)
         self._offers: deque[Offer] = deque()
+        # By their sort, those that more events can join.
+        self._open: dict[object, Offer] = {}
         # The offer that woke an active pod, to be made again after its turn.
         self._taken: dict[str, Offer] = {}
         self._outdated_before: int | None = None
@@ -95,6 +110,7 @@ class Queue:
 
     def wake_all(self) -> None:
         self._offers.clear()
+        self._open.clear()
         for uid in list(self.pods):
             self.wake(uid)
 
@@ -125,6 +141,7 @@ class Queue:
 
         def restore() -> None:
             self._offers, self._taken, self._outdated_before = offers, taken, outdated
+            self._open.clear()
 
         return restore
 
@@ -140,7 +157,14 @@ class Queue:
     def offer(self, event: ClusterEvent) -> None:
         if not self._unschedulable:
             return
-        self._offers.append(Offer(event, self._ticket))
+        sort = _sort(event)
+        if (open_ := self._open.get(sort)) and len(open_.events) < _MOST_TOGETHER:
+            open_.events.append(event)
+            open_.ticket = self._ticket
+            return
+        self._offers.append(Offer([event], self._ticket))
+        if sort:
+            self._open[sort] = self._offers[-1]
         if len(self._offers) > len(self._unschedulable) + _MOST_OFFERS:
             self.wake_all()
         if isinstance(event, NodeEvent) and _filtered(event.old) != _filtered(event.new):
@@ -170,6 +194,7 @@ class Queue:
         """Make one offer or, when none is left, name the pod whose turn it is."""
         if self._offers:
             offer = self._offers.popleft()
+            self._open.pop(_sort(offer.events[0]), None)
             if self._unschedulable and (uid := self._unschedulable.first_helped(offer)):
                 self._activate(uid)
                 self._taken[uid] = offer

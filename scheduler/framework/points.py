@@ -51,6 +51,8 @@ class Plugin(metaclass=ABCMeta):  # noqa: B024
     reads: ClassVar[tuple[Kind[Any], ...]] = ()
     # Whether an event on one node can alter its verdict on that node alone.
     node_local: ClassVar[bool] = True
+    # Whether its hints can tell pods apart by their labels.
+    reads_labels: ClassVar[bool] = False
     # In place of priority alone.
     precedence: ClassVar[type[Precedence] | None] = None
 
@@ -80,8 +82,13 @@ class Admit(Plugin):
     def admit(self, unit: Unit) -> Unit | Unschedulable | Defer:
         """The unit with all that must be decided with it, or why it cannot be tried."""
 
-    def unit_hint(self, event: ClusterEvent, pending: Rows[Pod], woken: Mask) -> Mask:
-        """Of the pods that the event may help, those whose whole unit it may help."""
+    def unit_hint(
+        self, events: Sequence[ClusterEvent], woken: Rows[Pod], first: Callable[[Ints], int]
+    ) -> Rows[Pod]:
+        """Of the pods that the events may help, those whose whole unit they may help.
+
+        Only the one that goes `first`, of the rows that are left, has to be judged.
+        """
         return woken
 
 

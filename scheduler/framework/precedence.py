@@ -67,7 +67,7 @@ class Precedence:
         return True
 
     def __init__(self, cluster: Cluster) -> None:
-        self._groups, self.lanes = cluster.groups, Lanes(cluster.journal)
+        self._groups, self._pods, self.lanes = cluster.groups, cluster.pods, Lanes(cluster.journal)
 
     def over(self, first: Pod, second: Pod) -> bool:
         return self.outranks(self.key(first), self.key(second))
@@ -82,6 +82,11 @@ class Precedence:
     def above(self, pod: Pod, others: Rows[Pod]) -> Mask:
         own = self.key(pod)
         return others.values(self.key).where(lambda key: self.outranks(key, own))
+
+    def outranking_any(self, pending: Rows[Pod]) -> Mask:
+        """Those that may outrank a standing pod, and perhaps more."""
+        keys = self._pods.all().values(self.key).ids
+        return pending.values(self.key).where(lambda x: any(self.outranks(x, y) for y in keys))
 
     def _lacking(self, pod: Pod) -> Gang | None:
         gang = self._groups.gang(pod.group) if pod.group else None
@@ -140,21 +145,22 @@ class Precedence:
         pods = pods.only(created_at == created_at.min())
         return pods.table[pods.numbers[pods.objects(self._rank_uid).argmin()]]
 
+    def _highest_row(self, gang: Gang) -> int:
+        return self._pods.row(gang.highest.uid) if gang.highest else -1
+
+    def _with_gangs(self, pods: Rows[Pod]) -> Rows[Pod]:
+        """Each standing pod, or in its place the highest member of its gang."""
+        rows = self._groups.of(pods).ints(self._highest_row)
+        return Rows(self._pods, np.where(rows < 0, pods.numbers, rows))
+
     def outranked(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
         """Of these standing pods, with their gangs."""
         lower = self.below(preemptor, pods)
         if not (self._groups.members and lower.any()):
             return lower
-
-        def verdict(key: str) -> int:
-            """1 or -1 for all of a gang, and 0 for pods that are judged singly."""
-            if (gang := self._groups.gang(key)) is None or gang.highest is None:
-                return 0
-            return 1 if key != preemptor.group and self.over(preemptor, gang.highest) else -1
-
-        verdicts = pods.values(evicted_with).map(verdict, np.int64)
-        allowed: Mask = (verdicts > 0) | (lower & (verdicts == 0))
-        return allowed
+        allowed = self.below(preemptor, self._with_gangs(pods))
+        own = pods.values(evicted_with).among([preemptor.group] if preemptor.group else [])
+        return allowed & ~own if self._groups.gang(preemptor.group) else allowed
 
     def may_evict(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
         """Of these standing pods, those that it may evict once nothing protects them."""
@@ -188,11 +194,4 @@ class Precedence:
         own = victims.ints(self.queue_priority)
         if not self._groups.members:
             return own
-
-        def of_gang(key: str) -> float:
-            gang = self._groups.gang(key)
-            return self.queue_priority(gang.highest) if gang and gang.highest else -np.inf
-
-        highest = victims.values(evicted_with).map(of_gang, np.float64)
-        found: Ints = np.maximum(own, highest).astype(np.int64)
-        return found
+        return np.maximum(own, self._with_gangs(victims).ints(self.queue_priority))

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from scheduler.framework.points import Filter
     from scheduler.framework.profile import Profile
 
+_FEW = 8
+
 
 class Unit(Struct, frozen=True):
     profile: "Profile"
@@ -42,6 +44,11 @@ class Unit(Struct, frozen=True):
     max_wait: float | None = None
     # Besides the profile's, as when a Review asks for other nodes.
     extra_filter: "Filter | None" = None
+
+    @property
+    def weighs_alternatives(self) -> bool:
+        """Each alternative costs a search for victims for every member."""
+        return len(self.pods) <= _FEW
 
     def part(self, pods: Sequence[Pod]) -> "Unit":
         """These members, of which it needs as many as the others cannot make up."""

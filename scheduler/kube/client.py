@@ -5,16 +5,15 @@ import time
 import urllib.parse
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
 from typing import Any, Self, TypeVar
 
 import aiohttp
 import msgspec
-from aiohttp.connector import Connection
 from yarl import URL
 
 from scheduler.kube.access import Access
 from scheduler.kube.credentials import Credentials
+from scheduler.kube.sender import HEADERS, Answer, Sender
 
 T = TypeVar("T")
 
@@ -27,7 +26,13 @@ NO_ANSWER = 0
 NOT_SENT = -1
 
 _MESSAGE_LIMIT = 1000
-_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_NETWORK_ERRORS = (
+    aiohttp.ClientError,
+    aiohttp.http.HttpProcessingError,
+    aiohttp.EofStream,
+    OSError,
+)
+_UNLIMITED = aiohttp.ClientTimeout()
 _encode = msgspec.json.Encoder().encode
 
 
@@ -66,10 +71,6 @@ class ApiError(Exception):
         self.reply = reply
 
 
-class _GateClosedError(Exception):
-    pass
-
-
 class _Status(msgspec.Struct):
     message: str
 
@@ -95,35 +96,16 @@ class Client:
         self._next_turn = float("-inf")
 
     async def __aenter__(self) -> Self:
-        client = self
-
-        class GatedRequest(aiohttp.ClientRequest):
-            async def send(self, conn: Connection) -> aiohttp.ClientResponse:
-                # Connecting can take seconds, in which the gate may have closed.
-                if not client.gate():
-                    raise _GateClosedError
-                return await super().send(conn)
-
         # Callers bound their concurrency. A limit here would queue the Lease behind Bindings.
-        self._connector = aiohttp.TCPConnector(limit=0)
-        self._open = self._session(aiohttp.ClientRequest)
-        self._gated = self._session(GatedRequest)
+        connector = aiohttp.TCPConnector(limit=0)
+        self._session = aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), headers=HEADERS
+        )
+        self._sender = Sender(connector)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._open.close()
-        await self._gated.close()
-        await self._connector.close()
-
-    def _session(self, request_class: type[aiohttp.ClientRequest]) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=self._connector,
-            connector_owner=False,
-            request_class=request_class,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            # Compressing large lists costs both sides more than it saves within a cluster.
-            headers={"User-Agent": "tenure", "Accept-Encoding": "identity"},
-        )
+        await self._session.close()
 
     async def request(
         self,
@@ -142,25 +124,31 @@ class Client:
         if capped and self._interval:
             await self._wait_for_turn()
         access = await self._credentials.access(timeout)
-        gated = capped and method != "GET"
+        gate = self.gate if capped else _open
+        path = f"{path}{'&' if '?' in path else '?'}timeout={timeout:.3f}s"
         try:
-            if gated and not self.gate():
-                raise _GateClosedError
-            async with (self._gated if gated else self._open).request(
-                method,
-                self._url(f"{path}{'&' if '?' in path else '?'}timeout={timeout:.3f}s"),
-                data=body if body is None or isinstance(body, bytes) else _encode(body),
-                timeout=_deadline(timeout),
-                middlewares=(_only_once,) if method in ("PUT", "DELETE") else None,
-                **_options(access, ("Accept", accept), ("Content-Type", content_type)),
-            ) as response:
-                reply = self._reply(response, await response.read(), access)
-        except _GateClosedError:
-            return Reply(NOT_SENT, "not sent: this replica may not write now")
+            # Just long enough to hear the server give up.
+            async with asyncio.timeout(timeout + min(timeout / 2, 1)):
+                if method == "GET":
+                    answer: Answer | None = await self._get(path, accept, access)
+                else:
+                    data = (
+                        b"" if body is None else body if isinstance(body, bytes) else _encode(body)
+                    )
+                    head = method, path, accept, content_type
+                    answer = await self._sender.send(access, *head, data, gate)
+            if answer is None:
+                return Reply(NOT_SENT, "not sent: this replica may not write now")
+            reply = self._reply(answer, access)
         except _NETWORK_ERRORS as error:
             reply = _no_answer(error)
         self._on_reply(method, reply.status)
         return reply
+
+    async def _get(self, path: str, accept: str, access: Access) -> Answer:
+        options = _options(access, accept)
+        async with self._session.get(self._url(path), timeout=_UNLIMITED, **options) as response:
+            return await _answer(response)
 
     @asynccontextmanager
     async def stream(self, path: str, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -168,15 +156,15 @@ class Client:
         access = await self._credentials.access(silence)
         status = NO_ANSWER
         try:
-            async with self._open.get(
+            async with self._session.get(
                 self._url(path),
                 timeout=aiohttp.ClientTimeout(connect=silence, sock_read=silence),
-                **_options(access, ("Accept", JSON)),
+                **_options(access, JSON),
             ) as response:
                 status = response.status
                 self._on_reply("WATCH", status)
                 if status != 200:
-                    raise ApiError(self._reply(response, await response.read(), access))
+                    raise ApiError(self._reply(await _answer(response), access))
                 yield response.content.iter_any()
         except _NETWORK_ERRORS as error:
             if status == NO_ANSWER:
@@ -194,45 +182,38 @@ class Client:
     def _url(self, path: str) -> URL:
         return URL(self._credentials.server + path, encoded=True)
 
-    def _reply(self, response: aiohttp.ClientResponse, body: bytes, access: Access) -> Reply:
-        if response.status < 300:
-            return Reply(response.status, body=body)
+    def _reply(self, answer: Answer, access: Access) -> Reply:
+        status, reason, headers, body = answer
+        if status < 300:
+            return Reply(status, body=body)
         # A 429, and a 404 for a group that is not installed, come as plain text.
-        message = body[:_MESSAGE_LIMIT].decode(errors="replace").strip() or response.reason or ""
+        message = body[:_MESSAGE_LIMIT].decode(errors="replace").strip() or reason
         with suppress(ValueError):
             message = msgspec.json.decode(body, type=_Status).message
-        if response.status == 401:
+        if status == 401:
             self._credentials.refused(access)
             message += f": {self._credentials.problem or f'check {self._credentials.source}'}"
-        wait = response.headers.get("Retry-After", "")
+        wait = headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdecimal() else 0.0
-        return Reply(response.status, message[:_MESSAGE_LIMIT], retry_after, body)
+        return Reply(status, message[:_MESSAGE_LIMIT], retry_after, body)
 
 
-async def _only_once(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """After these errors aiohttp would repeat a PUT or DELETE, and report the second answer."""
-    try:
-        return await send(request)
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise aiohttp.ClientError(str(error) or type(error).__name__) from error
+def _open() -> bool:
+    return True
 
 
-def _options(access: Access, *headers: tuple[str, str]) -> dict[str, Any]:
+async def _answer(response: aiohttp.ClientResponse) -> Answer:
+    return Answer(response.status, response.reason or "", response.headers, await response.read())
+
+
+def _options(access: Access, accept: str) -> dict[str, Any]:
     return {
-        "headers": access.headers + headers,
+        "headers": (*access.headers, ("Accept", accept)),
         "ssl": access.tls,
         "server_hostname": access.tls_server_name,
         "proxy": access.proxy,
         "allow_redirects": False,
     }
-
-
-@lru_cache(maxsize=16)
-def _deadline(timeout: float) -> aiohttp.ClientTimeout:
-    """Just long enough to hear the server give up. aiohttp is kept from rounding it up."""
-    return aiohttp.ClientTimeout(total=timeout + min(timeout / 2, 1), ceil_threshold=float("inf"))
 
 
 def _no_answer(error: Exception) -> Reply:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, Reply
 from scheduler.objects.elastic_quota import QUOTAS
 from scheduler.objects.groups import kubernetes, volcano
 from scheduler.objects.groups.pod_group import POD_GROUPS
@@ -96,9 +96,13 @@ async def missing(
         attributes = permission._asdict() | {"resource": resource, "subresource": subresource}
         return {"spec": {"resourceAttributes": attributes, **subject}}
 
-    replies = await asyncio.gather(
-        *(client.request("POST", path, review(each), capped=False) for each in permissions)
-    )
+    async def ask(permission: Permission) -> Reply:
+        async with connections:
+            return await client.request("POST", path, review(permission), capped=False)
+
+    # A new connection costs both sides far more than a review.
+    connections = asyncio.Semaphore(4)
+    replies = await asyncio.gather(*map(ask, permissions))
     return [
         permission
         for permission, reply in zip(permissions, replies, strict=True)

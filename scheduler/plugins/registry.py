@@ -13,6 +13,7 @@ from scheduler.plugins.give_way.plugin import GiveWay
 from scheduler.plugins.holds.autoscalers import HoldNominations
 from scheduler.plugins.holds.backfill.plugin import Backfill
 from scheduler.plugins.holds.plugin import Holds
+from scheduler.plugins.holds.replans import PaceReplans
 from scheduler.plugins.holds.sparing import SparePromises
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity.plugin import InterPodAffinity
@@ -80,6 +81,6 @@ PREEMPTION = (PreemptionToleration, DefaultPreemption)
 LATE = (ElasticQuota, Backfill)
 
 # No configuration can name these, so none can turn them off. They come first and last at a point.
-FIRST: tuple[type[Plugin], ...] = (Unsupported, SparePromises)
+FIRST: tuple[type[Plugin], ...] = (Unsupported, SparePromises, PaceReplans)
 LAST: tuple[type[Plugin], ...] = (GangTopology, Holds, PreemptionThrottle)
 OBSERVERS = (OtherSchedulers, HarmDetector, HoldNominations, Causes, QuotaStatuses, GroupEvents)

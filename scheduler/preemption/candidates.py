@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.groups import evicted_with
+from scheduler.cluster.groups import Gang, evicted_with, is_gang
 from scheduler.cluster.state import Cluster, Load
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.framework.decision import Blocked, Blocker, LastResort
@@ -52,7 +52,7 @@ def _slow_until(pod: Pod) -> float:
 def in_gangs(cluster: Cluster, pods: Rows[Pod]) -> Mask:
     if not cluster.groups.members:
         return np.zeros(pods.size, np.bool_)
-    return pods.values(evicted_with).where(lambda key: cluster.groups.gang(key) is not None)
+    return cluster.groups.of(pods).flags(is_gang)
 
 
 def goes_with_others(cluster: Cluster, pod: Pod) -> bool:
@@ -82,11 +82,26 @@ def surplus(cluster: Cluster, key: str) -> int:
     return max(0, sum(x.uid not in cluster.chosen for x in gang.placed) - gang.group.min_member)
 
 
+def _spare(gang: Gang) -> int:
+    return gang.spare
+
+
+def surpluses(cluster: Cluster, pods: Rows[Pod]) -> Ints:
+    """The `surplus` of each pod's gang."""
+    gangs = cluster.groups.of(pods)
+    found = gangs.ints(_spare).copy()
+    for row in np.unique(gangs.numbers[found > 0]) if cluster.chosen else ():
+        found[gangs.numbers == row] = surplus(cluster, gangs.table[row].group.key)
+    return found
+
+
 def going(cluster: Cluster, pods: Rows[Pod]) -> Mask:
     """Those that are terminating, or that another preemptor is about to evict."""
     found = pods.floats(columns.deleted_at) < math.inf
     if chosen := [cluster.pods.row(uid) for uid in cluster.chosen if uid in cluster.pods]:
-        found |= np.isin(pods.numbers, chosen)
+        wanted = np.zeros(len(cluster.pods.items), np.bool_)
+        wanted[chosen] = True
+        found |= wanted[pods.index]
     return found
 
 
@@ -133,10 +148,10 @@ class VictimCandidates:
             if (pod := cluster.pods.get(uid)) and not pod.terminating:
                 times[(pods.numbers == cluster.pods.row(uid)) & (times < until)] = until
         if (ganged := in_gangs(cluster, pods)).any():
-            groups = pods.values(evicted_with)
-            latest = np.full(len(groups.ids) + 1, -math.inf)
-            np.maximum.at(latest, groups.codes, times)
-            times = np.where(ganged, latest[groups.codes], times)
+            gangs = cluster.groups.of(pods)
+            latest = np.full(len(gangs.table.items), -math.inf)
+            np.maximum.at(latest, gangs.numbers, times)
+            times = np.where(ganged, latest[gangs.numbers], times)
         times[pods.floats(overdue_at) <= now] = math.inf
         self.evictable_from = times
 
@@ -212,13 +227,20 @@ def _has_begun(pod: Pod) -> bool:
     return not pod.terminating and pod.stage is not Stage.WAITING
 
 
+def _unprotected(gang: Gang) -> bool:
+    return gang.unprotected
+
+
+def _started_at(gang: Gang) -> float:
+    return gang.started_at
+
+
 def protected_since(cluster: Cluster, pods: Rows[Pod], now: float) -> tuple[Mask, Floats]:
     """Which pods have a claim to protection, and from when it counts."""
     guarded, since = pods.flags(_has_begun), pods.floats(_scheduled_at)
     if cluster.groups.members:
-        groups, gang_of = pods.values(evicted_with), cluster.groups.gang
-        guarded = guarded & ~groups.where(lambda key: bool((x := gang_of(key)) and x.unprotected))
-        starts = groups.map(lambda key: x.started_at if (x := gang_of(key)) else 0, np.float64)
-        since = np.where(in_gangs(cluster, pods), starts, since)
+        gangs = cluster.groups.of(pods)
+        guarded = guarded & ~gangs.flags(_unprotected)
+        since = np.where(gangs.flags(is_gang), gangs.floats(_started_at), since)
     # A Binding in flight has no time yet. The server's will be in whole seconds.
     return guarded, np.where(since == math.inf, math.floor(now), since)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.groups import evicted_with
+from scheduler.cluster.groups import Gang
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.table import Floats, Rows
 from scheduler.framework.plan import Plan
 from scheduler.framework.profile import Profile
+from scheduler.objects.node import Node
 from scheduler.objects.pod import Pod, Stage
 from scheduler.objects.requests import is_extended, is_gpu
 from scheduler.preemption.budgets import over_budget
@@ -27,37 +28,33 @@ def _unsaved_since(pod: Pod) -> float:
     return pod.started_at if pod.started_at < math.inf else pod.scheduled_at
 
 
-def _checkpointed_at(pod: Pod) -> float:
-    return pod.checkpointed_at
+def _began_as_one(gang: Gang) -> float:
+    """A replacement carries on the work of the member that it replaces."""
+    return math.inf if gang.spare else gang.started_at
+
+
+def _checkpointed_at(each: Pod | Gang) -> float:
+    return each.checkpointed_at
 
 
 def unsaved_since(cluster: Cluster, pods: Rows[Pod]) -> Floats:
     """Infinite for a pod that has nothing to lose. A gang's members work and save as one."""
     began, saved = pods.floats(_unsaved_since), pods.floats(_checkpointed_at)
     if cluster.groups.members:
-        groups, gang_of = pods.values(evicted_with), cluster.groups.gang
-
-        def start(key: str) -> float:
-            """A replacement carries on the work of the member that it replaces."""
-            gang = gang_of(key)
-            rigid = gang and not gang.spare
-            return gang.started_at if gang and rigid else math.inf
-
-        def checkpoint(key: str) -> float:
-            return gang.checkpointed_at if (gang := gang_of(key)) else -math.inf
-
-        began = np.minimum(began, groups.map(start, np.float64))
-        saved = np.maximum(saved, groups.map(checkpoint, np.float64))
+        gangs = cluster.groups.of(pods)
+        began = np.minimum(began, gangs.floats(_began_as_one))
+        saved = np.maximum(saved, gangs.floats(_checkpointed_at))
     return np.maximum(began, saved)
 
 
+def _total(nodes: Rows[Node], name: str) -> float:
+    counts = name in ("cpu", "memory") or is_extended(name)
+    return float(nodes.ints(columns.allocatable, name).sum(dtype=np.float64)) if counts else 0
+
+
 def _totals(cluster: Cluster, names: Iterable[str]) -> dict[str, float]:
-    nodes = cluster.nodes.all()
-    counted = (
-        x for x in nodes.keys(columns.offered) & names if x in ("cpu", "memory") or is_extended(x)
-    )
-    sums = {x: float(nodes.ints(columns.allocatable, x).sum(dtype=np.float64)) for x in counted}
-    return {name: total for name, total in sums.items() if total}
+    offered = cluster.nodes.all().keys(columns.offered) & names
+    return {x: total for x in offered if (total := cluster.nodes.derived(_total, x))}
 
 
 def shares(cluster: Cluster, pods: Rows[Pod]) -> Floats:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cluster import columns
-from scheduler.cluster.groups import evicted_with
 from scheduler.cluster.table import Floats, Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.profile import Profile
+from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.pod import Pod
 from scheduler.preemption.budgets import over_budget, positions
-from scheduler.preemption.candidates import going, in_gangs, slow, surplus
+from scheduler.preemption.candidates import going, in_gangs, slow, surpluses
 from scheduler.preemption.cost import NOBODY, share_of, shares, work_lost
 
 Keys = tuple[NDArray[Any], ...]
@@ -104,7 +104,7 @@ class LeastWorkLost(StartTime):
     @cached_property
     def _gang_work(self) -> Floats:
         """By a pod's row, that of its whole gang."""
-        codes = self._cluster.pods.all().values(evicted_with).codes
+        codes = self._cluster.groups.of(self._cluster.pods.all()).numbers
         return np.bincount(codes, self._work)[codes].astype(np.float64)
 
     def _importance(self, pods: Rows[Pod]) -> Ints:
@@ -120,14 +120,13 @@ class LeastWorkLost(StartTime):
     def _ganged(self, pods: Rows[Pod]) -> Mask:
         return in_gangs(self._cluster, pods) & ~self._going[pods.index]
 
-    def _surplus(self, pods: Rows[Pod]) -> Ints:
-        return pods.values(evicted_with).map(lambda key: surplus(self._cluster, key), np.int64)
-
     def _over_budget(self, pods: Rows[Pod], rows: Ints) -> Mask:
         """The cheapest spend the budgets first, so the others are the ones to be spared."""
+        found = np.zeros(pods.size, np.bool_)
+        if not self._cluster.objects(DISRUPTION_BUDGETS):
+            return found
         order = np.lexsort((self._work[pods.index], self._importance(pods), rows))
         order = order[~self._going[pods.index][order]]
-        found = np.zeros(pods.size, np.bool_)
         if order.size:
             found[order] = over_budget(
                 self._cluster, pods.only(order), rows[order], strict=self._strict
@@ -138,7 +137,9 @@ class LeastWorkLost(StartTime):
         """The more of a node is needed, the less the cheapest of its pods say about its cost."""
         work, share = self._work[pods.index], self._shares[pods.index].clip(1e-18)
         if self._copies == 1 and (ganged := self._ganged(pods)).any():
-            work = np.where(ganged & (self._surplus(pods) == 0), self._gang_work[pods.index], work)
+            work = np.where(
+                ganged & (surpluses(self._cluster, pods) == 0), self._gang_work[pods.index], work
+            )
         rows, size = pods.ints(self._cluster.row_of), len(self._cluster.nodes.items)
         all_work, all_shares = (np.bincount(rows, x, size)[nodes.index] for x in (work, share))
         asked = self._preemptor.requests.amounts.items()
@@ -162,10 +163,13 @@ class LeastWorkLost(StartTime):
         """Ways to say which pods take their gang with them. An elastic gang leaves a choice."""
         ganged = self._ganged(pods)
         yield ganged
-        if ganged.any() and (elastic := ganged & ((spare := self._surplus(pods)) > 0)).any():
+        if (
+            ganged.any()
+            and (elastic := ganged & ((spare := surpluses(self._cluster, pods)) > 0)).any()
+        ):
             yield ganged & ~elastic
             # All but its cheapest members on the node.
-            part = rows * (2**31) + pods.values(evicted_with).codes
+            part = rows * (2**31) + self._cluster.groups.of(pods).numbers
             order = np.lexsort((-np.arange(pods.size), part))
             from_cheapest = np.empty(pods.size, np.int64)
             from_cheapest[order] = positions(part[order])
@@ -178,7 +182,9 @@ class LeastWorkLost(StartTime):
             # A gang's members on one node are spared together, or not at all.
             names, work = -1 - np.arange(pods.size), self._work[pods.index]
             if whole.any():
-                names = np.where(whole, rows * (2**31) + pods.values(evicted_with).codes, names)
+                names = np.where(
+                    whole, rows * (2**31) + self._cluster.groups.of(pods).numbers, names
+                )
                 work = np.where(whole, self._gang_work[pods.index], work)
             _, first, item = np.unique(names, return_index=True, return_inverse=True)
             worst = np.zeros(len(first), np.int64)

@@ -16,6 +16,7 @@ from functools import cache
 import numpy as np
 
 from scheduler.cluster import columns
+from scheduler.cluster.groups import evicted_with
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.decision import Blocker, LastResort
@@ -193,9 +194,15 @@ class VictimSearch:
                         break
             if best and not any(best[0][:2]):
                 break
-        if best and any(victim.group for victim in best[1].victims):
+        if best and self._may_be_too_many(best[1].victims):
             return trimmed(self._profile, best[1], self._filtering.starts)
         return best[1] if best else None
+
+    def _may_be_too_many(self, victims: tuple[Pod, ...]) -> bool:
+        """A gang that goes whole may leave room for victims that were chosen before it."""
+        keys = set(map(evicted_with, victims))
+        gang = self._cluster.groups.gang(keys.pop()) if len(keys) == 1 else None
+        return any(victim.group for victim in victims) and not (gang and not gang.spare)
 
     def _reprieve(self, nodes: View, evictable: Rows[Pod], order: StartTime) -> Iterator[Victims]:
         pods = evictable.only(self._on(nodes, evictable))
@@ -214,20 +221,21 @@ class VictimSearch:
 
     def _with_gangs(self, victims: Victims, order: StartTime) -> Victims:
         cluster = self._cluster
-        ganged = np.unique(victims.rows[in_gangs(cluster, victims.pods)])
-        if not ganged.size:
+        if not in_gangs(cluster, victims.pods).any():
             return victims
-        parts = []
-        for row in np.unique(victims.rows):
-            here = victims.rows == row
-            part = Victims(victims.pods.only(here), victims.rows[here], victims.over_budget[here])
-            whole = with_their_gangs(cluster, part.pods) if row in ganged else []
-            if len(whole) > len(part.rows):
-                pods = cluster.pods.rows(pod.uid for pod in whole)
-                part = order.sorted(pods, np.full(pods.size, row))
-            parts.append((part.pods.numbers, part.rows, part.over_budget))
-        numbers, rows, violating = map(np.concatenate, zip(*parts, strict=True))
-        return Victims(Rows(cluster.pods, numbers), rows, violating)
+        # A gang without spare members goes whole for any node.
+        gangs, wholes = cluster.groups.of(victims.pods), dict[int, Ints]()
+        parts = [(victims.pods.numbers, victims.rows)]
+        for row, place in {*zip(victims.rows.tolist(), gangs.numbers.tolist(), strict=True)}:
+            gang = gangs.table[place]
+            if gang.spare or place not in wholes:
+                here = victims.pods.only((victims.rows == row) & (gangs.numbers == place))
+                going = with_their_gangs(cluster, here) if gang.spare else gang.placed
+                wholes[place] = cluster.pods.rows(pod.uid for pod in going).numbers
+            parts.append((wholes[place], np.full(len(wholes[place]), row)))
+        numbers, rows = map(np.concatenate, zip(*parts, strict=True))
+        rows, numbers = np.divmod(np.unique(rows * 2**31 + numbers), 2**31)
+        return order.sorted(Rows(cluster.pods, numbers), rows)
 
     def _cheapest_first(
         self, victims: Victims, order: StartTime

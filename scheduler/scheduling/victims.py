@@ -29,18 +29,19 @@ from scheduler.scheduling.assign import arrange
 from scheduler.scheduling.trial import Terms, Trial, evict
 
 # To spare a victim, a unit is arranged anew for so many victims, and with so many placements.
-_MOST_REARRANGED, _MOST_PLACEMENTS = 32, 256
+_MOST_REARRANGED, _MOST_PLACEMENTS = 32, 64
 # So many choices of an elastic gang's surplus are tried.
 _MOST_SURPLUSES = 6
 
 
 def assign_evicting(unit: Unit, starts: Starts, at: float = -math.inf) -> Steps[Trial]:
     """With `at`, it takes the cheapest of all victims that may go by then."""
-    terms = Terms(starts, evicts=True, at=at)
+    shared_only = not unit.weighs_alternatives and _victims_can_be_shared(unit)
+    terms = Terms(starts, evicts=True, at=at, shared=shared_only)
     tried = [(yield from _refined(unit, terms, (yield from arrange(unit, terms))))]
     if tried[0].free:
         return tried[0]
-    if tried[0].complete and _victims_can_be_shared(unit):
+    if tried[0].complete and not shared_only and _victims_can_be_shared(unit):
         shared = yield from arrange(unit, terms._replace(shared=True))
         tried.append((yield from _refined(unit, terms, shared)))
     if distant := (yield from _with_distant_gangs(unit, terms)):
@@ -95,7 +96,7 @@ def _to_spare(unit: Unit, plan: Plan) -> Iterator[list[Pod]]:
 
 def _rearranged(unit: Unit, starts: Starts, plan: Plan) -> Steps[Plan]:
     """The victims for a later member may leave room for the earlier ones too."""
-    profile, trials = unit.profile, max(2, _MOST_PLACEMENTS // len(unit.pods))
+    profile, trials = unit.profile, max(1, _MOST_PLACEMENTS // len(unit.pods))
     for spared in islice(_to_spare(unit, plan), _MOST_REARRANGED):
         uids = {pod.uid for pod in spared}
         others = tuple(pod for pod in plan.victims if pod.uid not in uids)

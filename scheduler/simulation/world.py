@@ -61,7 +61,11 @@ class SimulatedCluster(PretendServer):
         """A plugin's pre-bind may act on the real world, so it is passed over unless asked for."""
         # Nobody waits for the engine here, so a large gang need not rest between trials.
         backoff = Backoff(
-            config.initial_backoff, config.max_backoff, per_member=0, for_large_pods=False
+            config.initial_backoff,
+            config.max_backoff,
+            per_member=0,
+            per_planned_member=0,
+            for_large_pods=False,
         )
         engine = Engine(list(map(_alone, config.profiles)), backoff, now, schedules_all=True)
         super().__init__(engine, instant_grace=instant_grace)

@@ -28,6 +28,7 @@ from tests.bench import (
     topology,
     trickle,
 )
+from tests.bench.batch import live, offline
 from tests.bench.report import ROWS, table
 from tests.bench.run import SCHEDULERS, run, saved
 from tests.bench.workloads import BESIDE, WORKLOADS, traced
@@ -56,6 +57,10 @@ def with_and_without(plugin, workload, scale, report):
 
 
 OTHERS = {
+    "batch": live.contenders,
+    "batch-protected": partial(live.contenders, protected=True),
+    "depth": offline.depth,
+    "holders": offline.holders,
     "size": size.contenders,
     "trickle": trickle.contenders,
     "noise": noise.contenders,
@@ -136,6 +141,8 @@ def main(
             document |= {"scale": scale, "workloads": results}
             json_file.write_text(json.dumps(document, indent=2) + "\n")
     if results.keys() <= {
+        "depth",
+        "holders",
         "library",
         "growth",
         "preempt-devices",

@@ -1,15 +1,15 @@
 import math
 from collections import Counter
+from collections.abc import Callable, Sequence
 
 from scheduler.cluster.events import (
     ClusterEvent,
     NodeEvent,
-    NominationEvent,
     PodEvent,
-    ReservationEvent,
+    only_frees_room,
 )
 from scheduler.cluster.groups import Gang, Progress
-from scheduler.cluster.table import Mask, Rows
+from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.framework.decision import Defer, Diagnosis, Reason, Unschedulable
 from scheduler.framework.handle import Handle
 from scheduler.framework.points import Admit
@@ -30,6 +30,7 @@ from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.tracker import GangTracker
 from scheduler.plugins.coscheduling.volcano_queue import VolcanoQueue
+from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.topology.demand import GangDemand
 
 _ADVICE_AFTER = 60
@@ -50,7 +51,7 @@ class Coscheduling(Admit):
         self._groups = handle.cluster.groups
         self._tracker, self._timeouts = handle.observer(GangTracker), handle.observer(GangTimeouts)
         self._broken, self._restarts = handle.observer(BrokenGangs), handle.observer(GangRestarts)
-        self._stages = handle.observer(LaterStages)
+        self._stages, self._replans = handle.observer(LaterStages), handle.observer(Replans)
         handle.observer(EmptyGroups)
         if args.enqueue_volcano_pod_groups:
             handle.observer(VolcanoQueue)
@@ -165,18 +166,36 @@ class Coscheduling(Admit):
         last = self._tracker.last_trials.get(pod.group)
         return last.demand if last else None
 
-    def unit_hint(self, event: ClusterEvent, pending: Rows[Pod], woken: Mask) -> Mask:
+    def _kind(self, pod: Pod) -> object:
+        return (demand := self._demand(pod)) and demand.kind
+
+    def _minimum(self, pod: Pod) -> int:
+        return demand.unit.minimum if (demand := self._demand(pod)) else 0
+
+    def _holds(self, pod: Pod) -> bool:
+        return pod.uid in self.cluster.reservations
+
+    def unit_hint(
+        self, events: Sequence[ClusterEvent], woken: Rows[Pod], first: Callable[[Ints], int]
+    ) -> Rows[Pod]:
         """Room that comes free wakes a gang only if there may now be enough for all of it."""
-        if not (self._tracker.last_trials and _only_frees_room(event) and woken.any()):
+        if not (self._tracker.last_trials and all(map(only_frees_room, events))):
             return woken
-        demands = pending.values(self._demand)
-        unmet = []
-        for code in set(demands.codes[woken & ~demands.among([None])].tolist()):
-            # The fewest reservations bind the first of those that need the same.
-            first = self.handle.precedence.first(pending.only(woken & (demands.codes == code)))
-            if (demand := self._demand(first)) and not demand.met():
-                unmet.append(code)
-        return woken & ~demands.coded(unmet)
+        strong = self.handle.precedence.outranking_any(woken) | woken.flags(self._holds)
+        if self._replans.paused:
+            self._replans.put_off(woken.only(strong & (woken.ints(self._minimum) > 0)))
+            strong[:] = False
+        while woken.size and (demand := self._demand(woken.table[row := first(woken.numbers)])):
+            own = woken.numbers == row
+            met, room = demand.met(evicting=strong[own][0])
+            if met:
+                break
+            # The others that need the same come later, so no fewer reservations bind them.
+            alike, kinds = woken.values(self._demand).codes, woken.values(self._kind).codes
+            larger = (kinds == kinds[own]) & (woken.ints(self._minimum) > room) & ~strong
+            left = (alike != alike[own]) & ~larger
+            woken, strong = woken.only(left), strong[left]
+        return woken
 
     def queueing_hint(self, event: ClusterEvent, pending: Rows[Pod]) -> Mask | bool:
         match event:
@@ -203,10 +222,3 @@ class Coscheduling(Admit):
         if (gang := self._groups.gang(key)) is None:
             return key in self._groups.members
         return self.handle.precedence.may_evict_gang(gang, pending)
-
-
-def _only_frees_room(event: ClusterEvent) -> bool:
-    """A pod that comes, or is labelled anew, could also draw a gang to a second domain."""
-    if not isinstance(event, PodEvent | NominationEvent | ReservationEvent):
-        return False
-    return event.old is not None and event.old.labels == event.latest.labels

@@ -108,7 +108,7 @@ class HoldFilter:
         return self.cluster.reserved.row(forecast.hold.pod.uid)
 
     def binding(self, pod: Pod, starts: Starts = Starts.LATER) -> Rows[Forecast]:
-        every, rank = self._forecasts.all(), self._precedence.rank(pod)
+        every, rank = self._forecasts.all(but=pod.group), self._precedence.rank(pod)
         priority, created_at = every.floats(_rank_part, 0), every.floats(_rank_part, 1)
         equal = every.occupied() & (priority == rank.negated_priority)
         earlier = every.occupied() & (priority < rank.negated_priority)
@@ -131,7 +131,7 @@ class HoldFilter:
         # Its own gang's rank may have moved since, with a member's going.
         if pod.group:
             earlier &= ~every.values(_holder_group).among([pod.group])
-        if pod.uid in self.cluster.reservations:
+        if pod.uid in every.table:
             earlier[every.table.row(pod.uid)] = False
         return every.only(earlier)
 
@@ -155,16 +155,23 @@ class HoldFilter:
         start = math.ceil(self.cluster.now() + _STARTS_IN[starts])
         known: dict[object, float] = {}
 
-        def evictable_from(profile: Profile, holder: Pod) -> float:
-            lower = all(self._precedence.over(holder, each) for each in kinds)
-            if not (lower and may_evict(profile, holder)):
-                return math.inf
+        protected: dict[tuple[Profile, int], float] = {}
+
+        def protected_until(profile: Profile, holder: Pod) -> float:
             table: Table[Pod] = Table()
             for each in kinds:
                 table.put(each.uid, each)
             since = np.full(len(table), float(min(start, gang.started_at if gang else math.inf)))
             times = (x.evictable_from(table.all(), since, holder) for x in profile.victim_rules)
             return float(max(each.max() for each in times))
+
+        def evictable_from(profile: Profile, holder: Pod) -> float:
+            lower = all(self._precedence.over(holder, each) for each in kinds)
+            if not (lower and may_evict(profile, holder)):
+                return math.inf
+            if (like := (profile, holder.priority)) not in protected:
+                protected[like] = protected_until(profile, holder)
+            return protected[like]
 
         def gone_from(forecast: Forecast, ending: bool = True) -> float:
             if (like := _preemptor(forecast)) not in known:
@@ -278,9 +285,10 @@ class HoldFilter:
         binding = set(earlier.numbers.tolist()) if nodes else set()
         for load in filter(None, map(self.cluster.loads.get, nodes)):
             for uid, hold in load.reservations.items():
+                if uid not in earlier.table or earlier.table.row(uid) not in binding:
+                    continue
                 forecast, asked = self._forecasts.get(uid), Counter[str]()
-                evictable = gone_from(forecast, ending=False) <= hold.start
-                if evictable or earlier.table.row(uid) not in binding:
+                if gone_from(forecast, ending=False) <= hold.start:
                     continue
                 for each in load.pods.values():
                     if (

@@ -1,10 +1,13 @@
 """Each held node as its holder will find it: who will have gone by then, and what is to spare."""
 
+import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from scheduler.cluster.groups import Gang
 from scheduler.cluster.reservations import Reservation
 from scheduler.cluster.state import Load
-from scheduler.cluster.table import Rows, Table
+from scheduler.cluster.table import Follower, Rows, Table
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.profile import Profile
 from scheduler.objects.pod import Pod
@@ -34,6 +37,10 @@ def _new_token(_: object) -> object:
     return object()
 
 
+def _terms(gang: Gang) -> object:
+    return gang.unprotected, gang.started_at, gang.highest
+
+
 class Forecasts(Observer):
     """Worked out again only for the nodes that have changed."""
 
@@ -42,71 +49,94 @@ class Forecasts(Observer):
         self._table: Table[Forecast] = Table()
         self._version, self._classes = -1, object()
         self._holders: dict[int, list[str]] = {}
-        # By the node's row: pods that can change while the node does not, and how they stood.
-        self._watched: dict[int, tuple[list[Pod], list[object]]] = {}
-        # By the node's row: when a pod there may have outlived its end.
+        self._gangs, self._now = Follower(handle.cluster.groups.table), -math.inf
+        # By the node's row: when a pod there may have outlived its end, or be stuck.
         self._expiries: dict[int, float] = {}
+        # The rows that are held only for one group, and have not been worked out.
+        self._but, self._left_out = "", set[int]()
 
     def get(self, uid: str) -> Forecast:
         return self._table[self._table.row(uid)]
 
-    def all(self) -> Rows[Forecast]:
+    def all(self, *, but: str = "") -> Rows[Forecast]:
+        """It may leave out those of one group, whose trial keeps changing their nodes."""
         cluster, loads = self.cluster, self.cluster.loads
         rows = set(loads.changed_since(self._version) if self._version < loads.version else ())
         classes = cluster.store.derived(PRIORITY_CLASSES, _new_token)
-        if classes is not self._classes:
+        # A fork's end may have put the clock back.
+        if classes is not self._classes or cluster.now() < self._now:
             rows.update(self._holders)
-        rows.update(row for row, (x, seen) in self._watched.items() if seen != self._standing(x))
-        rows.update(row for row, time in self._expiries.items() if time <= cluster.now())
-        self._version, self._classes = loads.version, classes
+        rows.update(self._rows_of_changed_gangs())
+        if cluster.now() != self._now:
+            rows.update(row for row, time in self._expiries.items() if time <= cluster.now())
+        self._version, self._classes, self._now = loads.version, classes, cluster.now()
         for row in rows:
-            self._watched.pop(row, None)
             self._expiries.pop(row, None)
+            self._left_out.discard(row)
             for uid in self._holders.pop(row, ()):
                 self._table.put(uid, None)
+        if but != self._but:
+            rows, self._left_out, self._but = rows | self._left_out, set(), but
         for row in sorted(rows):
-            if (load := loads.items[row]) and load.reservations:
+            if not ((load := loads.items[row]) and load.reservations):
+                continue
+            if but and all(hold.pod.group == but for hold in load.reservations.values()):
+                self._left_out.add(row)
+            else:
                 self._look_at(row, load)
         return self._table.all()
 
-    def _standing(self, pods: list[Pod]) -> list[object]:
-        now, gang_of = self.cluster.now(), self.cluster.groups.gang
-        return [
-            (
-                overdue_at(pod) <= now,
-                (gang := gang_of(pod.group)) and (gang.unprotected, gang.started_at, gang.highest),
-            )
-            for pod in pods
-        ]
+    def _rows_of_changed_gangs(self) -> Iterator[int]:
+        """A gang's protection and rank can change on all its nodes, by a change on one."""
+        changes = self._gangs.changes()
+        before = {gang.group.key: _terms(gang) for gang, sign in changes if sign < 0}
+        after = {gang.group.key: _terms(gang) for gang, sign in changes if sign > 0}
+        changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+        for gang, _ in changes:
+            pods = gang.placed if gang.group.key in changed else ()
+            loads = filter(None, map(self.cluster.loads.get, {pod.node_name for pod in pods}))
+            yield from (self.cluster.loads.row(load.name) for load in loads if load.reservations)
 
     def _look_at(self, row: int, load: Load) -> None:
         precedence, now = self.handle.precedence, self.cluster.now()
         self._holders[row] = list(load.reservations)
-        if watched := [pod for pod in load.pods.values() if pod.group or pod.terminating]:
-            self._watched[row] = watched, self._standing(watched)
         ends = {uid: end_of(pod, now) for uid, pod in load.pods.items() if has_end(pod)}
-        if ends:
-            self._expiries[row] = min(ends.values()) + SLACK
+        times = *(end + SLACK for end in ends.values()), *map(overdue_at, load.pods.values())
+        self._expiries[row] = min((time for time in times if time > now), default=math.inf)
         known: dict[object, VictimCandidates] = {}
+        staying: dict[frozenset[str], dict[str, int]] = {}
+
+        def spare_with(gone: frozenset[str]) -> dict[str, int]:
+            if gone not in staying:
+                staying[gone] = _total(pod for uid, pod in load.pods.items() if uid not in gone)
+            taken, offered = staying[gone], load.allocatable
+            names = (name for name in holder.requests.amounts if name in offered)
+            return {x: max(0, offered[x] - taken.get(x, 0) - coming.get(x, 0)) for x in names}
+
         holds = sorted(load.reservations.values(), key=lambda each: (each.rank, each.pod.uid))
+        leaving: dict[object, tuple[frozenset[str], frozenset[str]]] = {}
         for position, hold in enumerate(holds, 1):
             holder, profile = hold.pod, self.handle.profiles[hold.profile_name]
             like = profile, precedence.key(holder), holder.priority, holder.group
-            gone, counts_ends = frozenset[str](), backfills(profile)
-            lower = (x.group or precedence.over(holder, x) for x in load.pods.values())
-            if may_evict(profile, holder) and any(lower):
-                if like not in known:
-                    known[like] = VictimCandidates.on(profile, holder, load)
-                gone = frozenset(x.uid for x in known[like].until(hold.start))
-            ended = frozenset(x for x, end in ends.items() if counts_ends and end <= hold.start)
-            ahead = [
+            if (when := (like, hold.start, holder.spec.may_preempt)) not in leaving:
+                gone, counts_ends = frozenset[str](), backfills(profile)
+                lower = (x.group or precedence.over(holder, x) for x in load.pods.values())
+                if may_evict(profile, holder) and any(lower):
+                    if like not in known:
+                        known[like] = VictimCandidates.on(profile, holder, load)
+                    gone = frozenset(x.uid for x in known[like].until(hold.start))
+                ended = (x for x, end in ends.items() if counts_ends and end <= hold.start)
+                leaving[when] = gone, frozenset(ended)
+            gone, over = leaving[when]
+            ahead = (
                 *(x.pod for n, x in enumerate(holds, 1) if _beside(hold, x, first=n <= position)),
                 *(x for x in load.nominees.values() if not precedence.over(holder, x)),
-            ]
-            spare = cheaply = _spare(load, holder, ahead, gone | ended)
+            )
+            coming = _total(ahead)
+            spare = cheaply = spare_with(gone | over)
             if hold.spares_others:
-                cheaply = _spare(load, holder, ahead, gone & hold.victims | ended)
-            forecast = Forecast(hold, profile, gone, ended, spare, cheaply, position, tuple(ahead))
+                cheaply = spare_with(gone & hold.victims | over)
+            forecast = Forecast(hold, profile, gone, over, spare, cheaply, position, ahead)
             self._table.put(holder.uid, forecast)
 
 
@@ -124,10 +154,9 @@ def _beside(hold: Reservation, other: Reservation, *, first: bool) -> bool:
     return other.start <= hold.start or (not bound and other.start < released_at(hold))
 
 
-def _spare(load: Load, holder: Pod, coming: list[Pod], gone: frozenset[str]) -> dict[str, int]:
-    pods = (*coming, *(pod for pod in load.pods.values() if pod.uid not in gone))
-    amounts = [pod.requests.amounts for pod in pods]
-    offered = (name for name in holder.requests.amounts if name in load.allocatable)
-    return {
-        x: max(0, load.allocatable[x] - sum(each.get(x, 0) for each in amounts)) for x in offered
-    }
+def _total(pods: Iterable[Pod]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for pod in pods:
+        for name, amount in pod.requests.amounts.items():
+            found[name] = found.get(name, 0) + amount
+    return found

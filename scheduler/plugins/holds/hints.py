@@ -18,6 +18,7 @@ from scheduler.objects.pod import Pod
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.ends import SLACK, longest_run
 from scheduler.plugins.holds.forecast import Forecasts, may_evict
+from scheduler.plugins.holds.replans import Replans
 from scheduler.preemption.candidates import VictimCandidates
 
 
@@ -32,7 +33,7 @@ def _node_name(pod: Pod) -> str:
 class HoldHints:
     def __init__(self, handle: Handle) -> None:
         self._handle, self._cluster, self._precedence = handle, handle.cluster, handle.precedence
-        self._forecasts = handle.observer(Forecasts)
+        self._forecasts, self._replans = handle.observer(Forecasts), handle.observer(Replans)
 
     def _promised(self, pod: Pod) -> float:
         """This can be a column, since a pod has a turn whenever its hold changes."""
@@ -56,10 +57,19 @@ class HoldHints:
             (hold, self._precedence.behind(hold.rank, pods) & (unpromised | (not hold.awaits_ends)))
             for hold in load.reservations.values()
         ]
+        if behind:
+            self._forecasts.all()
         for hold, bound in behind:
-            kept_out[bound] |= self._kept_out(hold, pods.only(bound))
+            if (unsure := bound & ~kept_out).any():
+                kept_out[unsure] = self._kept_out(hold, pods.only(unsure))
         until, kinds = pods.floats(self._promised), pods.values(self._as_preemptor).codes
+        if not load.nominees:
+            # Those that can evict nobody all have the same room.
+            kinds = kinds * self._precedence.outranking_any(pods)
         doubtful, hopeful = kept_out | (until < math.inf), among.copy()
+        if self._replans.paused:
+            # Holders are put off anyway, unless they can start.
+            doubtful &= until == math.inf
         for kind in set(kinds[doubtful].tolist()):
             chosen = doubtful & (kinds == kind)
             alike = pods.only(chosen)
@@ -70,7 +80,6 @@ class HoldHints:
         return hopeful
 
     def _kept_out(self, hold: Reservation, pods: Rows[Pod]) -> Mask:
-        self._forecasts.all()
         forecast, short = self._forecasts.get(hold.pod.uid), np.zeros(pods.size, np.bool_)
         for name, spare in forecast.spare.items():
             short |= pods.ints(columns.request, name) > spare

@@ -122,10 +122,14 @@ class Holds(ReservationFilter, PostFilter):
             case ReservationEvent(old):
                 return old is not None
             case HeldTopologyEvent(holder):
-                gang_of = self.cluster.groups.gang
-                groups = pending.values(columns.group)
-                begun = groups.where(lambda key: bool((gang := gang_of(key)) and gang.placed))
-                return begun | pending.flags(has_topology_terms) | selected_by(holder, pending)
+                gang_of, groups = self.cluster.groups.gang, pending.values(columns.group)
+                keys = groups.ids.keys() & self.cluster.groups.on_nodes.keys()
+                begun = groups.among(x for x in keys if (gang := gang_of(x)) and gang.placed)
+                found = begun | pending.flags(has_topology_terms)
+                if not has_topology_terms(holder):
+                    return found
+                # A member may stand for others, whose labels differ.
+                return found | selected_by(holder, pending) | ~groups.among([""])
             case PodEvent(Pod() as old, Pod() as new) if self.cluster.reservations:
                 # It may now be evictable in time, which leaves more to spare.
                 sooner = new.terminating > old.terminating or new.scheduled_at < old.scheduled_at

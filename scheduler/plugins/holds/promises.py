@@ -40,6 +40,7 @@ from scheduler.objects.pod import HOLD, Pod, Stage
 from scheduler.plugins.holds import conflicts
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.ends import overruns
+from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.holds.stored import encoded, stored_promise
 from scheduler.plugins.preemption.toleration import policy_changed
 from scheduler.preemption.candidates import overdue_at
@@ -107,6 +108,7 @@ class Promises(Observer):
     def __init__(self, handle: Handle) -> None:
         super().__init__(handle)
         self._cache, self._precedence = handle.cache, handle.precedence
+        self._replans = handle.observer(Replans)
         self._made = Journaled[str, _Made](handle.cluster.journal)
         # The cache's version at the latest of each cause that is on no one node.
         self._latest = Journaled[Slip, int](handle.cluster.journal)
@@ -319,10 +321,10 @@ class Promises(Observer):
             for uid in [x for x in load.reservations if (x != event.pod.uid) == event.raised]:
                 self._suspect(uid, Slip.QUOTA)
 
-    def _suspect(self, uid: str, cause: Slip) -> None:
+    def _suspect(self, uid: str, cause: Slip, *, pressing: bool = True) -> None:
         if made := self._made.get(uid):
             self._made[uid] = made._replace(cause=made.cause or cause)
-        self.handle.wake(uid)
+        self.handle.wake(uid) if pressing else self._replans.wake(self.handle.queued[uid].pod)
 
     def _changed_on_node(self, event: _OnNode) -> None:
         # The holders on its node, and those that anti-affinity or spread may bring it to.
@@ -337,7 +339,8 @@ class Promises(Observer):
         for uid in near:
             made = self._made.get(uid)
             if made and not made.cause and (cause := self._threat(event, made.pod)):
-                self._suspect(uid, cause)
+                # One hold that moves could otherwise move all behind it, each several times.
+                self._suspect(uid, cause, pressing=not isinstance(event, ReservationEvent))
         # A holder's spread may now leave room for pods that it kept out.
         pods = (self.cluster.reservations[uid].pod for uid in near if counts)
         for pod in {each.spec: each for each in pods if each.spec.spread}.values():

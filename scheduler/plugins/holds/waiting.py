@@ -105,7 +105,7 @@ class Waits(Observer):
 def _options(unit: Unit, start: float, deadline: float, *, hopeful: bool) -> Steps[list[Blocker]]:
     """Ends of tolerations and, if it is `hopeful` of other room, the deadline itself."""
     found: list[Blocker] = []
-    for part in _HORIZONS:
+    for part in _HORIZONS if unit.weighs_alternatives else _HORIZONS[:1]:
         at = start + (deadline - start) * part
         if found and found[-1].until <= at:
             continue

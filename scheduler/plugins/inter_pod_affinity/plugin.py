@@ -122,6 +122,7 @@ class InterPodAffinity(Filter, Score):
     args: InterPodAffinityArgs
     reads = (NAMESPACES,)
     node_local = False
+    reads_labels = True
 
     def filter(self, pod: Pod) -> NodeFilter | None:
         cluster = self.cluster

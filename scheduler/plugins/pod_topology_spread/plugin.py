@@ -161,6 +161,7 @@ class PodTopologySpread(Filter, Score):
     args: PodTopologySpreadArgs
     reads = (SERVICES, *CONTROLLERS)
     node_local = False
+    reads_labels = True
 
     def filter(self, pod: Pod) -> NodeFilter | None:
         hard = constraints(self.cluster, self.args, pod, HARD)

@@ -24,6 +24,7 @@ OWN = 1 << DEPTH
 _TIER = 2**32
 # Evictions within so many seconds count as one, and those of so many owners are kept.
 _TOGETHER, _MOST_OWNERS = 10, 10_000
+_MOST_VERDICTS = 512
 
 
 @cached
@@ -78,13 +79,30 @@ def _full(key: Any) -> tuple[int, ...]:
     return (key, *_OUTSIDE) if isinstance(key, int) else key
 
 
+@cached
+def _key_outranks(first: Hashable, second: Hashable) -> bool:
+    return bool(_outranks(_full(first), _full(second)))
+
+
 class _Keys:
     """The distinct keys of a table as arrays, since a thousand teams have thousands."""
 
     def __init__(self) -> None:
         self.fields = np.zeros((1 + len(_OUTSIDE), 8), np.int64)
+        self._verdicts: dict[object, Mask] = {}
+
+    def compared(self, own: tuple[int, ...], *, first: bool) -> Mask:
+        """By code, whether the key that is `first` outranks the other."""
+        if (known := self._verdicts.get((own, first))) is None:
+            if len(self._verdicts) > _MOST_VERDICTS:
+                self._verdicts.clear()
+            found: Mask = _outranks(own, self.fields) if first else _outranks(self.fields, own)
+            found[0] = False
+            known = self._verdicts[own, first] = found
+        return known
 
     def add(self, value: Hashable, code: int) -> None:
+        self._verdicts.clear()
         while code >= self.fields.shape[1]:
             self.fields = np.hstack([self.fields, np.zeros_like(self.fields)])
         self.fields[:, code] = _full(value)
@@ -111,12 +129,10 @@ class QuotaPrecedence(Precedence):
     def outranks(self, first: Any, second: Any) -> bool:
         if isinstance(first, int) and isinstance(second, int):
             return first > second
-        return bool(_outranks(_full(first), _full(second)))
+        return _key_outranks(first, second)
 
     def _compared(self, pod: Pod, others: Rows[Pod], *, first: bool) -> Mask:
-        own, keys = _full(self.key(pod)), others.indexed(self.key, _Keys).fields
-        verdicts: Mask = _outranks(own, keys) if first else _outranks(keys, own)
-        verdicts[0] = False
+        verdicts = others.indexed(self.key, _Keys).compared(_full(self.key(pod)), first=first)
         codes = others.values(self.key).codes
         return verdicts.take(codes) if verdicts.any() else np.zeros(others.size, np.bool_)
 
@@ -134,19 +150,29 @@ class QuotaPrecedence(Precedence):
             return np.zeros(others.size, np.bool_)
         return self._compared(pod, others, first=False)
 
+    def outranking_any(self, pending: Rows[Pod]) -> Mask:
+        lowest = self._pods.all().ints(columns.priority).min(initial=CRITICAL)
+        found: Mask = pending.ints(self.queue_priority) > lowest
+        return found
+
+    def _has_standing(self, pod: Pod) -> bool:
+        return pod.uid in self.standings
+
     def _essential(self, pod: Pod) -> bool:
         return bool((standing := self.standings.get(pod.uid)) and standing.essential)
 
     def outranked(self, preemptor: Pod, pods: Rows[Pod]) -> Mask:
         """A gang's surplus may be borrowing while its minimum is guaranteed."""
-        allowed = super().outranked(preemptor, pods)
-        if self.by_priority or not self._groups.members or not self.below(preemptor, pods).any():
-            return allowed
-        groups, lower = pods.values(evicted_with), self.below(preemptor, pods)
-        marked = pods.values(self.key).where(lambda key: not isinstance(key, int))
-        whole = groups.coded(groups.codes[lower & pods.flags(self._essential)].tolist())
+        if self.by_priority or not self._groups.members:
+            return super().outranked(preemptor, pods)
+        if not (lower := self.below(preemptor, pods)).any():
+            return lower
+        groups, marked = pods.values(evicted_with), pods.flags(self._has_standing)
+        whole = groups.coded(groups.codes[lower & pods.flags(self._essential)])
         own = groups.among([preemptor.group] if preemptor.group else [])
-        found: Mask = np.where(marked, lower, allowed) | whole
+        if (lower & ~marked).any():
+            lower = np.where(marked, lower, super().outranked(preemptor, pods))
+        found: Mask = lower | whole
         return found & ~own
 
     def queue_priority(self, pod: Pod) -> int:
@@ -185,9 +211,11 @@ class QuotaPrecedence(Precedence):
         if self.by_priority:
             return 1
         owners, quotas = victims.values(_owner), victims.values(self._quota)
-        again = owners.map(lambda key: self._evictions.get(key, (0,))[0], np.float64)
+        again = np.zeros(len(owners.ids) + 1)
+        for key in owners.ids.keys() & self._evictions:
+            again[owners.ids[key]] = np.log2(1 + self._evictions[key][0])
         shares = quotas.map(lambda key: self.lanes.order(key)[-1], np.float64)
-        found: Floats = (1 + np.log2(1 + again)) * (1 + 1e-6 / (1 + shares))
+        found: Floats = (1 + again[owners.codes]) * (1 + 1e-6 / (1 + shares))
         return found
 
 

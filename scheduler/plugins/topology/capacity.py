@@ -106,11 +106,17 @@ class DomainCapacity:
 
     def leave_reserved_room(self) -> None:
         """From now on, count no node on which others' reservations would refuse a member."""
+        cluster = self._nodes.cluster
         for alike, limit in zip(self._shapes, self._limits, strict=True):
+            # On its own nodes another member's verdict may be better.
+            holds = filter(None, (cluster.reservations.get(pod.uid) for pod in alike.members))
+            own = [cluster.row_of(hold.pod) for hold in holds]
+            kept = limit[own]
             for plugin in self._unit.profile.reservation_filters:
                 check = plugin.filter(alike.pod, Starts.NOW)
                 for failure in check(self._nodes) if check else ():
                     limit[failure.nodes] = 0
+            limit[own] = kept
 
     def _copies(self, free: Callable[[str], Ints]) -> Iterator[Ints]:
         """For each shape, how many each node could take."""
@@ -128,7 +134,7 @@ class DomainCapacity:
             return (
                 devices.counts.free(name, nodes)
                 if devices and name in self._classes
-                else nodes.free(name).clip(0)
+                else np.maximum(nodes.free(name), 0)
             )
 
         return free
@@ -141,13 +147,17 @@ class DomainCapacity:
         """By domain, for how many of the members, with these slots for each shape."""
         total = np.zeros(self.domains.max(initial=0) + 1)
         for alike, copies in zip(self._shapes, slots, strict=True):
-            total += np.bincount(self.domains, copies, len(total)).clip(max=len(alike.members))
+            total += np.minimum(np.bincount(self.domains, copies, len(total)), len(alike.members))
         total[VACANT] = 0
         return total
 
     def room(self) -> Floats:
         """By domain, for how many of the members."""
         return self.room_in(self.slots())
+
+    def most_slots(self) -> float:
+        """In any one domain, for the first shape."""
+        return float(np.bincount(self.domains, self.slots()[0])[1:].max(initial=0))
 
     def cheapest(self, usable: Mask, victims: Rows[Pod], at: float) -> Mask:
         """The domain in which it has begun to evict, or else the one that looks cheapest."""

@@ -1,5 +1,6 @@
 """What a waiting gang needs, so that it sleeps until there may be that much room."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,17 +25,35 @@ class GangDemand:
     before: float
     unit: Unit = field(compare=False)
     shapes: Sequence[Alike] = field(compare=False)
+    # Equal for those that differ in nothing but their size, as far as free room goes.
+    kind: object = field(compare=False)
+    # By so many members the count of free room has proved too high.
+    overcount: float = 0
 
-    def met(self) -> bool:
-        preempts = self.unit.profile.preemption and self.unit.pods[0].spec.may_preempt
-        victims = victims_for(self.unit) if preempts else None
+    def met(self, *, evicting: bool) -> tuple[bool, float]:
+        """With the most members of its `kind` that any domain may have room for."""
+        unit = self.unit
+        preempts = evicting and unit.profile.preemption and unit.pods[0].spec.may_preempt
+        victims = victims_for(unit) if preempts else None
         gone = victims.pods.only(victims.evictable_from < self.before) if victims else None
+        capacity = DomainCapacity(unit, self.shapes, self.levels)
+        if not capacity.sufficient(gone).any():
+            alone = len(self.shapes) == 1 and not evicting
+            return False, capacity.most_slots() if alone else math.inf
+        if not unit.profile.cluster.reservations or (evicting and self.before < math.inf):
+            return True, math.inf
+        capacity.leave_reserved_room()
+        if self.overcount and not evicting:
+            return capacity.most_slots() - self.overcount >= unit.minimum, math.inf
+        return bool(capacity.sufficient(gone).any()), math.inf
+
+    def corrected(self, fitting: int) -> "GangDemand":
+        """By a trial in which so many members have just fitted."""
+        if len(self.shapes) > 1:
+            return self
         capacity = DomainCapacity(self.unit, self.shapes, self.levels)
-        enough = capacity.sufficient(gone).any()
-        if enough and self.unit.profile.cluster.reservations and self.before == math.inf:
-            capacity.leave_reserved_room()
-            enough = capacity.sufficient(gone).any()
-        return bool(enough)
+        capacity.leave_reserved_room()
+        return dataclasses.replace(self, overcount=max(0, capacity.most_slots() - fitting))
 
 
 def demand_of(decision: Decision) -> GangDemand | None:
@@ -55,10 +74,11 @@ def demand_of(decision: Decision) -> GangDemand | None:
     wish, part = wish_of(unit) or (None, unit)
     levels = wish.confined_by if wish and len(part.pods) == len(unit.pods) else ()
     unit = replace(unit, pods=(replace(unit.pods[0], group=""),))
-    return GangDemand(summary, levels, before, unit, shapes)
+    kind = unit.profile, levels, tuple((spec, amounts, keys) for spec, amounts, _, keys in asked)
+    return GangDemand(summary, levels, before, unit, shapes, kind)
 
 
 def _without_pod_terms(pod: Pod) -> object:
     """Each gang's terms select that gang, which would make all demands differ."""
     affinity = Affinity(node_affinity=pod.spec.affinity.node_affinity)
-    return replace(pod.spec, affinity=affinity, spread=())
+    return replace(pod.spec, affinity=affinity, spread=(), gang=None)

@@ -26,6 +26,10 @@ def most_domains(members: int) -> int:
     return max(_MOST_DOMAINS, _MOST_PLACEMENTS // members)
 
 
+def _compared(unit: Unit) -> int:
+    return _COMPARED if unit.weighs_alternatives else 1
+
+
 class _Search(NamedTuple):
     unit: Unit
     # The members that are to share a domain, at the last of these levels.
@@ -67,7 +71,7 @@ class _Search(NamedTuple):
             nodes = usable(times[0])
             if victims:
                 nodes = count.cheapest(nodes, victims.until(times[0]), times[0])
-            compared = bool(victims) and turn < max(_COMPARED, _MOST_DOMAINS // unit.minimum)
+            compared = bool(victims) and turn < max(_compared(unit), _MOST_DOMAINS // unit.minimum)
             yield (node_set := NodeSet(nodes, members, times[0] if forced else now, compared))
             left &= ~self._picked(node_set)
 
@@ -105,6 +109,6 @@ def node_sets(unit: Unit, tried: Sequence[Plan], evicts_at: float | None) -> Ite
         yield from search.uncounted()
     elif wish and wish.preferred is not None and evicts_at is not None:
         search = _Search(unit, part, wish.levels[: wish.preferred + 1], tried, evicts_at)
-        yield from islice(search.sufficient(forced=False), _COMPARED)
+        yield from islice(search.sufficient(forced=False), _compared(unit))
         # A preference never evicts more than no preference would.
         yield search.everywhere()._replace(may_be_cheaper=True)

@@ -26,6 +26,7 @@ from scheduler.plugins.holds.backfill.args import MOST_FIRST
 from scheduler.plugins.holds.backfill.way import in_the_way
 from scheduler.plugins.holds.conflicts import has_topology_terms
 from scheduler.plugins.holds.ends import SLACK, end_of, ends_by_itself, longest_run, released_at
+from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.holds.stored import encoded_drain, stored_drain
 
 # Pods that are not in line are tried again at most so often, and so long for each that waits.
@@ -73,7 +74,7 @@ class Line(Observer):
         # By a first unit's key, the nodes where room has freed. They are looked at one unit after
         # the other, since the one before has often taken that room.
         self._freed = Journaled[str, frozenset[str]](journal)
-        self._woken = ""
+        self._woken, self._replans = "", handle.observer(Replans)
 
     def ahead_of(self, rank: Rank, usable: int) -> list[First]:
         return [x for x in self._first.values() if x.rank < rank and (x.held or x.usable) & usable]
@@ -198,7 +199,7 @@ class Line(Observer):
                 if held and first.promised == math.inf and not ends_by_itself(pod):
                     self.handle.wake(first.uid)
             elif not placed and not (first.held and _resources_only(old, *first.kinds)):
-                self.handle.wake(first.uid)
+                self._replans.wake(self.handle.queued[first.uid].pod)
             elif not placed or end_of(old, self.timers.now) + SLACK >= first.promised:
                 self._freed[key] = self._freed.get(key, frozenset()) | {name}
 
@@ -213,7 +214,7 @@ class Line(Observer):
             loads = filter(None, map(self.cluster.loads.get, self._freed.pop(key)))
             if first and any(self._may_gain(first, load) for load in loads):
                 self._woken = first.uid
-                self.handle.wake(first.uid)
+                self._replans.wake(self.handle.queued[first.uid].pod)
                 return
 
     def _may_gain(self, first: First, load: Load) -> bool:
