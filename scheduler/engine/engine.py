@@ -31,7 +31,7 @@ from scheduler.framework.precedence import Precedence
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read, precedence_of
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.reports import Fault, Reports
-from scheduler.framework.timers import Backoff, Timers
+from scheduler.framework.timers import SMALL_UNIT, Backoff, Timers
 from scheduler.framework.unit import Unit
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES, Node
@@ -245,6 +245,18 @@ class Engine:
         """A standby's step, which decides nothing. It says whether there is more to do."""
         return any(self.reports.checked(each.follow) for each in self.observers.of[Observer.follow])
 
+    def warm_up(self) -> None:
+        """Preview a turn or two. The first cycles build columns, which takes seconds at scale."""
+        if self._keeps_annotations:
+            # Another package's plugin does not expect calls on a standby.
+            return
+        members, pods = self.cluster.groups.members, self.queue.pods
+        for uids in (self.cluster.reservations, pods):
+            active = (x for x in uids if pods[x].state is State.ACTIVE)
+            small = (x for x in active if len(members.get(pods[x].pod.group, ())) <= SMALL_UNIT)
+            if uid := next(small, None):
+                self.reports.checked(self.preview, uid)
+
     def catch_up(self) -> None:
         """For a look at the cluster that no step has come before."""
         for observer in self.observers.of[Observer.before_preview]:
@@ -262,9 +274,7 @@ class Engine:
         if self._cycle:
             return None
         try:
-            while True:
-                for observer in self.observers.of[Observer.before_write]:
-                    observer.before_write()
+            while not any(each.follow() for each in self.observers.of[Observer.follow]):
                 command = self.executor.next_command(urgent=urgent)
                 if not (isinstance(command, PodCommand) and command.pod.placeholder):
                     return command
@@ -274,7 +284,7 @@ class Engine:
             self.reports.append(Fault(error))
             for uid in list(self.queue.pods):
                 self.reports.checked(self.executor.recall, uid)
-            return None
+        return None
 
     def next_call(self) -> Call | None:
         """A plugin's method to run off the engine's thread."""

@@ -138,14 +138,14 @@ class Observer:
     def step(self) -> None: ...
 
     def follow(self) -> bool:
-        """A piece of what a standby can work out ahead of its term. True if more is left."""
+        """Catch up a little with what the check of a write rests on. True if more is left.
+
+        A standby does so too.
+        """
         return False
 
     def before_preview(self) -> None:
         """Catch up with what a cycle rests on, though no `step` has come before it."""
-
-    def before_write(self) -> None:
-        """Catch up with all that the check of an eviction or a Binding rests on."""
 
     def next_command(self) -> Command | None:
         """A write of its own. It is sent when the Bindings leave a connection free."""

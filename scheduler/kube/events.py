@@ -5,7 +5,6 @@ import re
 import time
 from collections import OrderedDict
 from collections.abc import Coroutine
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +12,7 @@ import structlog
 from msgspec import Struct
 
 from scheduler.kube.client import MERGE_PATCH, METADATA_ONLY, NO_ANSWER, NOT_SENT, Client, Reply
-from scheduler.objects.meta import Reference
+from scheduler.objects.meta import Reference, rfc3339
 
 _ATTEMPTS = 4
 _MAX_PAUSE = 10.0
@@ -164,7 +163,12 @@ def _repeats(series: _Series) -> dict[str, object]:
 
 
 def _micro_time(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="microseconds")
+    return f"{_second(int(moment))}.{int(moment % 1 * 1e6):06}Z"
+
+
+@lru_cache(maxsize=64)
+def _second(moment: int) -> str:
+    return rfc3339(moment).removesuffix("Z")
 
 
 def _cut(text: str, limit: int) -> str:

@@ -33,6 +33,7 @@ _EVENT_PATIENCE = 20.0
 _EVENT_BACKLOG = 20_000
 
 _MOST_CALLS = 256
+_WARM_FOR = 10.0
 
 _Lane = set[asyncio.Task[None]]
 
@@ -68,7 +69,7 @@ class Driver:
         self._slow = SlowLog()
         self._work = asyncio.Event()
         self._dropped = 0
-        self.unanswered_at = -math.inf
+        self._warm_until = self.unanswered_at = -math.inf
 
     def keys(self, kind: Kind[Any]) -> Iterable[str]:
         return self._engine.keys(kind)
@@ -100,7 +101,7 @@ class Driver:
                     self._start(self._calls, self._call(call))
             else:
                 self._engine.interrupt()
-                unfinished = fresh and self._engine.follow()
+                unfinished = fresh and self._follow()
             if unfinished:
                 await asyncio.sleep(0)
                 continue
@@ -108,6 +109,15 @@ class Driver:
             timer = loop.call_later(math.ceil(delay * 1000) / 1000, self._work.set)
             await self._work.wait()
             timer.cancel()
+
+    def _follow(self) -> bool:
+        """A standby's work. It says whether there is more to do at once."""
+        if self._engine.follow():
+            return True
+        if time.monotonic() >= self._warm_until:
+            self._engine.warm_up()
+            self._warm_until = time.monotonic() + _WARM_FOR
+        return False
 
     def _schedule(self) -> bool:
         """Work for one slice of time, and say whether there is more to do at once."""

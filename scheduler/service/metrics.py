@@ -4,7 +4,9 @@ import collections
 import platform
 import time
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from importlib.metadata import version
+from typing import TypeVar, cast
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -37,6 +39,19 @@ _QUEUES = {
     State.UNSCHEDULABLE: "unschedulable",
     State.PREEMPTING: "unschedulable",
 }
+
+
+M = TypeVar("M", Counter, Histogram)
+
+
+def labelled(metric: M, *values: str | int) -> M:
+    """For what is counted for every pod, since `labels` checks its arguments and takes a lock."""
+    return cast(M, _child(metric, values))
+
+
+@lru_cache(maxsize=1024)
+def _child(metric: Counter | Histogram, values: tuple[str | int, ...]) -> object:
+    return metric.labels(*values)
 
 
 class Metrics:

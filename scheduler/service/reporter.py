@@ -25,7 +25,7 @@ from scheduler.plugins.give_way.plugin import GaveWay
 from scheduler.plugins.holds.promises import Slipped
 from scheduler.preemption.cost import gpus
 from scheduler.scheduling.messages import pod_name
-from scheduler.service.metrics import Metrics
+from scheduler.service.metrics import Metrics, labelled
 from scheduler.service.waits import JobStarted
 
 log = structlog.get_logger()
@@ -71,7 +71,7 @@ class Reporter:
                 result = "Success" if allowed else "Unschedulable"
                 self._metrics.permit_wait.labels(result).observe(seconds)
             case JobStarted(size, waited):
-                self._metrics.job_wait.labels(size).observe(waited)
+                labelled(self._metrics.job_wait, size).observe(waited)
             case Preempted():
                 self._preempted(report)
             case Slipped(pod, promised, cause):
@@ -116,15 +116,15 @@ class Reporter:
         return {"exc_info": error, "plugin": error.plugin_name}
 
     def _attempt(self, pod: Pod, result: str, took: float) -> None:
-        self._metrics.attempts.labels(pod.spec.scheduler_name, result).inc()
-        self._metrics.attempt_duration.labels(pod.spec.scheduler_name, result).observe(took)
+        labelled(self._metrics.attempts, pod.spec.scheduler_name, result).inc()
+        labelled(self._metrics.attempt_duration, pod.spec.scheduler_name, result).observe(took)
 
     def _scheduled(self, report: Scheduled) -> None:
         pod, now = report.pod, time.time()
         log.info("bound pod", pod=pod.key, node=report.node_name)
         self._attempt(pod, "scheduled", now - report.decided_at)
         attempts = str(report.attempts) if report.attempts < 15 else "15+"
-        self._metrics.pod_duration.labels(attempts).observe(now - report.queued_at)
+        labelled(self._metrics.pod_duration, attempts).observe(now - report.queued_at)
         self._metrics.pod_attempts.observe(report.attempts)
         self._record(
             pod.reference,

@@ -25,7 +25,7 @@ from scheduler.service.driver import Driver
 from scheduler.service.election import Election
 from scheduler.service.endpoints import serving
 from scheduler.service.memory import keep_releasing
-from scheduler.service.metrics import Metrics
+from scheduler.service.metrics import Metrics, labelled
 from scheduler.service.reporter import Reporter
 from scheduler.service.shadow import ShadowReporter
 from scheduler.service.watches import Watches
@@ -110,7 +110,7 @@ class Service:
         return own + self._watches.problems
 
     def _count_reply(self, verb: str, code: int) -> None:
-        self._metrics.api_requests.labels(verb, code).inc()
+        labelled(self._metrics.api_requests, verb, code).inc()
         if code == 403:
             self._audit.doubt()
 

@@ -18,7 +18,7 @@ ROWS = {
     "longest_lease_gap": ("longest gap between Lease renewals, s", ".2f"),
     "median_ms": ("creation to Binding, median, ms", ".1f"),
     "p99_ms": ("creation to Binding, 99th percentile, ms", ".1f"),
-    "seconds_to_take_over": ("Lease won back until the next Binding, s", ".1f"),
+    "seconds_to_take_over": ("Lease won by a standby until its first Binding, s", ".1f"),
     "reuse_median_ms": ("end until the room is used again, median, ms", ".0f"),
     "reuse_p99_ms": ("the same, 99th percentile, ms", ".0f"),
     "longest_stall_ms": ("longest gap between answers to probes, ms", ".0f"),

@@ -1,17 +1,20 @@
-"""`size`: starting, and listing again, among 150,000 pods as a real cluster has them."""
+"""`size`: starting, and taking over, among 150,000 pods as a real cluster has them."""
 
 import time
 from base64 import b64decode, b64encode
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from tests.bench import dump
-from tests.bench.run import longest_lease_gap, rest, saved, start, usage, wait
+from tests.bench.run import STALL_SECONDS, longest_lease_gap, rest, saved, start, usage, wait
 from tests.bench.tally import Tally
 from tests.bench.workloads import Batch, small_pod
+from tests.builders import node, pod, priority_class, quota
 from tests.rig import ControlPlane
 from tests.rig.api import concurrently
+from tests.rig.chart import quota_crd
 
 NODES, PODS_PER_NODE = 5000, 30
 # Nodes' numbers start here, so that all their names are as long.
@@ -26,7 +29,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class FiguresWithRelist(Figures):
+class FiguresWithTakeover(Figures):
     seconds_to_take_over: float
     longest_lease_gap: float
 
@@ -51,9 +54,9 @@ def _fill(nodes, report, plane):
         return dump.pod(number, f"node-{FIRST + number % nodes}")
 
     def create(number):
-        pod = made(number)
-        meta = api.create(_new(pod))["metadata"]
-        status = {"status": pod["status"]}
+        manifest = made(number)
+        meta = api.create(_new(manifest))["metadata"]
+        status = {"status": manifest["status"]}
         api.patch("Pod", meta["name"], status, meta["namespace"], subresource="status")
         return number, meta
 
@@ -95,19 +98,33 @@ def _run(etcd, name, report):
             first = bindings.times[0] - launched
             if name != "tenure":
                 return Figures(first, usage(scheduler.pid)[1])
-            gap = longest_lease_gap(api, before)
-            # A leader that wins its Lease back lists everything again.
-            usurper = {"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3}}
-            version = api.patch("Lease", "tenure", usurper, "kube-system")["metadata"][
-                "resourceVersion"
-            ]
-            scheduler.wait_until(
-                lambda: (
-                    api.get("Lease", "tenure", "kube-system")["spec"]["holderIdentity"] != "other"
-                )
-            )
-            won = time.monotonic()
-            api.create(small_pod(1))
-            wait(scheduler, bindings, 2, lambda done: report("listing again"))
-            gap = max(gap, longest_lease_gap(api, version))
-            return FiguresWithRelist(first, usage(scheduler.pid)[1], bindings.times[1] - won, gap)
+            peak_mib, gap = usage(scheduler.pid)[1], longest_lease_gap(api, before)
+            report("a standby follows")
+            return FiguresWithTakeover(first, peak_mib, _takeover(plane, scheduler, bindings), gap)
+
+
+def _takeover(plane, leader, bindings):
+    """The leader dies, with a hold in place and a quota that counts every pod."""
+    api, gpu = plane.api, {"gpu": 8}
+
+    def hold():
+        return api.get("Pod", "urgent")["metadata"].get("annotations", {}).get("tenure/hold")
+
+    api.create(quota_crd(), quota("default", {"cpu": "100"}), node("gpus", **gpu))
+    api.create(priority_class("batch", 0, minimum=100, seconds=3600), priority_class("urgent", 10))
+    api.create(pod("batch", priority_class="batch", **gpu))
+    leader.wait_until(lambda: api.node_of("batch"), STALL_SECONDS)
+    api.create(pod("urgent", priority_class="urgent", **gpu))
+    leader.wait_until(hold, STALL_SECONDS)
+    with start("tenure", plane, elect=True) as standby:
+        standby.wait_until(standby.ready, STALL_SECONDS)
+        rest(standby)
+        promised, done = hold(), len(bindings.times)
+        leader.kill()
+        api.create(small_pod(1))
+        wait(standby, bindings, done + 1, lambda done: None)
+        bound_at = bindings.times[done] + time.time() - time.monotonic()
+        won = api.get("Lease", "tenure", "kube-system")["spec"]["acquireTime"]
+        rest(standby)
+        assert (hold(), standby.metric("tenure_holds")) == (promised, 1)
+    return bound_at - datetime.fromisoformat(won).timestamp()

@@ -4,13 +4,17 @@ import json
 import os
 import secrets
 import signal
+import time
 from contextlib import contextmanager
 from functools import partial
 
+from tests.builders import HOSTNAME, node, pod
 from tests.faults.wave import leads, soon
 from tests.faults.witness import REFUSED, evicted, node_of
+from tests.rig import SLOW_TO_STOP
 from tests.rig.admission import refusing
 
+OUTAGE = 130
 WRITES = [("POST", "/binding$"), ("PATCH", "/status$"), ("DELETE", "/pods/")]
 
 
@@ -104,7 +108,7 @@ def bindings_late(wave):
     wave.submit_rest()
 
     def bound():
-        return sum(bool(node_of(pod)) for pod in wave.witness.pods(f"{wave.prefix}job"))
+        return sum(bool(node_of(x)) for x in wave.witness.pods(f"{wave.prefix}job"))
 
     # Until tenure has sent them again and handed out the other 32 GPUs, or wrongly theirs too.
     soon(lambda: bound() >= (32 if len(wave.bindings.caught) >= 8 else 33))
@@ -196,10 +200,10 @@ def pods_recreated_during_a_gap(wave):
     wave.proxy.cut_watches("/pods$")
     listing.wait()
     # The deletion on the wire now names a protected pod. Of the jobs, one was bound and one not.
-    node = wave.half_emptied()[0]
-    victim = f"{node.removeprefix(wave.prefix)}-b"
+    home = wave.half_emptied()[0]
+    victim = f"{home.removeprefix(wave.prefix)}-b"
     for namesake in (
-        wave.pod(victim, cpu=1, node=node, priority_class="protected"),
+        wave.pod(victim, cpu=1, node=home, priority_class="protected"),
         wave.pod("job-0", gpu=1),
         wave.pod("job-19", gpu=1),
     ):
@@ -208,6 +212,43 @@ def pods_recreated_during_a_gap(wave):
     wave.deliver()
     wave.submit_rest()
     listing.release()
+
+
+def long_outage_while_a_gang_is_evicted(wave):
+    """It outlasts every time-out that tenure has for an eviction, a Binding or a budget."""
+    api, proxy, prefix = wave.api, wave.proxy, f"{wave.prefix}gang"
+    wave.midway()
+    wave.deliver()
+    asks = {"requests": {"tenure.test/card": 1}, "terminationGracePeriodSeconds": 600}
+    for i in range(3):
+        api.create(node(f"{prefix}{i}", cpu=0, allocatable={"tenure.test/card": 1}))
+    notes = SLOW_TO_STOP | {"tenure/gang": prefix, "tenure/gang-size": "3"}
+    members = [f"{prefix}-{i}" for i in range(3)]
+    api.create(*(pod(x, priority_class="batch", annotations=notes, **asks) for x in members))
+    soon(lambda: all(map(api.node_of, members)))
+
+    def going():
+        return [x for x in members if evicted(api.get("Pod", x))]
+
+    # The preemptor needs only the first member's node, so only the gang's rule takes the others.
+    held = proxy.hold("DELETE", f"/{prefix}-[12]$", None, lambda request: not request.dry_run)
+    home = {"nodeSelector": {HOSTNAME: api.node_of(members[0])}}
+    api.create(pod(f"{prefix}-preemptor", priority_class="urgent", **home, **asks))
+    held.wait(2)
+    soon(lambda: going() == members[:1])
+    wave.plane.kill_apiserver()
+    held.discard()
+    time.sleep(OUTAGE)
+    wave.plane.start_apiserver()
+
+    soon(lambda: going() == members)
+    for name in members:
+        api.delete("Pod", name, grace=0)
+    soon(lambda: api.node_of(f"{prefix}-preemptor"))
+    api.delete("Pod", f"{prefix}-preemptor", grace=0)
+    for i in range(3):
+        api.delete("Node", f"{prefix}{i}")
+    wave.submit_rest()
 
 
 # These need two replicas and a short Lease.

@@ -1,4 +1,4 @@
-"""Mixes the faults at random under churn, with two replicas, and judges memory at the end."""
+"""Mixes the faults at random under churn and teams' jobs, with two replicas, and judges memory."""
 
 import argparse
 import itertools
@@ -9,14 +9,17 @@ import time
 from contextlib import contextmanager, suppress
 
 from tests.builders import node, pod
-from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER
+from tests.faults import teams
+from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER, long_outage_while_a_gang_is_evicted
+from tests.faults.promises import PromiseChecker
 from tests.faults.wave import CLASSES, SHORT_LEASE, Wave, leads, soon
 from tests.faults.witness import Witness
-from tests.rig import ApiError, ControlPlane, Kubelets, Proxy, Tenure
+from tests.rig import ApiError, ControlPlane, Kubelets, Proxy, Tenure, eventually
 from tests.rig.api import Unreachable
 from tests.rig.process import mebibytes
 
-FAULTS = OF_THE_CLUSTER | OF_THE_LEADER
+OUTAGE = long_outage_while_a_gang_is_evicted.__name__
+FAULTS = OF_THE_CLUSTER | OF_THE_LEADER | {OUTAGE: long_outage_while_a_gang_is_evicted}
 # In MiB. Thousands of pods pass in a third of a full run, so keeping them would go past this.
 MOST_GROWTH = 4
 
@@ -43,10 +46,11 @@ def churn(api, witness):
 
 
 def shuffled(seed):
-    """Every fault once in a random order, again and again."""
-    dice = random.Random(seed)
+    """Every fault once in a random order, again and again. The long outage comes only once."""
+    dice, short = random.Random(seed), [name for name in FAULTS if name != OUTAGE]
+    yield from (*dice.sample(short, 3), OUTAGE)
     while True:
-        yield from dice.sample(list(FAULTS), len(FAULTS))
+        yield from dice.sample(short, len(short))
 
 
 def growth(sizes):
@@ -55,9 +59,12 @@ def growth(sizes):
     return statistics.median(sizes[-third:]) - statistics.median(sizes[-2 * third :][:third])
 
 
-def soak(plane, proxy, witness, replicas, minutes, seed):
+def soak(plane, proxy, witness, checker, replicas, minutes, seed):
+    everyone = []
+
     def start():
         replica = Tenure(plane, SHORT_LEASE, kubeconfig=proxy.kubeconfig)
+        everyone.append(replica)
         replica.wait_until_ready()
         return replica
 
@@ -65,7 +72,7 @@ def soak(plane, proxy, witness, replicas, minutes, seed):
     # No fault kills the second replica, so it is the one whose memory is measured.
     replicas += [start(), start()]
     survivor, sizes, began = replicas[1], [], time.monotonic()
-    with churn(plane.api, witness):
+    with churn(plane.api, witness), teams.submitting(plane.api, seed):
         for number, name in enumerate(shuffled(seed)):
             clock = "{:2}:{:02}".format(*divmod(int(time.monotonic() - began), 60))
             print(f"{clock}  {name.replace('_', ' '):38}", end="", flush=True)
@@ -76,6 +83,10 @@ def soak(plane, proxy, witness, replicas, minutes, seed):
             wave = Wave(plane, proxy, witness, replicas, start, f"w{number}-")
             FAULTS[name](wave)
             wave.check()
+            if teams.has_devices(plane.api):
+                checker.judge_devices()
+            soon(lambda: not checker.partial_gangs())
+            assert checker.violations == []
             wave.remove()
             proxy.reset()
             # Not all resident memory: pages of files that the kernel drops would hide growth.
@@ -84,7 +95,12 @@ def soak(plane, proxy, witness, replicas, minutes, seed):
             if time.monotonic() - began > 60 * minutes:
                 break
     soon(lambda: not witness.stranded())
-    assert not witness.violations
+    # Nobody starves, once no more jobs come.
+    eventually(lambda: not checker.waiting(), 300)
+    assert checker.broken_promises(line for each in everyone for line in each.logs) == []
+    assert witness.violations + checker.violations == []
+    print("Judged of the teams' jobs:", ", ".join(f"{n} {x}" for x, n in checker.seen.items()))
+    assert {"Bindings", "promises", "evictions", "members in a rack"} <= set(+checker.seen)
     bound, grown = survivor.metric("scheduler_pod_scheduling_attempts_count"), growth(sizes)
     print(f"The replica that lived through {len(sizes)} faults bound {bound:.0f} pods.")
     print(f"Its memory changed by {grown:+.1f} MiB from the second third of the run to the last.")
@@ -100,15 +116,16 @@ def main():
     options, replicas = parser.parse_args(), []
     print(f"Soaking for {options.minutes:g} minutes with --seed {options.seed}", flush=True)
     with (
-        ControlPlane() as plane,
+        ControlPlane(controllers=teams.CONTROLLERS) as plane,
         Kubelets(plane.api),
         Proxy(plane) as proxy,
         Witness(plane.api) as witness,
+        PromiseChecker(plane.api) as checker,
     ):
         try:
-            soak(plane, proxy, witness, replicas, options.minutes, options.seed)
+            soak(plane, proxy, witness, checker, replicas, options.minutes, options.seed)
         except Exception:
-            print("FAILED", *witness.violations, sep="\n")
+            print("FAILED", *witness.violations, *checker.violations, sep="\n")
             for replica in replicas:
                 print(f"\nEnd of the log of tenure, pid {replica.pid}:\n{replica.output[-8000:]}")
             raise

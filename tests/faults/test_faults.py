@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER
+from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER, long_outage_while_a_gang_is_evicted
 from tests.faults.wave import CLASSES, SHORT_LEASE, Wave
 from tests.faults.witness import Witness
 
@@ -30,3 +30,9 @@ def test_one_replica_finishes_the_backlog_safely(suffer, fault):
 @pytest.mark.parametrize("fault", OF_THE_LEADER)
 def test_the_standby_finishes_the_backlog_safely(suffer, fault):
     suffer(OF_THE_LEADER[fault], 2, SHORT_LEASE)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+def test_an_eviction_of_a_gang_is_finished_after_a_long_outage(suffer):
+    suffer(long_outage_while_a_gang_is_evicted, 2, SHORT_LEASE)

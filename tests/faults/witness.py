@@ -42,16 +42,14 @@ def _can_go(pod):
     return pod["spec"].get("priorityClassName") == "batch" and not refused
 
 
-class Witness:
-    """Watches for the length of a `with` block. Only pods of the class `batch` may be evicted."""
+class Follower:
+    """Watches for the length of a `with` block, and has a subclass `_judge` each change."""
 
-    def __init__(self, api):
-        self._api = api
+    def __init__(self, api, namespace="default"):
+        self._api, self._namespace = api, namespace
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="witness", daemon=True)
         self._pods = {}  # By UID.
-        self._taken = {}  # By a preemptor's UID, the node where it last took victims.
-        self.nodes = {}  # What each node offers. Whoever deletes one takes it out.
         self.violations = []
 
     def __enter__(self):
@@ -61,14 +59,47 @@ class Witness:
     def __exit__(self, *_):
         self._stopped.set()
 
+    def pods(self, prefix=""):
+        assert self._thread.is_alive()
+        return [pod for pod in list(self._pods.values()) if name_of(pod).startswith(prefix)]
+
+    def _run(self):
+        while not self._stopped.is_set():
+            try:
+                self._follow()
+            except (ApiError, Unreachable):
+                time.sleep(0.05)
+
+    def _follow(self):
+        # A restart of the API server leaves a gap. Evicted pods linger, so the list shows them.
+        listed = self._api.request("GET", self._api.path("Pod", namespace=self._namespace))
+        before, self._pods = self._pods, {pod["metadata"]["uid"]: pod for pod in listed["items"]}
+        for uid, pod in self._pods.items():
+            self._judge(before.get(uid), pod)
+        version = listed["metadata"]["resourceVersion"]
+        while not self._stopped.is_set():
+            for change, pod in self._api.watch("Pod", version, 5, self._namespace):
+                uid, version = pod["metadata"]["uid"], pod["metadata"]["resourceVersion"]
+                if change == "DELETED":
+                    self._pods.pop(uid, None)
+                else:
+                    # Judged first, so that whoever sees a change finds its verdict too.
+                    self._judge(self._pods.get(uid), pod)
+                    self._pods[uid] = pod
+
+
+class Witness(Follower):
+    """Only pods of the class `batch` may be evicted."""
+
+    def __init__(self, api):
+        super().__init__(api)
+        self._taken = {}  # By a preemptor's UID, the node where it last took victims.
+        self.nodes = {}  # What each node offers. Whoever deletes one takes it out.
+
     def add_nodes(self, *nodes):
         for node in nodes:
             self.nodes[name_of(node)] = _amounts(node["status"]["allocatable"])
         self._api.create_many(nodes)
-
-    def pods(self, prefix=""):
-        assert self._thread.is_alive()
-        return [pod for pod in list(self._pods.values()) if name_of(pod).startswith(prefix)]
 
     def stranded(self, prefix=""):
         """The pending pods that fit somewhere as things stand."""
@@ -84,30 +115,6 @@ class Witness:
 
     def _fits(self, pod, others, node):
         return sum(map(_requests, others), _requests(pod)) <= self.nodes.get(node, Counter())
-
-    def _run(self):
-        while not self._stopped.is_set():
-            try:
-                self._follow()
-            except (ApiError, Unreachable):
-                time.sleep(0.05)
-
-    def _follow(self):
-        # A restart of the API server leaves a gap. Evicted pods linger, so the list shows them.
-        listed = self._api.request("GET", self._api.path("Pod"))
-        before, self._pods = self._pods, {pod["metadata"]["uid"]: pod for pod in listed["items"]}
-        for uid, pod in self._pods.items():
-            self._judge(before.get(uid), pod)
-        version = listed["metadata"]["resourceVersion"]
-        while not self._stopped.is_set():
-            for change, pod in self._api.watch("Pod", version, 5):
-                uid, version = pod["metadata"]["uid"], pod["metadata"]["resourceVersion"]
-                if change == "DELETED":
-                    self._pods.pop(uid, None)
-                else:
-                    # Judged first, so that whoever sees a change finds its verdict too.
-                    self._judge(self._pods.get(uid), pod)
-                    self._pods[uid] = pod
 
     def _judge(self, old, pod):
         name, node = name_of(pod), node_of(pod)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, islice
 
 from scheduler.cluster.events import (
     ClusterEvent,
@@ -30,7 +30,7 @@ from scheduler.plugins.quota.teams import NO_TEAM, Teams
 from scheduler.plugins.quota.usage import QuotaUsage
 from scheduler.plugins.quota.waiting import WaitingJobs
 
-# So many pods are read in one step.
+# So many pods are read in one step, and so many jobs get their standings.
 _BATCH = 256
 
 
@@ -145,7 +145,8 @@ class QuotaTracker(Observer):
 
     @property
     def _behind(self) -> bool:
-        return self._quotas_changed or self._nodes_changed or bool(self._outdated)
+        unread = self._outdated or self._without_standing
+        return self._quotas_changed or self._nodes_changed or bool(unread)
 
     @property
     def busy(self) -> bool:
@@ -162,8 +163,6 @@ class QuotaTracker(Observer):
     def catch_up(self) -> None:
         while self._behind:
             self._read_some()
-
-    before_write = catch_up
 
     def judge_all(self) -> None:
         """For a question about the queue as it stands, in which nobody gets a turn."""
@@ -266,12 +265,11 @@ class QuotaTracker(Observer):
     def _mark(self) -> None:
         usage = self.usage
         quotas = list(usage.outdated)
-        names = sorted(usage.mark())
-        for job in filter(
-            None, map(usage.jobs.get, dict.fromkeys([*self._without_standing, *names]))
-        ):
-            self._give_standings(job)
-        self._without_standing.clear()
+        self._without_standing.update(dict.fromkeys(sorted(usage.mark())))
+        for name in list(islice(self._without_standing, _BATCH)):
+            del self._without_standing[name]
+            if job := usage.jobs.get(name):
+                self._give_standings(job)
         self.fair_share.update(quotas)
         self.unreported.update(quotas)
         for quota in quotas:

@@ -115,6 +115,9 @@ def _run(etcd, nodes, count, report):
         report("filling the cluster, and telling the rest why they wait")
         for _ in range(3):
             run.rest(scheduler)
+        # The first ends build columns over the whole queue, once.
+        _end_jobs(api, _running(api), count // 20, report)
+        run.rest(scheduler)
         jobs, bindings = _running(api), Tally(api, "Pod", "spec.nodeName!=")
         run.rest(plane.apiserver)
         before = run.usage(scheduler.pid)[0]

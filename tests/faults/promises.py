@@ -1,0 +1,154 @@
+"""Judges what becomes of the teams' jobs by the manual, with code that tenure does not share."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from datetime import datetime
+
+from tests.faults.teams import GPU, PER_NODE, PROTECTED_FOR, QUOTAS, RACKS, job_of
+from tests.faults.witness import Follower, name_of, node_of
+
+# In seconds: for a promised start, with the victims' grace period; and for a change to be seen.
+LEEWAY, LAG = 8, 3
+
+
+def _seconds(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def _team(pod):
+    return pod["metadata"]["namespace"]
+
+
+def _gpus(pod):
+    return int(pod["spec"]["containers"][0]["resources"]["requests"][GPU])
+
+
+def _note(pod, name):
+    return pod["metadata"].get("annotations", {}).get(f"tenure/{name}")
+
+
+def _size(pod):
+    return int(_note(pod, "gang-size") or 1)
+
+
+def _condition(pod, kind):
+    return next((x for x in pod["status"].get("conditions", []) if x["type"] == kind), {})
+
+
+def _runs(pod):
+    return node_of(pod) and pod["status"]["phase"] in ("Pending", "Running")
+
+
+def _evicted(pod):
+    marked = _condition(pod, "DisruptionTarget").get("status") == "True"
+    return marked and "deletionTimestamp" in pod["metadata"]
+
+
+class PromiseChecker(Follower):
+    """`seen` counts what it has had to judge, since a check that met nothing proves nothing."""
+
+    def __init__(self, api):
+        super().__init__(api, namespace=None)
+        self.seen = Counter()
+        # By job: its first members' Binding times, and the soonest start that it was promised.
+        self._bound, self._promised = defaultdict(dict), {}
+        # By job, the promise that it started too late for.
+        self._late = {}
+        # By team, when it last ran or awaited more than its guarantee.
+        self._borrowed_at = dict.fromkeys(QUOTAS, 0)
+
+    def _teams_pods(self):
+        return [pod for pod in self.pods() if _team(pod) in QUOTAS]
+
+    def _used(self, pods, where=lambda pod: True):
+        return sum(_gpus(pod) for pod in pods if _runs(pod) and where(pod))
+
+    def _judge(self, old, pod):
+        if _team(pod) not in QUOTAS:
+            return
+        others = [x for x in self._teams_pods() if name_of(x) != name_of(pod)]
+        if hold := not node_of(pod) and json.loads(_note(pod, "hold") or "{}").get("startsBy"):
+            self.seen["promises"] += job_of(pod) not in self._promised
+            self._promised[job_of(pod)] = min(_seconds(hold), self._promised.get(job_of(pod), 1e18))
+        if node_of(pod) and not (old and node_of(old)):
+            self._judge_binding(pod, others)
+        if _evicted(pod) and not (old and _evicted(old)):
+            self._judge_eviction(pod)
+        for team, (least, _) in QUOTAS.items():
+            own = (x for x in (pod, *others) if _team(x) == team)
+            if (
+                sum(_gpus(x) for x in own if _runs(x) or (_note(x, "hold") and not node_of(x)))
+                > least
+            ):
+                self._borrowed_at[team] = time.time()
+
+    def _judge_binding(self, pod, others):
+        job, team, node = job_of(pod), _team(pod), node_of(pod)
+        bound_at = _seconds(_condition(pod, "PodScheduled")["lastTransitionTime"])
+        self._bound[job][name_of(pod)] = bound_at
+        self.seen["Bindings"] += 1
+        if self._used([pod, *others], lambda x: node_of(x) == node) > PER_NODE:
+            self.violations.append(f"{name_of(pod)} overcommitted {node}")
+        if self._used([pod, *others], lambda x: _team(x) == team) > QUOTAS[team][1]:
+            self.violations.append(f"{name_of(pod)} took {team} past its max")
+        racks = {RACKS[node_of(x)] for x in (pod, *others) if job_of(x) == job and _runs(x)}
+        if _note(pod, "topology-required"):
+            self.seen["members in a rack"] += 1
+            if len(racks) > 1:
+                self.violations.append(f"{job} spans the racks {sorted(racks)}")
+        if bound_at > self._promised.get(job, bound_at) + LEEWAY:
+            self._late[job] = self._promised[job]
+
+    def _judge_eviction(self, pod):
+        job, team, times = job_of(pod), _team(pod), self._bound[job_of(pod)].values()
+        # A gang that never became whole has no protection.
+        if len(times) < _size(pod):
+            return
+        self.seen["evictions"] += 1
+        deleted_at = _seconds(pod["metadata"]["deletionTimestamp"])
+        deleted_at -= pod["metadata"]["deletionGracePeriodSeconds"]
+        if deleted_at < max(times) + PROTECTED_FOR:
+            self.violations.append(f"{name_of(pod)} was evicted while it was protected")
+        marked_at = _seconds(_condition(pod, "DisruptionTarget")["lastTransitionTime"])
+        if self._borrowed_at[team] < marked_at - LAG:
+            self.violations.append(f"{job} was evicted while {team} was within its guarantee")
+
+    def judge_devices(self):
+        """The list is of one moment, so no device may be in it twice."""
+        found = Counter(
+            (result["pool"], result["device"])
+            for claim in self._api.list("ResourceClaim", None)
+            for result in claim["status"]
+            .get("allocation", {})
+            .get("devices", {})
+            .get("results", [])
+        )
+        self.seen["devices"] += found.total()
+        self.violations += [f"{device} is allocated twice" for device, n in found.items() if n > 1]
+
+    def partial_gangs(self):
+        """Those that run while a member waits, or has been evicted. None may stay so."""
+        jobs = defaultdict(list)
+        for pod in self._teams_pods():
+            jobs[job_of(pod)].append(pod)
+        return [
+            job
+            for job, pods in jobs.items()
+            if any(_runs(x) and not _evicted(x) for x in pods)
+            and (len(pods) < _size(pods[0]) or any(_evicted(x) or not node_of(x) for x in pods))
+        ]
+
+    def waiting(self):
+        return [name_of(pod) for pod in self._teams_pods() if not node_of(pod)]
+
+    def broken_promises(self, logs):
+        """The jobs that started late, and for which no replica has given a cause."""
+        slips = (line for line in logs if line["event"] == "start slipped")
+        excused = {
+            line["pod"].partition("/")[2].rpartition("-")[0]: line["cause"]
+            for line in slips
+            if line["cause"] != "other"
+        }
+        self.seen.update(f"late for {excused[job]}" for job in self._late.keys() & excused.keys())
+        return sorted(self._late.keys() - excused.keys())
