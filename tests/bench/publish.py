@@ -35,26 +35,27 @@ def _ratio(value):
     return f"{value:.{1 if value >= 10 else 2 if value >= 0.2 else 3}f}"
 
 
-def _cell(runs, field):
-    ratios = _ratios(runs, field, KUBE)
+def _cell(runs, field, other):
+    if other not in runs:
+        return ""
+    ratios = _ratios(runs, field, other)
     text = _ratio(median(ratios))
-    if field in (RATE, CPU):
+    if field in (RATE, CPU) and len(ratios) > 1:
         text += f" ({_ratio(min(ratios))}-{_ratio(max(ratios))})"
     return text
 
 
 def table(results):
     rows = [
-        "| workload | pods/s | rate ratio | ratio with Events | of the limit | CPU ms per pod "
-        "| CPU ratio | peak MiB | memory ratio |",
-        "|---" * 9 + "|",
+        "| workload | pods/s | CPU ms per pod | peak MiB | the limit: rate | CPU "
+        "| kube-scheduler: rate | with Events | CPU | memory |",
+        "|---" * 10 + "|",
     ]
     for name, runs in results.items():
-        own = {x: _figure(median(run[x] for run in runs["tenure"])) for x in FIELDS}
-        ratio = {x: _cell(runs, x) for x in FIELDS}
-        share = f"{median(_ratios(runs, RATE, 'limit')):.0%}" if "limit" in runs else ""
-        cells = own[RATE], ratio[RATE], ratio[WITH_EVENTS], share, own[CPU], ratio[CPU]
-        rows.append(f"| `{name}` | {' | '.join((*cells, own[MEMORY], ratio[MEMORY]))} |")
+        cells = [_figure(median(run[x] for run in runs["tenure"])) for x in (RATE, CPU, MEMORY)]
+        cells += [_cell(runs, x, "limit") for x in (RATE, CPU)]
+        cells += [_cell(runs, x, KUBE) for x in FIELDS]
+        rows.append(f"| `{name}` | {' | '.join(cells)} |")
     return "\n".join(rows) + "\n"
 
 

@@ -14,7 +14,8 @@ def page(tmp_path, monkeypatch):
 
 def saved(path, names):
     figures = {"tenure": (800, 400, 1, 50), "kube-scheduler": (200, 200, 4, 100)}
-    runs = {who: [dict(zip(publish.FIELDS, x, strict=True))] for who, x in figures.items()}
+    figures["limit"] = 1000, 500, 0.5, 25
+    runs = {who: [dict(zip(publish.FIELDS, x, strict=True))] * 2 for who, x in figures.items()}
     path.write_text(json.dumps({"scale": 1, "workloads": dict.fromkeys(names, runs)}))
     return path
 
@@ -25,7 +26,8 @@ def test_several_files_make_one_table(page, tmp_path):
     rows = {line.split("`")[1]: line for line in page.read_text().splitlines() if "`" in line}
     assert list(rows) == list(publish.PUBLISHED)
     assert rows["spread"] == (
-        "| `spread` | 800 | 4.00 (4.00-4.00) | 2.00 |  | 1 | 0.25 (0.25-0.25) | 50 | 0.50 |"
+        "| `spread` | 800 | 1 | 50 | 0.80 (0.80-0.80) | 2.00 (2.00-2.00) "
+        "| 4.00 (4.00-4.00) | 2.00 | 0.25 (0.25-0.25) | 0.50 |"
     )
 
 

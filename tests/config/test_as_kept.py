@@ -72,7 +72,7 @@ profiles:
 """
 
 
-def test_all_faults_come_at_once(tmp_path):
+def test_all_faults_come_at_once(tmp_path, monkeypatch):
     score = "profiles[0].plugins.score.enabled"
     found = faults(HEADER + MANY)
     assert sorted(each.split(": ")[1] for each in found) == [
@@ -86,6 +86,8 @@ def test_all_faults_come_at_once(tmp_path):
     )
     assert f"f: {score}[1]: {lacking}" in found
     (file := tmp_path / "c.yaml").write_text(HEADER + MANY)
+    # Or later tests would log to this command's stream, which is closed by then.
+    monkeypatch.setattr("scheduler.service.logs.configure_logs", lambda *_: None)
     assert len(invoke("run", "--config", file).stderr.splitlines()) == len(found)
 
 

@@ -128,6 +128,7 @@ def our_lists(profile):
                 "Backfill",
                 "ElasticQuota",
                 "SparePromises",
+                "PaceReplans",
                 "Coscheduling",
                 "GiveWay",
                 "GangTopology",

@@ -85,7 +85,8 @@ def test_the_pods_are_listed_if_no_proof_can_be_had(api, replica):
 
 def test_a_device_that_the_last_leader_gave_out_is_not_given_again(api, replica):
     if "ResourceClaim" not in api.discover():
-        pytest.skip("this server has no devices")
+        assert int(api.request("GET", "/version")["minor"].rstrip("+")) < 34
+        return
     api.create(node("n1"), device_class(), resource_slice("n1", 1, node="n1"))
     api.create(resource_claim("first"), resource_claim("second"))
     leader, standby = replica(LONG_LEASE), replica(LONG_LEASE)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from tests.builders import node, priority_class
 from tests.rig import ControlPlane, Kubelets, Tenure, binary
-from tests.rig.chart import pod_group_crd
+from tests.rig.chart import pod_group_crd, quota_crd
 from tests.rig.schedulers import TENURE
 
 CLUSTER = [
@@ -48,7 +48,7 @@ def main():
     console = Console(highlight=False, soft_wrap=True)
     console.print("Starting etcd, the API server, the controller manager and tenure...")
     with ControlPlane(controllers=True) as plane, Kubelets(plane.api), Tenure(plane) as tenure:
-        plane.api.create(pod_group_crd(), *CLUSTER)
+        plane.api.create(pod_group_crd(), quota_crd(), *CLUSTER)
         tenure.wait_until_ready()
         console.print(
             WELCOME.format(
