@@ -31,7 +31,7 @@ from scheduler.framework.precedence import Precedence
 from scheduler.framework.profile import Profile, ProfileConfig, kinds_read, precedence_of
 from scheduler.framework.queued_pod import QueuedPod, State
 from scheduler.framework.reports import Fault, Reports
-from scheduler.framework.timers import SMALL_UNIT, Backoff, Timers
+from scheduler.framework.timers import Backoff, Timers
 from scheduler.framework.unit import Unit
 from scheduler.objects.meta import Kind
 from scheduler.objects.node import NODES, Node
@@ -39,6 +39,8 @@ from scheduler.objects.pod import PODS, Pod
 from scheduler.scheduling.cycle import admit, schedule
 
 PodOrNode = TypeVar("PodOrNode", Pod, Node)
+# A preview does not pause, so it is for a gang of at most so many.
+_QUICK = 8
 
 
 def _alone(queued: QueuedPod) -> Unit:
@@ -252,8 +254,8 @@ class Engine:
             return
         members, pods = self.cluster.groups.members, self.queue.pods
         for uids in (self.cluster.reservations, pods):
-            active = (x for x in uids if pods[x].state is State.ACTIVE)
-            small = (x for x in active if len(members.get(pods[x].pod.group, ())) <= SMALL_UNIT)
+            active = (x for x in uids if pods[x].state is State.ACTIVE and not pods[x].pod.large)
+            small = (x for x in active if len(members.get(pods[x].pod.group, ())) <= _QUICK)
             if uid := next(small, None):
                 self.reports.checked(self.preview, uid)
 

@@ -22,7 +22,7 @@ class Backoff(NamedTuple):
     initial: float = 1.0
     longest: float = 10.0
     per_member: float = 0.004
-    # Jobs that cannot start yet plan again at one member in so many seconds, all together.
+    # Holders that cannot start yet plan again at one member in so many seconds, all together.
     per_planned_member: float = 0.1
     for_large_pods: bool = True
 

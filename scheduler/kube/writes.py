@@ -98,19 +98,21 @@ async def write(client: Client, command: Command, server_timeout: float) -> Resu
 
 async def touch(client: Client, pod: Pod) -> bool:
     """Give a pod a new version and leave it as it was, unless it has gone. Raises ApiError."""
-    for value in ("true", None):
-        reply = await client.request(
-            "PATCH",
-            f"{PODS.path(pod.namespace)}/{pod.name}/status",
-            {"metadata": {"uid": pod.uid, "annotations": {_TAKEOVER: value}}},
-            content_type=MERGE_PATCH,
-            accept=METADATA_ONLY,
+
+    async def annotate(value: str | None) -> Reply:
+        path = f"{PODS.path(pod.namespace)}/{pod.name}/status"
+        body = {"metadata": {"uid": pod.uid, "annotations": {_TAKEOVER: value}}}
+        return await client.request(
+            "PATCH", path, body, content_type=MERGE_PATCH, accept=METADATA_ONLY, timeout=2
         )
-        if _outcome(reply) is WriteOutcome.STALE:
-            return False
-        if not reply.ok:
-            raise ApiError(reply)
-    return True
+
+    reply = await annotate("true")
+    for _ in range(3) if _outcome(reply) in (WriteOutcome.DONE, WriteOutcome.UNKNOWN) else ():
+        if _outcome(await annotate(None)) not in (WriteOutcome.DEFERRED, WriteOutcome.UNKNOWN):
+            break
+    if not reply.ok and _outcome(reply) is not WriteOutcome.STALE:
+        raise ApiError(reply)
+    return reply.ok
 
 
 async def _patch(client: Client, patch: Patch, server_timeout: float) -> Reply:

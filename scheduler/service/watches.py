@@ -86,7 +86,7 @@ class Watches:
                 while not watch.has_reached(version):
                     # Versions count the writes of all kinds, so a quiet watch may never get there.
                     if not touched and (pod := self._own_pod()):
-                        touched = await touch(self._client, pod)
+                        touched = await asyncio.shield(touch(self._client, pod))
                     await asyncio.sleep(_LOOK)
             log.info("caught up from the watch", seconds=round(time.monotonic() - began, 2))
         except (ApiError, TimeoutError) as error:

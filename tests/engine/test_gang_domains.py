@@ -7,6 +7,7 @@ from scheduler.scheduling.trial import Trial
 from tests.builders import (
     HOSTNAME,
     affinity,
+    batch,
     gang,
     member,
     mounts,
@@ -189,3 +190,16 @@ def test_a_spare_member_wakes_for_itself_once_its_gang_was_bound_elsewhere(world
     world.run()
     world.delete("c")
     assert world.node_of("g-2") == "c"
+
+
+def test_a_gang_gets_its_place_in_line_although_a_nominee_was_in_its_way(world):
+    world.victims_linger = True
+    world.add(*(node(f"n{i}", gpu=8) for i in range(2)))
+    world.add(*(pod(f"r{i}", gpu=8, **batch(1000)) for i in range(2)))
+    world.add(pod("urgent", gpu=8, priority=100, **batch()))
+    assert world.nominated("urgent")
+    world.add(*gang("g", 2, gpu=8, **batch(100)))
+
+    world.delete("urgent")
+
+    assert world.hold("g-0")["startsBy"]

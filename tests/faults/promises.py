@@ -1,12 +1,13 @@
 """Judges what becomes of the teams' jobs by the manual, with code that tenure does not share."""
 
 import json
+import math
 import time
 from collections import Counter, defaultdict
 from datetime import datetime
 
 from tests.faults.teams import GPU, PER_NODE, PROTECTED_FOR, QUOTAS, RACKS, job_of
-from tests.faults.witness import Follower, name_of, node_of
+from tests.faults.witness import Follower, evicted, name_of, node_of
 
 # In seconds: for a promised start, with the victims' grace period; and for a change to be seen.
 LEEWAY, LAG = 8, 3
@@ -40,23 +41,16 @@ def _runs(pod):
     return node_of(pod) and pod["status"]["phase"] in ("Pending", "Running")
 
 
-def _evicted(pod):
-    marked = _condition(pod, "DisruptionTarget").get("status") == "True"
-    return marked and "deletionTimestamp" in pod["metadata"]
-
-
 class PromiseChecker(Follower):
     """`seen` counts what it has had to judge, since a check that met nothing proves nothing."""
 
     def __init__(self, api):
         super().__init__(api, namespace=None)
         self.seen = Counter()
-        # By job: its first members' Binding times, and the soonest start that it was promised.
-        self._bound, self._promised = defaultdict(dict), {}
-        # By job, the promise that it started too late for.
-        self._late = {}
-        # By team, when it last ran or awaited more than its guarantee.
-        self._borrowed_at = dict.fromkeys(QUOTAS, 0)
+        # By job: its members' Binding times, and when each start that it was promised first showed.
+        self._bound, self._promised = defaultdict(dict), defaultdict(dict)
+        # By job, when it was last beyond its team's guarantee.
+        self._borrowed_at = {}
 
     def _teams_pods(self):
         return [pod for pod in self.pods() if _team(pod) in QUOTAS]
@@ -69,19 +63,21 @@ class PromiseChecker(Follower):
             return
         others = [x for x in self._teams_pods() if name_of(x) != name_of(pod)]
         if hold := not node_of(pod) and json.loads(_note(pod, "hold") or "{}").get("startsBy"):
-            self.seen["promises"] += job_of(pod) not in self._promised
-            self._promised[job_of(pod)] = min(_seconds(hold), self._promised.get(job_of(pod), 1e18))
+            self._promised[job_of(pod)].setdefault(_seconds(hold), time.time())
         if node_of(pod) and not (old and node_of(old)):
             self._judge_binding(pod, others)
-        if _evicted(pod) and not (old and _evicted(old)):
+        if evicted(pod) and not (old and evicted(old)):
             self._judge_eviction(pod)
-        for team, (least, _) in QUOTAS.items():
-            own = (x for x in (pod, *others) if _team(x) == team)
-            if (
-                sum(_gpus(x) for x in own if _runs(x) or (_note(x, "hold") and not node_of(x)))
-                > least
-            ):
-                self._borrowed_at[team] = time.time()
+        self._note_borrowers([x for x in (pod, *others) if _team(x) == _team(pod)])
+
+    def _note_borrowers(self, team):
+        """Jobs count in the order of their starts. Ties, and those that hold room, may go first."""
+        starts = {job_of(x): max(self._bound[job_of(x)].values()) for x in team if _runs(x)}
+        waiting = sum(_gpus(x) for x in team if _note(x, "hold") and not node_of(x))
+        for job, start in starts.items():
+            before = sum(_gpus(x) for x in team if starts.get(job_of(x), math.inf) <= start + LAG)
+            if before + waiting > QUOTAS[_team(team[0])][0]:
+                self._borrowed_at[job] = time.time()
 
     def _judge_binding(self, pod, others):
         job, team, node = job_of(pod), _team(pod), node_of(pod)
@@ -97,8 +93,6 @@ class PromiseChecker(Follower):
             self.seen["members in a rack"] += 1
             if len(racks) > 1:
                 self.violations.append(f"{job} spans the racks {sorted(racks)}")
-        if bound_at > self._promised.get(job, bound_at) + LEEWAY:
-            self._late[job] = self._promised[job]
 
     def _judge_eviction(self, pod):
         job, team, times = job_of(pod), _team(pod), self._bound[job_of(pod)].values()
@@ -106,24 +100,25 @@ class PromiseChecker(Follower):
         if len(times) < _size(pod):
             return
         self.seen["evictions"] += 1
+        if _condition(pod, "DisruptionTarget").get("status") != "True":
+            self.violations.append(f"{name_of(pod)} was evicted without a mark")
         deleted_at = _seconds(pod["metadata"]["deletionTimestamp"])
         deleted_at -= pod["metadata"]["deletionGracePeriodSeconds"]
         if deleted_at < max(times) + PROTECTED_FOR:
             self.violations.append(f"{name_of(pod)} was evicted while it was protected")
-        marked_at = _seconds(_condition(pod, "DisruptionTarget")["lastTransitionTime"])
-        if self._borrowed_at[team] < marked_at - LAG:
-            self.violations.append(f"{job} was evicted while {team} was within its guarantee")
+        if self._borrowed_at.get(job, 0) < deleted_at - LAG:
+            self.violations.append(f"{job} was evicted while {team} guaranteed it")
 
     def judge_devices(self):
         """The list is of one moment, so no device may be in it twice."""
-        found = Counter(
-            (result["pool"], result["device"])
-            for claim in self._api.list("ResourceClaim", None)
-            for result in claim["status"]
-            .get("allocation", {})
-            .get("devices", {})
-            .get("results", [])
-        )
+        found, nodes = Counter(), {x["metadata"]["uid"]: node_of(x) for x in self._teams_pods()}
+        for claim in self._api.list("ResourceClaim", None):
+            status = claim["status"]
+            for result in status.get("allocation", {}).get("devices", {}).get("results", []):
+                found[result["pool"], result["device"]] += 1
+                for user in status.get("reservedFor", []):
+                    if nodes.get(user["uid"]) not in (None, result["pool"]):
+                        self.violations.append(f"{user['name']} has a device of another node")
         self.seen["devices"] += found.total()
         self.violations += [f"{device} is allocated twice" for device, n in found.items() if n > 1]
 
@@ -135,20 +130,31 @@ class PromiseChecker(Follower):
         return [
             job
             for job, pods in jobs.items()
-            if any(_runs(x) and not _evicted(x) for x in pods)
-            and (len(pods) < _size(pods[0]) or any(_evicted(x) or not node_of(x) for x in pods))
+            if any(_runs(x) and not evicted(x) for x in pods)
+            and (len(pods) < _size(pods[0]) or any(evicted(x) or not node_of(x) for x in pods))
         ]
 
     def waiting(self):
         return [name_of(pod) for pod in self._teams_pods() if not node_of(pod)]
 
     def broken_promises(self, logs):
-        """The jobs that started late, and for which no replica has given a cause."""
-        slips = (line for line in logs if line["event"] == "start slipped")
-        excused = {
-            line["pod"].partition("/")[2].rpartition("-")[0]: line["cause"]
-            for line in slips
-            if line["cause"] != "other"
-        }
-        self.seen.update(f"late for {excused[job]}" for job in self._late.keys() & excused.keys())
-        return sorted(self._late.keys() - excused.keys())
+        """Those that a job started too late for, and for which no replica has given a cause."""
+        slips, broken = defaultdict(list), []
+        for line in logs:
+            if line["event"] == "start slipped" and line["cause"] != "other":
+                slips[line["pod"].partition("/")[2].rpartition("-")[0]].append(line)
+        for job, promises in self._promised.items():
+            self.seen["promises"] += len(promises)
+            for start, shown_at in promises.items():
+                if max(self._bound[job].values(), default=start) <= start + LEEWAY:
+                    continue
+                # It may have been moved forward before it slipped.
+                causes = [
+                    x["cause"]
+                    for x in slips[job]
+                    if _seconds(x["promised"]) == start
+                    or (_seconds(x["promised"]) < start and _seconds(x["timestamp"]) > shown_at)
+                ]
+                self.seen.update(f"late for {cause}" for cause in causes[:1])
+                broken += [] if causes else [(job, start)]
+        return broken

@@ -46,13 +46,16 @@ def test_a_quiet_watch_is_brought_up_to_date_through_one_of_its_own_pods(api, re
     soon(lambda: api.node_of(name) or api.condition(name, "PodScheduled"))
     standby.proxy.silence_watches("/pods$")
     before = api.get("Pod", name)
+    # The first try to remove the annotation fails.
+    failing = standby.proxy.answer("PATCH", f"/{name}/status$", 500)
+    failing.when = lambda request: None in request.body["metadata"]["annotations"].values()
 
     assert leader.stop() == 0
 
     soon(lambda: logged(standby, "caught up from the watch"))
     after = api.get("Pod", name)
     assert after["metadata"].get("annotations") == before["metadata"].get("annotations")
-    assert after["status"] == before["status"]
+    assert (after["status"], len(failing.caught)) == (before["status"], 1)
     api.create(pod("next"))
     assert (soon(lambda: api.node_of("next")), lists(standby)) == ("n1", 1)
     assert not standby.proxy.seen("PATCH", "/foreign")

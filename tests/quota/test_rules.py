@@ -318,30 +318,6 @@ def test_what_a_team_has_borrowed_decays_and_survives_a_restart(world):
     assert sum(isinstance(each, SetQuotaStatus) for each in world.commands) < 20
 
 
-def test_a_standby_knows_what_a_team_has_borrowed_although_that_was_never_saved(world):
-    standby = world.make_engine(world.now)
-    standby.stand_by()
-    show = world.publish
-
-    def show_both(*event):
-        show(*event)
-        standby.advance(world.now)
-        standby.observe(*event)
-        while standby.follow():
-            pass
-
-    world.publish = show_both
-    world.add(quota("a", 2), quota("z", 6), node("n1", gpu=8), job("a0", 6))
-    world.advance(200)
-    world.delete("a0")
-    standby.lead()
-    standby.catch_up()
-
-    known = standby.observers.get(QuotaTracker).fair_share.borrowed("a/a")
-    assert known.seconds == pytest.approx(100, rel=0.01)
-    assert standby.next_command(urgent=True) is None
-
-
 @pytest.mark.parametrize(
     ("broken", "field"),
     [
@@ -429,3 +405,18 @@ def test_a_message_follows_the_limit():
     one_by_one(world, job("a0", 3), job("a1", 3))
     world.change(quota("a", 0, 5))
     assert "uses 3 of its max of 5" in world.message("a1")
+
+
+def test_a_job_that_starts_from_a_hold_keeps_its_guarantee_from_a_later_holder(world):
+    world.add(node("n1", gpu=8), node("n2", gpu=8), quota("a", 8), quota("b", 8))
+    world.add(job("x1", 8, **batch(100)), job("x2", 8, **batch(1000)))
+    world.add(priority_class("never", 0, preemptionPolicy="Never"))
+    one_by_one(world, *jobs("a", 2, 8, priority_class="never", **batch(5000)))
+    assert all(map(world.hold, ("a0", "a1")))
+
+    world.advance(10)
+    world.delete("x1")
+    world.add(job("b0", 8))
+
+    assert (world.evicted, running(world)) == (["x2"], ["a0", "b0"])
+    assert "guarantee" not in world.message("a1")

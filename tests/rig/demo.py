@@ -73,7 +73,7 @@ def toleration_ends(api, end):
             staying = [each for each in api.list("Pod") if is_staying_batch_pod(each)]
             assert len(staying) == len(BATCH) or time.time() >= end, "a protected pod was evicted"
             time.sleep(min(left, 0.2))
-    say("The toleration ends. tenure wakes, and evicts one pod.")
+    say("The toleration ends. tenure wakes, and evicts the pod that loses the least work.")
     event = eventually(lambda: api.list("Event", fieldSelector="reason=Preempted"))[0]
     show(Text(f"{event['regarding']['name']}: {event['note']}", "red"))
 

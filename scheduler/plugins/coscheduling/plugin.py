@@ -30,7 +30,6 @@ from scheduler.plugins.coscheduling.restarts import GangRestarts
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.tracker import GangTracker
 from scheduler.plugins.coscheduling.volcano_queue import VolcanoQueue
-from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.topology.demand import GangDemand
 
 _ADVICE_AFTER = 60
@@ -51,7 +50,7 @@ class Coscheduling(Admit):
         self._groups = handle.cluster.groups
         self._tracker, self._timeouts = handle.observer(GangTracker), handle.observer(GangTimeouts)
         self._broken, self._restarts = handle.observer(BrokenGangs), handle.observer(GangRestarts)
-        self._stages, self._replans = handle.observer(LaterStages), handle.observer(Replans)
+        self._stages = handle.observer(LaterStages)
         handle.observer(EmptyGroups)
         if args.enqueue_volcano_pod_groups:
             handle.observer(VolcanoQueue)
@@ -172,19 +171,13 @@ class Coscheduling(Admit):
     def _minimum(self, pod: Pod) -> int:
         return demand.unit.minimum if (demand := self._demand(pod)) else 0
 
-    def _holds(self, pod: Pod) -> bool:
-        return pod.uid in self.cluster.reservations
-
     def unit_hint(
         self, events: Sequence[ClusterEvent], woken: Rows[Pod], first: Callable[[Ints], int]
     ) -> Rows[Pod]:
         """Room that comes free wakes a gang only if there may now be enough for all of it."""
         if not (self._tracker.last_trials and all(map(only_frees_room, events))):
             return woken
-        strong = self.handle.precedence.outranking_any(woken) | woken.flags(self._holds)
-        if self._replans.paused:
-            self._replans.put_off(woken.only(strong & (woken.ints(self._minimum) > 0)))
-            strong[:] = False
+        strong = self.handle.precedence.outranking_any(woken)
         while woken.size and (demand := self._demand(woken.table[row := first(woken.numbers)])):
             own = woken.numbers == row
             met, room = demand.met(evicting=strong[own][0])

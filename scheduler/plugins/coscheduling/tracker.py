@@ -32,7 +32,6 @@ from scheduler.plugins.coscheduling.starts import GangStarts
 from scheduler.plugins.coscheduling.status import GroupStatuses
 from scheduler.plugins.coscheduling.timeouts import GangTimeouts
 from scheduler.plugins.coscheduling.vacancies import Vacancies
-from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.topology.demand import GangDemand, demand_of
 
 # With these reasons there was no trial.
@@ -68,7 +67,6 @@ class GangTracker(Observer):
         self._broken, self._vacancies = handle.observer(BrokenGangs), handle.observer(Vacancies)
         self._restarts, self._sources = handle.observer(GangRestarts), handle.observer(GroupSources)
         self._stages, self._starts = handle.observer(LaterStages), handle.observer(GangStarts)
-        self._replans = handle.observer(Replans)
         # The gangs that have pods in the queue and lack members.
         self.unstarted = Journaled[str, Unstarted](journal)
         self.last_trials = Journaled[str, LastTrial](journal)
@@ -180,11 +178,7 @@ class GangTracker(Observer):
         # A half-bound gang has a last trial before it times out.
         deadline = self._timeouts.deadlines.get(unit.group, now)
         not_before = min(now + rest, promised, deadline if deadline > now else math.inf)
-        demand = demand_of(decision)
-        if demand and isinstance(decision, Hold) and self._replans.paused:
-            # That may be too little hope, but a holder has its turn among the replans too.
-            demand = demand.corrected((decision.diagnosis.shortfall or [0])[0])
-        self.last_trials[unit.group] = LastTrial(not_before, demand)
+        self.last_trials[unit.group] = LastTrial(not_before, demand_of(decision))
 
     @property
     def busy(self) -> bool:

@@ -31,6 +31,8 @@ class Forecast(NamedTuple):
     position: int
     # The pods that are to start there by its time, itself too.
     coming: tuple[Pod, ...]
+    # Whether those lack resources.
+    overbooked: bool
 
 
 def _new_token(_: object) -> object:
@@ -111,7 +113,7 @@ class Forecasts(Observer):
                 staying[gone] = _total(pod for uid, pod in load.pods.items() if uid not in gone)
             taken, offered = staying[gone], load.allocatable
             names = (name for name in holder.requests.amounts if name in offered)
-            return {x: max(0, offered[x] - taken.get(x, 0) - coming.get(x, 0)) for x in names}
+            return {x: offered[x] - taken.get(x, 0) - coming.get(x, 0) for x in names}
 
         holds = sorted(load.reservations.values(), key=lambda each: (each.rank, each.pod.uid))
         leaving: dict[object, tuple[frozenset[str], frozenset[str]]] = {}
@@ -136,7 +138,9 @@ class Forecasts(Observer):
             spare = cheaply = spare_with(gone | over)
             if hold.spares_others:
                 cheaply = spare_with(gone & hold.victims | over)
-            forecast = Forecast(hold, profile, gone, over, spare, cheaply, position, ahead)
+            short = any(amount < 0 for amount in cheaply.values())
+            spare, cheaply = ({x: max(0, y) for x, y in each.items()} for each in (spare, cheaply))
+            forecast = Forecast(hold, profile, gone, over, spare, cheaply, position, ahead, short)
             self._table.put(holder.uid, forecast)
 
 

@@ -40,6 +40,7 @@ from scheduler.objects.pod import HOLD, Pod, Stage
 from scheduler.plugins.holds import conflicts
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.ends import overruns
+from scheduler.plugins.holds.forecast import Forecasts
 from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.holds.stored import encoded, stored_promise
 from scheduler.plugins.preemption.toleration import policy_changed
@@ -108,20 +109,28 @@ class Promises(Observer):
     def __init__(self, handle: Handle) -> None:
         super().__init__(handle)
         self._cache, self._precedence = handle.cache, handle.precedence
-        self._replans = handle.observer(Replans)
+        self._replans, self._forecasts = handle.observer(Replans), handle.observer(Forecasts)
         self._made = Journaled[str, _Made](handle.cluster.journal)
         # The cache's version at the latest of each cause that is on no one node.
         self._latest = Journaled[Slip, int](handle.cluster.journal)
         # Holders that have just been nominated, and so have come to go before other nominees.
         self._promoted = Journaled[str, None](handle.cluster.journal)
+        # Holders on whose node an earlier one has come to hold room, while plans are paced.
+        self._crowded = Journaled[str, None](handle.cluster.journal)
 
     @property
     def busy(self) -> bool:
-        return bool(self._promoted)
+        return bool(self._promoted or self._crowded)
 
     def step(self) -> None:
-        if (uid := self._promoted.popitem()[0]) in self.handle.queued:
-            self.handle.wake(uid)
+        if self._promoted:
+            if (uid := self._promoted.popitem()[0]) in self.handle.queued:
+                self.handle.wake(uid)
+        elif hold := self.cluster.reservations.get(uid := self._crowded.popitem()[0]):
+            self._forecasts.all()
+            spec, displaced = hold.pod.spec, self._forecasts.get(uid).overbooked
+            plain = not (spec.host_ports or hold.pod.resource_claims)
+            self._replans.wake(uid) if plain and not displaced else self.handle.wake(uid)
 
     def restore(self, queued: QueuedPod) -> None:
         pod, profile = queued.pod, queued.profile
@@ -298,6 +307,12 @@ class Promises(Observer):
             blocker and blocker.avoids.breaks_budget
         ):
             return Slip.BUDGET
+        # It may have been placed, and have had to turn back before its Binding.
+        rank, loads = self._precedence.rank(rejection.unit.pods[0]), cluster.loads
+        for load in filter(None, (loads.get(each.pod.node_name) for each in made)):
+            others = *load.nominees.values(), *(hold.pod for hold in load.reservations.values())
+            if any(self._precedence.rank(pod) < rank for pod in others):
+                return Slip.EARLIER_POD
         return Slip.OTHER
 
     def changed(self, event: ClusterEvent) -> None:
@@ -324,7 +339,10 @@ class Promises(Observer):
     def _suspect(self, uid: str, cause: Slip, *, pressing: bool = True) -> None:
         if made := self._made.get(uid):
             self._made[uid] = made._replace(cause=made.cause or cause)
-        self.handle.wake(uid) if pressing else self._replans.wake(self.handle.queued[uid].pod)
+        if pressing or not self._replans.paused:
+            self.handle.wake(uid)
+        else:
+            self._crowded[uid] = None
 
     def _changed_on_node(self, event: _OnNode) -> None:
         # The holders on its node, and those that anti-affinity or spread may bring it to.
@@ -340,7 +358,8 @@ class Promises(Observer):
             made = self._made.get(uid)
             if made and not made.cause and (cause := self._threat(event, made.pod)):
                 # One hold that moves could otherwise move all behind it, each several times.
-                self._suspect(uid, cause, pressing=not isinstance(event, ReservationEvent))
+                held = isinstance(event, ReservationEvent) and not far.any()
+                self._suspect(uid, cause, pressing=not held)
         # A holder's spread may now leave room for pods that it kept out.
         pods = (self.cluster.reservations[uid].pod for uid in near if counts)
         for pod in {each.spec: each for each in pods if each.spec.spread}.values():

@@ -251,7 +251,8 @@ class QuotaTracker(Observer):
         if job.placed:
             gang = self.cluster.groups.gang(job.id)
             began = gang.started_at if gang else max(pod.scheduled_at for pod in job.placed)
-            since = old.since if old and old.placed else min(began, now)
+            # It has counted since it got its hold, and later holders must not pass it now.
+            since = old.since if old and old.has_room else min(began, now)
             whole = self.usage.jobs.get(job.gang)
             return job._replace(since=max(since, whole.since) if whole and whole.counts else since)
         since, held_since = (old.since, old.held_since) if old and not old.placed else (now, now)

@@ -81,7 +81,8 @@ class WaitingJobs:
         for each in filter(None, (old, new)):
             self.outdated[each.kind] = None
             if each.kind not in self._kinds:
-                self._verdicts.pop(each.kind, None)
+                for known in (self._verdicts, self.outdated, self._latest):
+                    known.pop(each.kind, None)
 
     def _put(self, name: str, new: _Entry | None) -> None:
         old = self._entries.pop(name, None)

@@ -155,9 +155,10 @@ class DomainCapacity:
         """By domain, for how many of the members."""
         return self.room_in(self.slots())
 
-    def most_slots(self) -> float:
+    def most_slots(self, gone: Rows[Pod] | None = None) -> float:
         """In any one domain, for the first shape."""
-        return float(np.bincount(self.domains, self.slots()[0])[1:].max(initial=0))
+        slots = next(self._copies(self._free(gone)))
+        return float(np.bincount(self.domains, slots)[1:].max(initial=0))
 
     def cheapest(self, usable: Mask, victims: Rows[Pod], at: float) -> Mask:
         """The domain in which it has begun to evict, or else the one that looks cheapest."""

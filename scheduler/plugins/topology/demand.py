@@ -1,6 +1,5 @@
 """What a waiting gang needs, so that it sleeps until there may be that much room."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,8 +26,6 @@ class GangDemand:
     shapes: Sequence[Alike] = field(compare=False)
     # Equal for those that differ in nothing but their size, as far as free room goes.
     kind: object = field(compare=False)
-    # By so many members the count of free room has proved too high.
-    overcount: float = 0
 
     def met(self, *, evicting: bool) -> tuple[bool, float]:
         """With the most members of its `kind` that any domain may have room for."""
@@ -40,20 +37,10 @@ class GangDemand:
         if not capacity.sufficient(gone).any():
             alone = len(self.shapes) == 1 and not evicting
             return False, capacity.most_slots() if alone else math.inf
-        if not unit.profile.cluster.reservations or (evicting and self.before < math.inf):
-            return True, math.inf
-        capacity.leave_reserved_room()
-        if self.overcount and not evicting:
-            return capacity.most_slots() - self.overcount >= unit.minimum, math.inf
-        return bool(capacity.sufficient(gone).any()), math.inf
-
-    def corrected(self, fitting: int) -> "GangDemand":
-        """By a trial in which so many members have just fitted."""
-        if len(self.shapes) > 1:
-            return self
-        capacity = DomainCapacity(self.unit, self.shapes, self.levels)
-        capacity.leave_reserved_room()
-        return dataclasses.replace(self, overcount=max(0, capacity.most_slots() - fitting))
+        if unit.profile.cluster.reservations and self.before == math.inf:
+            capacity.leave_reserved_room()
+            return bool(capacity.sufficient(gone).any()), math.inf
+        return True, math.inf
 
 
 def demand_of(decision: Decision) -> GangDemand | None:

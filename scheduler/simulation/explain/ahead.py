@@ -100,7 +100,8 @@ def held_rooms(world: SimulatedCluster, pod: Pod) -> list[HeldRoom]:
 
     def binds(hold: Reservation) -> bool:
         equal = hold.rank.negated_priority == own.negated_priority and hold.rank != own
-        return (hold.rank < own or (equal and hold.firm)) and not hold.nominated
+        others = (hold.pod.group or hold.pod.uid) != (pod.group or pod.uid)
+        return others and (hold.rank < own or (equal and hold.firm)) and not hold.nominated
 
     holds = filter(binds, world.cluster.reservations.values())
     return [

@@ -199,7 +199,7 @@ class Line(Observer):
                 if held and first.promised == math.inf and not ends_by_itself(pod):
                     self.handle.wake(first.uid)
             elif not placed and not (first.held and _resources_only(old, *first.kinds)):
-                self._replans.wake(self.handle.queued[first.uid].pod)
+                self._replans.wake(first.uid)
             elif not placed or end_of(old, self.timers.now) + SLACK >= first.promised:
                 self._freed[key] = self._freed.get(key, frozenset()) | {name}
 
@@ -214,7 +214,7 @@ class Line(Observer):
             loads = filter(None, map(self.cluster.loads.get, self._freed.pop(key)))
             if first and any(self._may_gain(first, load) for load in loads):
                 self._woken = first.uid
-                self._replans.wake(self.handle.queued[first.uid].pod)
+                self._replans.wake(first.uid)
                 return
 
     def _may_gain(self, first: First, load: Load) -> bool:

@@ -136,11 +136,20 @@ class Backfill(PostFilter):
         return times
 
     def _could_ever_fit(self, unit: Unit) -> bool:
-        """Whether it would, if nothing that ends were there."""
-        every = self.cluster.pods.all()
+        """Whether it would, if nothing that ends were there, or nominated."""
+        cluster, every = self.cluster, self.cluster.pods.all()
         ending = every.flags(ends_by_itself) & outside(unit, every)
         gone = every.only(ending | (self._evictable_from(unit) < math.inf))
-        return FutureRoom(unit).lowest([0], lambda _: View(self.cluster).without(gone)) == 0
+
+        def fits() -> bool:
+            return FutureRoom(unit).lowest([0], lambda _: View(cluster).without(gone)) == 0
+
+        if (found := fits()) or not cluster.nominees:
+            return found
+        with cluster.journal.trial():
+            for pod in list(filter(ends_by_itself, cluster.nominees)):
+                cluster.put_nominee(pod.uid, None)
+            return fits()
 
     def _without_a_time(
         self, rejection: Rejection, place: PlaceInLine, not_awaited: Collection[str] = ()
