@@ -139,7 +139,8 @@ class Driver:
                     self._thought = 0
             else:
                 break
-        spare = max(1, self._concurrency - len(self._urgent))
+        # While pods await their turn, the other writes only keep moving.
+        spare = 1 if engine.busy else max(1, self._concurrency - len(self._urgent))
         while len(self._statuses) < spare and (command := engine.next_command(urgent=False)):
             self._start(self._statuses, self._carry_out(command))
         return now >= end

@@ -16,7 +16,8 @@ _SHARE_OF_TIME = 0.002
 
 def release() -> None:
     # Failed requests leave cycles, and a steady process seldom reaches the collector's threshold.
-    gc.collect()
+    # Those are young. A look at the old objects too would stop a large cluster's loop for long.
+    gc.collect(1)
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it.
         trim(0)
 

@@ -58,7 +58,6 @@ def with_and_without(plugin, workload, scale, report):
 
 OTHERS = {
     "batch": live.contenders,
-    "batch-protected": partial(live.contenders, protected=True),
     "depth": offline.depth,
     "holders": offline.holders,
     "size": size.contenders,

@@ -21,6 +21,7 @@ ROWS = {
     "seconds_to_take_over": ("Lease won by a standby until its first Binding, s", ".1f"),
     "reuse_median_ms": ("end until the room is used again, median, ms", ".0f"),
     "reuse_p99_ms": ("the same, 99th percentile, ms", ".0f"),
+    "unheld_p99_ms": ("the same on nodes that were never held, ms", ".0f"),
     "longest_stall_ms": ("longest gap between answers to probes, ms", ".0f"),
     "busy_percent": ("GPUs in use at the end, %", ".1f"),
     "longest_step_ms": ("longest step, ms", ".0f"),

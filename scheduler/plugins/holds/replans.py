@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster import columns
-from scheduler.cluster.events import ClusterEvent, only_frees_room
+from scheduler.cluster.events import ClusterEvent, RankEvent, only_frees_room
 from scheduler.cluster.journal import Journaled
 from scheduler.cluster.table import Ints, Rows
 from scheduler.framework.decision import Decision, Hold
@@ -142,7 +142,9 @@ class PaceReplans(Admit):
         self, events: Sequence[ClusterEvent], woken: Rows[Pod], first: Callable[[Ints], int]
     ) -> Rows[Pod]:
         load = self.cluster.loads.get(events[0].node_name)
-        if not (load and self._replans.paused and all(map(only_frees_room, events))):
+        # A pod that loses its guarantee only frees room for those that may now evict it.
+        frees = (only_frees_room(each) or isinstance(each, RankEvent) for each in events)
+        if not (load and self._replans.paused and all(frees)):
             return woken
         table, gangs = woken.table, 0
         left = woken.only(~woken.values(self._likeness).among([None]))

@@ -34,7 +34,7 @@ def objects(nodes):
     ]
 
 
-def jobs(pods, protected):
+def jobs(pods, protected=False):
     """Lists of manifests, with so many pods or a few more. A tenth of the teams lends its share."""
     dice = random.Random(0)
     for number in count():

@@ -1,6 +1,7 @@
 """`batch`: jobs end all the time under a deep queue, on the real server."""
 
 import random
+import re
 import threading
 import time
 from bisect import bisect_left
@@ -21,19 +22,23 @@ from tests.rig import ApiError, ControlPlane
 from tests.rig.api import concurrently
 from tests.rig.chart import quota_crd
 
+# In the log. Room on such a node may have stood idle on purpose.
+_HELD = re.compile(r"It starts by \S+ on (n\d+)|Node (n\d+) is held for it")
+
 
 @dataclass(frozen=True)
 class Figures:
     cpu_ms_per_pod: float
     reuse_median_ms: float
     reuse_p99_ms: float
+    unheld_p99_ms: float
     longest_stall_ms: float
     busy_percent: float
     peak_mib: float
 
 
 @contextmanager
-def contenders(scale, report, *, protected=False):
+def contenders(scale, report):
     nodes, ends, basic = round(cluster.NODES * scale), round(ENDS * scale), WORKLOADS["basic"]
 
     def fill(plane):
@@ -41,7 +46,7 @@ def contenders(scale, report, *, protected=False):
         plane.api.create(quota_crd(), *cluster.namespaces(), *cluster.objects(0)[:1])
         plane.api.create_many(cluster.objects(nodes)[1:])
         pods = nodes * cluster.GPUS + round(cluster.WAITING * scale) + ends
-        plane.api.create_many(chain.from_iterable(cluster.jobs(pods, protected)))
+        plane.api.create_many(chain.from_iterable(cluster.jobs(pods)))
 
     with (
         run.saved([], scale, report, then=fill) as etcd,
@@ -127,11 +132,14 @@ def _run(etcd, nodes, count, report):
         cpu_seconds, peak_mib = run.usage(scheduler.pid)
         bound_at, jobs = dict(zip(bindings.names, bindings.times, strict=False)), _running(api)
         assert not [line for line in scheduler.logs if "exception" in line]
+        held = {x for found in _HELD.findall(scheduler.output) for x in found}
+    unheld = {k: x for k, x in jobs.items() if held.isdisjoint(y["spec"]["nodeName"] for y in x)}
     delays = 1000 * np.array(list(_delays(jobs, bound_at, ends)))
     return Figures(
         cpu_ms_per_pod=1000 * (cpu_seconds - before) / len(bound_at),
         reuse_median_ms=np.median(delays),
         reuse_p99_ms=np.percentile(delays, 99),
+        unheld_p99_ms=1000 * np.percentile(list(_delays(unheld, bound_at, ends)), 99),
         longest_stall_ms=1000 * max(later - sooner for sooner, later in pairwise(answers)),
         busy_percent=100 * sum(map(len, jobs.values())) / (nodes * cluster.GPUS),
         peak_mib=peak_mib,

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -69,11 +70,11 @@ class _Server(PretendServer):
         return 1000 * (time.process_time() - begun) / ended, 1000 * self.longest_step
 
 
-def _deep_queue(waiting, protected=False):
+def _deep_queue(waiting, protected=False, count=ENDS):
     server, dice = _Server(), random.Random(0)
     server.create(*cluster.objects(cluster.NODES))
     for number, job in enumerate(
-        cluster.jobs(cluster.NODES * cluster.GPUS + waiting + ENDS, protected)
+        cluster.jobs(cluster.NODES * cluster.GPUS + waiting + count, protected)
     ):
         server.create(*job)
         if number % 50 == 0:
@@ -88,7 +89,7 @@ def _deep_queue(waiting, protected=False):
                 left -= len(pods)
                 yield pods
 
-    return server.measure(ends(ENDS))
+    return server.measure(ends(count))
 
 
 def _held(holders, members):
@@ -113,8 +114,15 @@ def _held(holders, members):
     return server.measure(ends())
 
 
-def _run(*args):
-    return lambda report: Figures(*afresh(__name__, *args))
+HOLDERS = {
+    "200 pods": partial(_held, 200, 1),
+    "a gang of 1,000": partial(_held, 1, 1000),
+    "teams take their share back": partial(_deep_queue, 4000, protected=True, count=200),
+}
+
+
+def _run(what):
+    return lambda report: Figures(*afresh(__name__, what))
 
 
 def depth(scale, report):
@@ -123,9 +131,9 @@ def depth(scale, report):
 
 
 def holders(scale, report):
-    return nullcontext({"200 pods": _run(200, 1), "a gang of 1,000": _run(1, 1000)})
+    return nullcontext({name: _run(name) for name in HOLDERS})
 
 
 if __name__ == "__main__":
-    numbers = list(map(int, sys.argv[1:]))
-    print(json.dumps((_held if numbers[1:] else _deep_queue)(*numbers)))
+    what = sys.argv[1]
+    print(json.dumps(HOLDERS[what]() if what in HOLDERS else _deep_queue(int(what))))
