@@ -321,7 +321,7 @@ def test_a_restart_keeps_the_hold(held):
 def test_a_promise_is_read_back_so_that_a_slip_while_tenure_was_down_is_counted(held):
     held.update(priority_class("batch", 10, minimum=1000, seconds=900))
     held.restart()
-    assert (promise(held), slips(held)) == ((900, "n1"), [("urgent", "other")])
+    assert (promise(held), slips(held)) == ((900, "n1"), [("urgent", "downtime")])
 
 
 def forged(time, cpu=2):
@@ -348,7 +348,7 @@ def test_a_pod_whose_turns_keep_failing_loses_its_hold():
     assert world.node_of("late") is None
     for _ in range(20):
         world.advance(1)
-    assert (world.node_of("late"), slips(world)) == ("n1", [("forger", "other")])
+    assert (world.node_of("late"), slips(world)) == ("n1", [("forger", "downtime")])
 
 
 def stuck(world):

@@ -68,6 +68,7 @@ class Slip(StrEnum):
     SPREAD = auto()
     QUOTA = auto()
     MEMBERS = auto()
+    LATE_BINDING = auto()
     DOWNTIME = auto()
     OTHER = auto()
 
@@ -95,6 +96,8 @@ class _Made(NamedTuple):
     firm: bool
     # The first thing since that may have cost it its room.
     cause: Slip | None = None
+    # What is to blame if nothing else is.
+    doubt: Slip | None = None
 
 
 def grants_holds(profile: Profile, pod: Pod) -> bool:
@@ -141,8 +144,10 @@ class Promises(Observer):
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
             self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
             self._remember(place, promise.start, promise.awaits_ends)
-            if promise.start + _LEEWAY < self.timers.now:
-                self._made[pod.uid] = self._made[pod.uid]._replace(cause=Slip.DOWNTIME)
+            if made := self._made.get(pod.uid) if promise.start < math.inf else None:
+                # The last leader may have given its room away, and stopped before saying so.
+                cause = Slip.DOWNTIME if promise.start + _LEEWAY < self.timers.now else None
+                self._made[pod.uid] = made._replace(cause=cause, doubt=Slip.DOWNTIME)
         elif pod.uid in self.cluster.reservations:
             self._cache.reserve(pod.uid, None)
             self.dequeued(pod.uid)
@@ -174,7 +179,19 @@ class Promises(Observer):
 
     def _remember(self, place: Pod, start: float, firm: bool) -> None:
         if start < math.inf:
-            self._made[place.uid] = _Made(start, place, self._cache.version, firm)
+            doubt = Slip.LATE_BINDING if self._awaits_a_binding(place.node_name) else None
+            self._made[place.uid] = _Made(start, place, self._cache.version, firm, doubt=doubt)
+
+    def _awaits_a_binding(self, node_name: str) -> bool:
+        """Until a pod there and all its gang are bound, its time has not begun to run."""
+        gang_of = self.cluster.groups.gang
+        return any(
+            pod.stage is Stage.ASSUMED
+            or bool(
+                (gang := gang_of(pod.group)) and not gang.lacking and gang.started_at == math.inf
+            )
+            for pod in self.cluster.pods_on(node_name)
+        )
 
     def made_to(self, pod: Pod) -> Promise | None:
         """Unlike its reservation, this lasts until its Binding has landed."""
@@ -247,7 +264,8 @@ class Promises(Observer):
         made = [x for pod in unit.pods if (x := self._made.get(pod.uid))]
         late = made and self.timers.now - _LEEWAY > (promised := max(x.start for x in made))
         if late and not any(pod.uid in self.cluster.nominees for pod in unit.pods):
-            cause = next((each.cause for each in made if each.cause), Slip.OTHER)
+            causes = *(each.cause for each in made), *(each.doubt for each in made)
+            cause = next(filter(None, causes), Slip.OTHER)
             self.handle.reports.append(Slipped(unit.pods[0], promised, cause))
             for each in made:
                 del self._made[each.pod.uid]
@@ -313,7 +331,9 @@ class Promises(Observer):
             others = *load.nominees.values(), *(hold.pod for hold in load.reservations.values())
             if any(self._precedence.rank(pod) < rank for pod in others):
                 return Slip.EARLIER_POD
-        return Slip.OTHER
+        if any(self._awaits_a_binding(each.pod.node_name) for each in made):
+            return Slip.LATE_BINDING
+        return next((each.doubt for each in made if each.doubt), Slip.OTHER)
 
     def changed(self, event: ClusterEvent) -> None:
         if isinstance(event, ReservationEvent) and event.old:
@@ -325,6 +345,9 @@ class Promises(Observer):
         gang = self.cluster.groups.gang(group.latest.key) if group else None
         # The group of a gang that is yet to start is in nobody's way.
         resized = len(sizes) > 1 and (gang is None or gang.placed or (group and group.old))
+        if group and not group.new and group.latest.key not in self.cluster.groups.on_nodes:
+            # Nor is that of one that has ended.
+            resized = False
         if event.of(DISRUPTION_BUDGETS):
             self._latest[Slip.BUDGET] = self._cache.version
         elif resized or policy_changed(event):
