@@ -24,7 +24,7 @@ CLASSES = [
 # The writes of a preemption, at one of which it is stopped: verb, path and condition.
 STEPS = {
     "nomination": ("PATCH", r"urgent-\d/status$", lambda request: "status" in request.body),
-    "mark": ("PATCH", "-b/status$", lambda request: "status" in request.body),
+    "mark": ("PATCH", r"n\d-b/status$", lambda request: "status" in request.body),
     "deletion": ("DELETE", "-b$", lambda request: not request.body["dryRun"]),
 }
 
