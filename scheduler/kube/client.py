@@ -208,7 +208,8 @@ async def _answer(response: aiohttp.ClientResponse) -> Answer:
 
 def _options(access: Access, accept: str) -> dict[str, Any]:
     return {
-        "headers": (*access.headers, ("Accept", accept)),
+        # Discovery refuses the Content-Type that some proxies put on a request without one.
+        "headers": (*access.headers, ("Accept", accept), ("Content-Type", JSON)),
         "ssl": access.tls,
         "server_hostname": access.tls_server_name,
         "proxy": access.proxy,

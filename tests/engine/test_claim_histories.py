@@ -187,7 +187,7 @@ def play(seed):
         h.rest()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 97, 195])
 def test_nothing_is_given_twice_and_no_pod_that_fits_is_left_asleep(seed):
     play(seed)
 

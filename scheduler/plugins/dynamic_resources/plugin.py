@@ -2,7 +2,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 
 from scheduler.cluster import columns
-from scheduler.cluster.events import ClusterEvent, NodeEvent
+from scheduler.cluster.events import ClusterEvent, NodeEvent, PodEvent
 from scheduler.cluster.table import Ints, Mask, Rows
 from scheduler.cluster.view import View
 from scheduler.framework.claims import Await, ClaimFilter, ClaimPlugin
@@ -290,6 +290,10 @@ class DynamicResources(ClaimPlugin, Score):
             return not (rows and devices.usage.now.taken[rows].all()) or bool(
                 devices.usage.now.states[rows].any()
             )
+        if isinstance(event, PodEvent) and (old := event.old) and (new := event.new):
+            # While its claims were being written, evicting it would have freed nothing.
+            settled = old.stage is not new.stage and may_have_devices(new)
+            return settled and self.handle.precedence.above(new, pending)
         if rule := event.of(TAINT_RULES):
             return rule.old is not None
         if not (claim := event.of(RESOURCE_CLAIMS)):
