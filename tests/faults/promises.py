@@ -51,6 +51,8 @@ class PromiseChecker(Follower):
         self._bound, self._promised = defaultdict(dict), defaultdict(dict)
         # By job, when it was last beyond its team's guarantee.
         self._borrowed_at = {}
+        # By job, when room was first kept for it.
+        self._held_at = {}
 
     def _teams_pods(self):
         return [pod for pod in self.pods() if _team(pod) in QUOTAS]
@@ -64,6 +66,8 @@ class PromiseChecker(Follower):
         others = [x for x in self._teams_pods() if name_of(x) != name_of(pod)]
         if hold := not node_of(pod) and json.loads(_note(pod, "hold") or "{}").get("startsBy"):
             self._promised[job_of(pod)].setdefault(_seconds(hold), time.time())
+        if not node_of(pod) and (_note(pod, "hold") or pod["status"].get("nominatedNodeName")):
+            self._held_at.setdefault(job_of(pod), time.time())
         if node_of(pod) and not (old and node_of(old)):
             self._judge_binding(pod, others)
         if evicted(pod) and not (old and evicted(old)):
@@ -71,12 +75,13 @@ class PromiseChecker(Follower):
         self._note_borrowers([x for x in (pod, *others) if _team(x) == _team(pod)])
 
     def _note_borrowers(self, team):
-        """Jobs count in the order of their starts. Ties, and those that hold room, may go first."""
+        """Jobs count from their start, or from their hold. In doubt, the others go first."""
         starts = {job_of(x): max(self._bound[job_of(x)].values()) for x in team if _runs(x)}
-        waiting = sum(_gpus(x) for x in team if _note(x, "hold") and not node_of(x))
+        living = [x for x in team if _runs(x) or not node_of(x)]
+        since = [min(y.get(job_of(x), math.inf) for y in (starts, self._held_at)) for x in living]
         for job, start in starts.items():
-            before = sum(_gpus(x) for x in team if starts.get(job_of(x), math.inf) <= start + LAG)
-            if before + waiting > QUOTAS[_team(team[0])][0]:
+            before = (x for x, at in zip(living, since, strict=True) if at <= start + LAG)
+            if sum(map(_gpus, before)) > QUOTAS[_team(team[0])][0]:
                 self._borrowed_at[job] = time.time()
 
     def _judge_binding(self, pod, others):
