@@ -1,8 +1,15 @@
 """A start that slips is blamed on what delayed it."""
 
+import pytest
+
 from scheduler.framework.commands import Bind, Result, WriteOutcome
 from scheduler.plugins.holds.promises import Slipped
-from tests.builders import gang, node, pod, priority_class
+from tests.builders import HOSTNAME, batch, gang, node, pod, priority_class
+from tests.devices.cluster import cluster, own
+
+
+def causes(world):
+    return [(x.pod.name, x.cause) for x in world.reports if isinstance(x, Slipped)]
 
 
 def test_a_gang_whose_last_binding_is_delayed_is_protected_for_longer(world):
@@ -24,3 +31,39 @@ def test_a_gang_whose_last_binding_is_delayed_is_protected_for_longer(world):
     world.advance(20)
 
     assert {x.cause for x in world.reports if isinstance(x, Slipped)} == {"late_binding"}
+
+
+def after_a_late_deallocation(seconds):
+    world = cluster(1, 1)
+    world.add(*own("ends", 1, **batch(100)))
+    world.add(*own("next", 1, **batch(100)))
+    assert "It starts by" in world.message("next")
+    world.advance(100)
+    world.delete("ends")
+    world.advance(seconds)
+    return world
+
+
+@pytest.mark.parametrize(("seconds", "slips"), [(12, []), (30, [("next", "late_binding")])])
+def test_a_pod_that_is_placed_in_time_slips_if_its_claim_keeps_it_waiting(seconds, slips):
+    world = after_a_late_deallocation(seconds)
+    world.reconcile()
+    assert (world.node_of("next"), causes(world)) == ("n0", slips)
+
+
+def test_so_does_one_that_waits_for_that_pod_to_end():
+    world = after_a_late_deallocation(1)
+    world.add(*own("last", 1, **batch(100)))
+    assert "It starts by" in world.message("last")
+    world.advance(29)
+    world.reconcile()
+    world.advance(90)
+    assert causes(world) == [("next", "late_binding"), ("last", "late_binding")]
+
+
+def test_a_gang_that_is_dissolved_elsewhere_is_not_to_blame(world):
+    world.add(node("n1", gpu=8), pod("ends", gpu=8, **batch(100)), node("n2", cpu=2))
+    world.add(*gang("elsewhere", 2, cpu=1, nodeSelector={HOSTNAME: "n2"}), pod("next", gpu=8))
+    world.delete("elsewhere", "PodGroup")
+    world.advance(200)
+    assert causes(world) == [("next", "overrun")]

@@ -98,6 +98,8 @@ class _Made(NamedTuple):
     cause: Slip | None = None
     # What is to blame if nothing else is.
     doubt: Slip | None = None
+    # Once it has been placed, by when its Binding is to land.
+    due: float = math.inf
 
 
 def grants_holds(profile: Profile, pod: Pod) -> bool:
@@ -186,7 +188,7 @@ class Promises(Observer):
         """Until a pod there and all its gang are bound, its time has not begun to run."""
         gang_of = self.cluster.groups.gang
         return any(
-            pod.stage is Stage.ASSUMED
+            pod.stage is not Stage.BOUND
             or bool(
                 (gang := gang_of(pod.group)) and not gang.lacking and gang.started_at == math.inf
             )
@@ -262,13 +264,25 @@ class Promises(Observer):
     def _started(self, unit: Unit) -> None:
         """A nominee has begun its evictions in time, or has slipped already."""
         made = [x for pod in unit.pods if (x := self._made.get(pod.uid))]
-        late = made and self.timers.now - _LEEWAY > (promised := max(x.start for x in made))
-        if late and not any(pod.uid in self.cluster.nominees for pod in unit.pods):
+        now, promised = self.timers.now, max((each.start for each in made), default=math.inf)
+        if now - _LEEWAY > promised and not any(x.uid in self.cluster.nominees for x in unit.pods):
             causes = *(each.cause for each in made), *(each.doubt for each in made)
-            cause = next(filter(None, causes), Slip.OTHER)
-            self.handle.reports.append(Slipped(unit.pods[0], promised, cause))
-            for each in made:
-                del self._made[each.pod.uid]
+            self._report(unit.pods[0], made, next(filter(None, causes), Slip.OTHER))
+            return
+        for each in made:
+            doubt = each.doubt or Slip.LATE_BINDING
+            self._made[each.pod.uid] = each._replace(doubt=doubt, due=max(now, promised))
+
+    def pod_observed(self, uid: str, pod: Pod | None) -> None:
+        made = self._made.get(uid)
+        if made and pod and pod.node_name and pod.scheduled_at - _LEEWAY > made.due:
+            gang = (self._made.get(x) for x in self.cluster.groups.members.get(pod.group, (uid,)))
+            self._report(pod, list(filter(None, gang)), Slip.LATE_BINDING)
+
+    def _report(self, pod: Pod, slipping: list[_Made], cause: Slip) -> None:
+        self.handle.reports.append(Slipped(pod, max(each.start for each in slipping), cause))
+        for each in slipping:
+            del self._made[each.pod.uid]
 
     def _keep(self, rejection: Rejection, slipping: list[_Made]) -> None:
         unit, reservations = rejection.unit, self.cluster.reservations
@@ -278,12 +292,7 @@ class Promises(Observer):
             # A nomination binds only on its node, so the hold lasts for the rest of its zone.
             plan = rejection.plan
         if slipping:
-            start = max(each.start for each in slipping)
-            self.handle.reports.append(
-                Slipped(unit.pods[0], start, self._cause(rejection, slipping))
-            )
-            for each in slipping:
-                del self._made[each.pod.uid]
+            self._report(unit.pods[0], slipping, self._cause(rejection, slipping))
         places = {pod.uid: pod for pod in plan.assignments} if plan else {}
         blocker = rejection.blocker if isinstance(rejection, Hold) else None
         victims = frozenset(pod.uid for pod in blocker.plan.victims) if blocker else frozenset()
@@ -340,17 +349,12 @@ class Promises(Observer):
             self.handle.wake_on(HeldTopologyEvent(event.old))
         if not self._made:
             return
-        group = event.of(GROUPS)
-        sizes = {each and each.min_member for each in (group.old, group.new)} if group else ()
-        gang = self.cluster.groups.gang(group.latest.key) if group else None
-        # The group of a gang that is yet to start is in nobody's way.
-        resized = len(sizes) > 1 and (gang is None or gang.placed or (group and group.old))
-        if group and not group.new and group.latest.key not in self.cluster.groups.on_nodes:
-            # Nor is that of one that has ended.
-            resized = False
-        if event.of(DISRUPTION_BUDGETS):
+        if group := event.of(GROUPS):
+            if len({each and each.min_member for each in (group.old, group.new)}) > 1:
+                self._resized(group.latest.key)
+        elif event.of(DISRUPTION_BUDGETS):
             self._latest[Slip.BUDGET] = self._cache.version
-        elif resized or policy_changed(event):
+        elif policy_changed(event):
             self._latest[Slip.POLICY] = self._cache.version
         elif isinstance(event, _OnNode):
             self._changed_on_node(event)
@@ -358,6 +362,15 @@ class Promises(Observer):
             # A holder has lost its rights, or a pod in its way has gained some.
             for uid in [x for x in load.reservations if (x != event.pod.uid) == event.raised]:
                 self._suspect(uid, Slip.QUOTA)
+
+    def _resized(self, group: str) -> None:
+        """Its members that wait may need more room, and those that run be harder to evict."""
+        members = self.cluster.groups.members.get(group, {})
+        placed = filter(None, map(self.cluster.pods.get, members))
+        loads = filter(None, map(self.cluster.loads.get, {pod.node_name for pod in placed}))
+        for uid in [*members, *(uid for load in loads for uid in load.reservations)]:
+            if uid in self._made:
+                self._suspect(uid, Slip.POLICY)
 
     def _suspect(self, uid: str, cause: Slip, *, pressing: bool = True) -> None:
         if made := self._made.get(uid):
@@ -408,4 +421,5 @@ class Promises(Observer):
             return Slip.OTHER_SCHEDULER
         # The last member to be placed has completed its gang, but came at the gang's rank.
         rank = min(self._precedence.own_rank(pod), self._precedence.group_rank(pod))
-        return Slip.EARLIER_POD if rank < self._precedence.rank(holder) else None
+        cause = Slip.LATE_BINDING if old and placed else Slip.EARLIER_POD
+        return cause if rank < self._precedence.rank(holder) else None
