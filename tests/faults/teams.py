@@ -28,26 +28,30 @@ QUOTAS = {"team-a": (12, 20), "team-b": (8, 16), "team-c": (4, 16)}
 PER_NODE, PROTECTED_FOR = 4, 8
 RACKS = {f"team-n{number}": f"r{number // 3}" for number in range(6)}
 CONTROLLERS = ["garbagecollector", "resource-claim-controller"]
-_MOST_WAITING = 3
+MOST_WAITING = 3
 
 
 def has_devices(api):
     return "ResourceClaim" in api.discover()
 
 
-def _create_cluster(api):
-    api.create(quota_crd(), priority_class("team", 5, minimum=1000, seconds=PROTECTED_FOR))
+def cluster():
+    yield priority_class("team", 5, minimum=1000, seconds=PROTECTED_FOR)
     for name, rack in RACKS.items():
-        api.create(node(name, cpu=0, allocatable={GPU: PER_NODE}, labels={RACK: rack}))
+        yield node(name, cpu=0, allocatable={GPU: PER_NODE}, labels={RACK: rack})
     for team, (least, most) in QUOTAS.items():
-        api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}})
-        api.create(quota(team, {GPU: str(least)}, {GPU: str(most)}))
+        yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}}
+        yield quota(team, {GPU: str(least)}, {GPU: str(most)})
+
+
+def _create_cluster(api):
+    api.create(quota_crd(), *cluster())
     if has_devices(api):
         api.create(device_class(), *(resource_slice(x, 2, node=x) for x in RACKS))
         api.create(*(claim_template("one", wanted(), namespace=team) for team in QUOTAS))
 
 
-def _job(dice, name, team, devices):
+def random_job(dice, name, team, devices):
     """A third would run until their deadline, and a few declare none."""
     size, gpus = dice.choice([(1, 1), (1, 1), (1, 2), (2, 1), (2, 2), (4, 1), (2, 4), (3, 4)])
     notes = {"tenure/gang": name, "tenure/gang-size": str(size)} if size > 1 else {}
@@ -76,9 +80,13 @@ def _remove_ended(api, team):
     return len({job_of(x) for x in living if "nodeName" not in x["spec"]})
 
 
+def whose_turn(turn):
+    """Each team pauses now and then, so that the others borrow its share and must give it back."""
+    return list(QUOTAS)[turn % len(QUOTAS)], turn // 60 % len(QUOTAS) == turn % len(QUOTAS)
+
+
 @contextmanager
 def submitting(api, seed):
-    """Each team pauses now and then, so that the others borrow its share and must give it back."""
     _create_cluster(api)
     dice, stopped, devices = random.Random(seed), threading.Event(), has_devices(api)
 
@@ -95,11 +103,10 @@ def submitting(api, seed):
         for turn in count():
             if stopped.wait(0.5):
                 return
-            team = list(QUOTAS)[turn % len(QUOTAS)]
-            pausing = turn // 60 % len(QUOTAS) == turn % len(QUOTAS)
+            team, pausing = whose_turn(turn)
             with suppress(ApiError, Unreachable):
-                if _remove_ended(api, team) < _MOST_WAITING and not pausing:
-                    for manifest in _job(dice, f"job{turn}", team, devices):
+                if _remove_ended(api, team) < MOST_WAITING and not pausing:
+                    for manifest in random_job(dice, f"job{turn}", team, devices):
                         create(manifest)
 
     thread = threading.Thread(target=run, name="teams", daemon=True)

@@ -75,6 +75,10 @@ def _spares_others(forecast: Forecast) -> bool:
     return forecast.hold.spares_others
 
 
+def _overbooked(forecast: Forecast) -> bool:
+    return forecast.overbooked
+
+
 def _position(forecast: Forecast) -> int:
     return forecast.position
 
@@ -121,6 +125,8 @@ class HoldFilter:
         if own and own.node_name in self.cluster.nodes:
             after = equal & (every.ints(self._row) == self.cluster.nodes.row(own.node_name))
             after &= (until >= own.start) | (until == -math.inf)
+            # But one ahead of it that was delayed may have taken its very place.
+            after &= ~(earlier & (until == own.start) & every.flags(_overbooked))
         firm = bool(own and own.awaits_ends)
         # A gang that holds room below its minimum is first in line.
         gang = self.cluster.groups.gang(pod.group)
