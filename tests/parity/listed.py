@@ -22,6 +22,15 @@ NO_PARTITION = "device.allowMultipleAllocations"
 STAMP = {"allocationTimestamp": "2020-01-01T00:00:00Z"}
 
 
+def with_distinct_cards(slices):
+    """For "two shared cards with one value": the second has none instead."""
+    first, *others = (each["spec"]["devices"][0]["attributes"] for each in slices)
+    for attributes in others:
+        if attributes.get("numa") == first.get("numa"):
+            attributes.pop("numa", None)
+    return slices
+
+
 def refresh_image_shares(pair):
     """For "an image's share of the nodes": kube-scheduler counts again for a node that changes."""
     for node in pair.store.all("Node"):

@@ -112,7 +112,7 @@ def _cards(dice, name):
     for each in (x for one in slices for x in one["spec"]["devices"]):
         each["attributes"] = _device(dice, "")["attributes"] | each.get("attributes", {})
         each["capacity"] = each["capacity"] or memory
-    return slices
+    return listed.with_distinct_cards(slices)
 
 
 def _claim_for_cards(dice, name, namespace):
