@@ -323,3 +323,16 @@ def test_the_capacity_of_a_slices_first_device_stands_for_the_others(plane):
         add(pair, resource_claim("c", share("2Gi")))
         theirs, ours = decisions(pair, pod("p", resourceClaims=claims("c")))
         assert (theirs.node, ours.node) == ("", "n1")
+
+
+def test_two_shared_cards_with_one_value_pass_for_distinct(plane):
+    with paired(plane, [{"schedulerName": "tenure"}], shares=True) as pair:
+        card = shared_card("s", "16Gi") | {"attributes": {"numa": {"int": 0}}}
+        slices = (resource_slice(pool, [card], node="n1") for pool in "ab")
+        constraints = [{"distinctAttribute": "gpu.example.com/numa"}]
+        add(pair, node("n1"), device_class(), *slices)
+        add(pair, resource_claim("c", share("7Gi"), share("13Gi"), constraints=constraints))
+        theirs, ours = decisions(pair, pod("p", resourceClaims=claims("c")))
+        results = pair.store.get("ResourceClaim", "c")["status"]["allocation"]["devices"]["results"]
+        assert (theirs.node, sorted(x["pool"] for x in results)) == ("n1", ["a", "b"])
+        assert ours.node == ""

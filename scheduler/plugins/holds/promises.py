@@ -326,7 +326,7 @@ class Promises(Observer):
         for pod in (pod for each in made for pod in cluster.pods_on(each.pod.node_name)):
             if overdue_at(pod) <= self.timers.now or pod.uid in cluster.passed_over:
                 return Slip.STUCK
-            if made[0].firm and overruns(pod, self.timers.now):
+            if backfills(rejection.unit.profile) and overruns(pod, self.timers.now):
                 return Slip.OVERRUN
         blocker = rejection.diagnosis.blocker
         # A pod that came as backfill may be under a budget that has not changed.
