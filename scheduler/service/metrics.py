@@ -24,7 +24,7 @@ from scheduler.plugins.coscheduling.tracker import GangTracker
 from scheduler.plugins.fragmentation.plugin import Fragmentation, GpuUsage
 from scheduler.plugins.give_way.harm import Harm
 from scheduler.plugins.give_way.plugin import Contention
-from scheduler.plugins.holds.promises import Slip
+from scheduler.plugins.holds.slips import Slip
 from scheduler.plugins.quota.tracker import QuotaTracker
 from scheduler.service.quota_gauges import quota_gauges
 from scheduler.service.waits import SIZES, IdleForHolds, JobStarts

@@ -22,7 +22,7 @@ from scheduler.objects.pod import Pod
 from scheduler.plugins.coscheduling.group_events import GroupEvent
 from scheduler.plugins.give_way.harm import Conflict
 from scheduler.plugins.give_way.plugin import GaveWay
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from scheduler.preemption.cost import gpus
 from scheduler.scheduling.messages import pod_name
 from scheduler.service.metrics import Metrics, labelled

@@ -3,10 +3,12 @@
 from collections import Counter
 
 from tests.builders import gang, node, pod
-from tests.world import with_args
+from tests.world import World, with_args
 
 RACK = "rack"
 LEVELS = with_args("Coscheduling", levels=["block", "rack"])
+REQUIRED, PREFERRED = {"required": "rack"}, {"preferred": "rack"}
+OWN = {"scheduling.x-k8s.io/pod-group": "g"}
 
 
 def rack(path, size, **fields):
@@ -38,3 +40,9 @@ def spread_of(world, name="g"):
     """How many of its members each rack has."""
     pods = (x for kind, x in world.objects if kind == "Pod" and x.startswith(f"{name}-"))
     return Counter(node.rpartition("-")[0] for node in map(world.node_of, pods) if node)
+
+
+def placed(*manifests, config=None):
+    world = World(config)
+    world.add(*manifests)
+    return spread_of(world)

@@ -13,7 +13,7 @@ import pytest
 from scheduler.engine.host import Host
 from scheduler.framework.decision import Hold, Start
 from scheduler.plugins.holds.forecast import Forecasts
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from tests.builders import container, gang, node, pod, priority_class
 from tests.engine.test_histories import PORT, moment
 from tests.engine.test_hold_histories import GROUP, name_of

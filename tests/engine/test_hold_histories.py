@@ -15,7 +15,7 @@ from scheduler.engine.host import Host
 from scheduler.framework.commands import Bind, DeleteVictim, SetStatus
 from scheduler.framework.decision import Hold, Preempt, Rejection
 from scheduler.plugins.holds.forecast import Forecasts
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from tests.builders import (
     HOSTNAME,
     ZONE,

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.framework.commands import Bind, Result, WriteOutcome
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from tests.builders import HOSTNAME, batch, gang, node, pod, priority_class
 from tests.devices.cluster import cluster, own
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from tests.builders import gang, node, pod, priority_class, taint
 from tests.engine.test_broken_gangs import lose, owned, start
 from tests.engine.test_cheapest_victims import aged

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from scheduler.framework.commands import Bind, DeleteVictim
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from tests.quota.histories import TOLERATION, Teams
 from tests.world import World
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from tests.faults import teams
 from tests.rig.kubelets import RUN_SECONDS
 from tests.world import World

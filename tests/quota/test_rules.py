@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.framework.reports import Notice
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from scheduler.plugins.quota.status import SetQuotaStatus
 from scheduler.plugins.quota.tracker import QuotaTracker
 from tests.builders import (

@@ -1,16 +1,12 @@
-"""Keeps the holds that cycles decide on, and finds the cause when a promised time slips."""
+"""Keeps the holds that cycles decide on, and reports when a promised time slips."""
 
 import math
-from enum import StrEnum, auto
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from scheduler.cluster.events import (
     ClusterEvent,
     NodeEvent,
-    NominationEvent,
-    PodEvent,
     RankEvent,
     ReservationEvent,
 )
@@ -32,74 +28,28 @@ from scheduler.framework.decision import (
 from scheduler.framework.handle import Handle, Observer
 from scheduler.framework.profile import Profile
 from scheduler.framework.queued_pod import QueuedPod
-from scheduler.framework.reports import Report
 from scheduler.framework.unit import Unit
 from scheduler.objects.disruption_budget import DISRUPTION_BUDGETS
 from scheduler.objects.groups.spec import GROUPS
-from scheduler.objects.pod import HOLD, Pod, Stage
+from scheduler.objects.pod import HOLD, Pod
 from scheduler.plugins.holds import conflicts
 from scheduler.plugins.holds.backfill.args import backfills
-from scheduler.plugins.holds.ends import overruns
 from scheduler.plugins.holds.forecast import Forecasts
 from scheduler.plugins.holds.replans import Replans
+from scheduler.plugins.holds.slips import MadePromise, OnNode, Slip, SlipCauses, Slipped
 from scheduler.plugins.holds.stored import encoded, stored_promise
 from scheduler.plugins.preemption.toleration import policy_changed
-from scheduler.preemption.candidates import overdue_at
 
 # Evictions that begin this soon after their time are on time.
 _LEEWAY = 5.0
 # A hold outlasts a passing error, but only a turn that ends can confirm or use it.
 _ERRORS_WITH_A_HOLD = 3
 
-_OnNode = NodeEvent | PodEvent | NominationEvent | ReservationEvent
-
-
-class Slip(StrEnum):
-    """Why a promised time has moved later."""
-
-    EARLIER_POD = auto()
-    NODE = auto()
-    POLICY = auto()
-    RESIZED = auto()
-    STUCK = auto()
-    OVERRUN = auto()
-    BUDGET = auto()
-    OTHER_SCHEDULER = auto()
-    SPREAD = auto()
-    QUOTA = auto()
-    MEMBERS = auto()
-    LATE_BINDING = auto()
-    DOWNTIME = auto()
-    OTHER = auto()
-
-
-class Slipped(Report, frozen=True):
-    """Once for a whole gang."""
-
-    pod: Pod
-    promised: float
-    cause: Slip
-
 
 class HeldTopologyEvent(ClusterEvent, frozen=True):
     """A hold may no longer keep pods off the other nodes of its zone."""
 
     holder: Pod
-
-
-class _Made(NamedTuple):
-    start: float
-    # It names its node.
-    pod: Pod
-    # The cache's version when it was last made.
-    version: int
-    firm: bool
-    # The first thing since that may have cost it its room.
-    cause: Slip | None = None
-    # What is to blame if nothing else is.
-    doubt: Slip | None = None
-    # Once it has been placed, by when its Binding is to land.
-    due: float = math.inf
 
 
 def grants_holds(profile: Profile, pod: Pod) -> bool:
@@ -115,9 +65,8 @@ class Promises(Observer):
         super().__init__(handle)
         self._cache, self._precedence = handle.cache, handle.precedence
         self._replans, self._forecasts = handle.observer(Replans), handle.observer(Forecasts)
-        self._made = Journaled[str, _Made](handle.cluster.journal)
-        # The cache's version at the latest of each cause that is on no one node.
-        self._latest = Journaled[Slip, int](handle.cluster.journal)
+        self._causes = SlipCauses(handle)
+        self._made = Journaled[str, MadePromise](handle.cluster.journal)
         # Holders that have just been nominated, and so have come to go before other nominees.
         self._promoted = Journaled[str, None](handle.cluster.journal)
         # Holders on whose node an earlier one has come to hold room, while plans are paced.
@@ -181,19 +130,10 @@ class Promises(Observer):
 
     def _remember(self, place: Pod, start: float, firm: bool) -> None:
         if start < math.inf:
-            doubt = Slip.LATE_BINDING if self._awaits_a_binding(place.node_name) else None
-            self._made[place.uid] = _Made(start, place, self._cache.version, firm, doubt=doubt)
-
-    def _awaits_a_binding(self, node_name: str) -> bool:
-        """Until a pod there and all its gang are bound, its time has not begun to run."""
-        gang_of = self.cluster.groups.gang
-        return any(
-            pod.stage is not Stage.BOUND
-            or bool(
-                (gang := gang_of(pod.group)) and not gang.lacking and gang.started_at == math.inf
+            doubt = Slip.LATE_BINDING if self._causes.awaits_a_binding(place.node_name) else None
+            self._made[place.uid] = MadePromise(
+                start, place, self._cache.version, firm, doubt=doubt
             )
-            for pod in self.cluster.pods_on(node_name)
-        )
 
     def made_to(self, pod: Pod) -> Promise | None:
         """Unlike its reservation, this lasts until its Binding has landed."""
@@ -216,12 +156,12 @@ class Promises(Observer):
             return self.timers.now - _LEEWAY if rejection.plan.running_victims else -math.inf
         return rejection.blocker.until if isinstance(rejection, Hold) else math.inf
 
-    def _slip(self, rejection: Rejection) -> list[_Made]:
+    def _slip(self, rejection: Rejection) -> list[MadePromise]:
         """The promises that this decision would not keep."""
         made = [x for pod in rejection.unit.pods if (x := self._made.get(pod.uid))]
         return made if made and self._start(rejection) > max(each.start for each in made) else []
 
-    def _in_doubt(self, rejection: Rejection, slipping: list[_Made]) -> bool:
+    def _in_doubt(self, rejection: Rejection, slipping: list[MadePromise]) -> bool:
         """A Binding in flight counts from now, but may have landed in time."""
         blocker = rejection.diagnosis.blocker
         ahead = any(each.start > self.timers.now for each in slipping)
@@ -279,12 +219,12 @@ class Promises(Observer):
             gang = (self._made.get(x) for x in self.cluster.groups.members.get(pod.group, (uid,)))
             self._report(pod, list(filter(None, gang)), Slip.LATE_BINDING)
 
-    def _report(self, pod: Pod, slipping: list[_Made], cause: Slip) -> None:
+    def _report(self, pod: Pod, slipping: list[MadePromise], cause: Slip) -> None:
         self.handle.reports.append(Slipped(pod, max(each.start for each in slipping), cause))
         for each in slipping:
             del self._made[each.pod.uid]
 
-    def _keep(self, rejection: Rejection, slipping: list[_Made]) -> None:
+    def _keep(self, rejection: Rejection, slipping: list[MadePromise]) -> None:
         unit, reservations = rejection.unit, self.cluster.reservations
         plan = rejection.blocker.plan if isinstance(rejection, Hold) else None
         promised = (pod.uid in self._made and pod.uid in reservations for pod in unit.pods)
@@ -292,7 +232,7 @@ class Promises(Observer):
             # A nomination binds only on its node, so the hold lasts for the rest of its zone.
             plan = rejection.plan
         if slipping:
-            self._report(unit.pods[0], slipping, self._cause(rejection, slipping))
+            self._report(unit.pods[0], slipping, self._causes.of(rejection, slipping))
         places = {pod.uid: pod for pod in plan.assignments} if plan else {}
         blocker = rejection.blocker if isinstance(rejection, Hold) else None
         victims = frozenset(pod.uid for pod in blocker.plan.victims) if blocker else frozenset()
@@ -312,38 +252,6 @@ class Promises(Observer):
             elif old:
                 self._made[pod.uid] = old._replace(pod=place)
 
-    def _cause(self, rejection: Rejection, made: list[_Made]) -> Slip:
-        if marked := next((each.cause for each in made if each.cause), None):
-            return marked
-        if rejection.diagnosis.reason is Reason.WAITING_FOR_QUOTA:
-            return Slip.QUOTA
-        cluster, strict = self.cluster, rejection.unit.profile.strict_budgets
-        if any(self.handle.queued[x.pod.uid].pod.requests != x.pod.requests for x in made):
-            return Slip.RESIZED
-        for cause in (Slip.POLICY, *[Slip.BUDGET] * strict):
-            if self._latest.get(cause, -1) > made[0].version:
-                return cause
-        for pod in (pod for each in made for pod in cluster.pods_on(each.pod.node_name)):
-            if overdue_at(pod) <= self.timers.now or pod.uid in cluster.passed_over:
-                return Slip.STUCK
-            if backfills(rejection.unit.profile) and overruns(pod, self.timers.now):
-                return Slip.OVERRUN
-        blocker = rejection.diagnosis.blocker
-        # A pod that came as backfill may be under a budget that has not changed.
-        if (strict and cluster.objects(DISRUPTION_BUDGETS)) or (
-            blocker and blocker.avoids.breaks_budget
-        ):
-            return Slip.BUDGET
-        # It may have been placed, and have had to turn back before its Binding.
-        rank, loads = self._precedence.rank(rejection.unit.pods[0]), cluster.loads
-        for load in filter(None, (loads.get(each.pod.node_name) for each in made)):
-            others = *load.nominees.values(), *(hold.pod for hold in load.reservations.values())
-            if any(self._precedence.rank(pod) < rank for pod in others):
-                return Slip.EARLIER_POD
-        if any(self._awaits_a_binding(each.pod.node_name) for each in made):
-            return Slip.LATE_BINDING
-        return next((each.doubt for each in made if each.doubt), Slip.OTHER)
-
     def changed(self, event: ClusterEvent) -> None:
         if isinstance(event, ReservationEvent) and event.old:
             self.handle.wake_on(HeldTopologyEvent(event.old))
@@ -353,10 +261,10 @@ class Promises(Observer):
             if len({each and each.min_member for each in (group.old, group.new)}) > 1:
                 self._resized(group.latest.key)
         elif event.of(DISRUPTION_BUDGETS):
-            self._latest[Slip.BUDGET] = self._cache.version
+            self._causes.note(Slip.BUDGET)
         elif policy_changed(event):
-            self._latest[Slip.POLICY] = self._cache.version
-        elif isinstance(event, _OnNode):
+            self._causes.note(Slip.POLICY)
+        elif isinstance(event, OnNode):
             self._changed_on_node(event)
         elif isinstance(event, RankEvent) and (load := self.cluster.loads.get(event.node_name)):
             # A holder has lost its rights, or a pod in its way has gained some.
@@ -380,7 +288,7 @@ class Promises(Observer):
         else:
             self._crowded[uid] = None
 
-    def _changed_on_node(self, event: _OnNode) -> None:
+    def _changed_on_node(self, event: OnNode) -> None:
         # The holders on its node, and those that anti-affinity or spread may bring it to.
         load, holders = self.cluster.loads.get(event.node_name), self.cluster.reserved.all()
         if isinstance(event, NodeEvent):
@@ -392,7 +300,7 @@ class Promises(Observer):
         near = [*(load.reservations if load else ()), *(pod.uid for pod in holders.only(far))]
         for uid in near:
             made = self._made.get(uid)
-            if made and not made.cause and (cause := self._threat(event, made.pod)):
+            if made and not made.cause and (cause := self._causes.threat(event, made.pod)):
                 # One hold that moves could otherwise move all behind it, each several times.
                 held = isinstance(event, ReservationEvent) and not far.any()
                 self._suspect(uid, cause, pressing=not held)
@@ -400,26 +308,3 @@ class Promises(Observer):
         pods = (self.cluster.reservations[uid].pod for uid in near if counts)
         for pod in {each.spec: each for each in pods if each.spec.spread}.values():
             self.handle.wake_on(HeldTopologyEvent(pod))
-
-    def _threat(self, event: _OnNode, holder: Pod) -> Slip | None:
-        if isinstance(event, NodeEvent):
-            same = event.old and event.new and event.old.for_filters == event.new.for_filters
-            return None if same else Slip.NODE
-        old, pod, placed = event.old, event.latest, isinstance(event, PodEvent)
-        if pod.uid == holder.uid or (holder.group and pod.group == holder.group):
-            return None
-        if old and (not event.new or pod.terminating > old.terminating):
-            # One fewer in another domain makes the skew worse.
-            far = placed and old.node_name != holder.node_name
-            return Slip.SPREAD if far and conflicts.spreads_over(holder, old) else None
-        if old and placed and old.requests != pod.requests:
-            return Slip.RESIZED
-        if old and placed and not (old.stage is Stage.WAITING is not pod.stage):
-            return None
-        if pod.uid not in self.handle.queued:
-            # Ours are still in the queue when they arrive.
-            return Slip.OTHER_SCHEDULER
-        # The last member to be placed has completed its gang, but came at the gang's rank.
-        rank = min(self._precedence.own_rank(pod), self._precedence.group_rank(pod))
-        cause = Slip.LATE_BINDING if old and placed else Slip.EARLIER_POD
-        return cause if rank < self._precedence.rank(holder) else None

@@ -18,7 +18,7 @@ from scheduler.objects.groups.keys import name_of_group
 from scheduler.objects.groups.pod_group import POD_GROUPS
 from scheduler.objects.meta import rfc3339
 from scheduler.objects.pod import Pod
-from scheduler.plugins.holds.promises import Slipped
+from scheduler.plugins.holds.slips import Slipped
 from scheduler.preemption.cost import gpus
 from scheduler.simulation.load.references import assumptions
 from scheduler.simulation.replay.arrival import Arrival
