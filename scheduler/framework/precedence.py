@@ -137,14 +137,6 @@ class Precedence:
         behind: Mask = (negated > rank.negated_priority) | (equal & later)
         return behind
 
-    def first(self, pods: Rows[Pod]) -> Pod:
-        """By rank, on the same terms."""
-        negated = pods.ints(self._rank_part, 0)
-        pods = pods.only(negated == negated.min())
-        created_at = pods.floats(self._rank_part, 1)
-        pods = pods.only(created_at == created_at.min())
-        return pods.table[pods.numbers[pods.objects(self._rank_uid).argmin()]]
-
     def _highest_row(self, gang: Gang) -> int:
         return self._pods.row(gang.highest.uid) if gang.highest else -1
 

@@ -1,5 +1,6 @@
 """The requests by which a scheduler changes pods, their groups and their claims."""
 
+import asyncio
 import re
 import time
 from collections.abc import Mapping
@@ -110,6 +111,7 @@ async def touch(client: Client, pod: Pod) -> bool:
     for _ in range(3) if _outcome(reply) in (WriteOutcome.DONE, WriteOutcome.UNKNOWN) else ():
         if _outcome(await annotate(None)) not in (WriteOutcome.DEFERRED, WriteOutcome.UNKNOWN):
             break
+        await asyncio.sleep(0.5)
     if not reply.ok and _outcome(reply) is not WriteOutcome.STALE:
         raise ApiError(reply)
     return reply.ok

@@ -1,5 +1,6 @@
 """An ElasticQuota of scheduler-plugins' API, with what tenure's annotations add to it."""
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -91,15 +92,18 @@ def _borrowed(text: str) -> Borrowed | None:
     return None
 
 
-class StoredTeam(Fields, frozen=True):
-    """On a pending pod."""
+class StoredTeam(Fields, frozen=True, omit_defaults=True):
+    """Written on a pending pod. It stays when that is bound."""
 
     name: Annotated[str, msgspec.Meta(max_length=317)]
-    entitled: bool = False
+    entitled: bool
+    # When its job began to count towards the quota, if room is kept for it.
+    since: Rfc3339 | None = None
 
 
-def encoded_team(quota: str, *, entitled: bool) -> str:
-    return msgspec.json.encode(StoredTeam(quota, entitled)).decode()
+def encoded_team(quota: str, since: float, *, entitled: bool) -> str:
+    stored = StoredTeam(quota, entitled, rfc3339(since) if since < math.inf else None)
+    return msgspec.json.encode(stored).decode()
 
 
 def stored_team(text: str) -> StoredTeam | None:

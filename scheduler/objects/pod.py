@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from scheduler.objects.caches import note_bulk
+from scheduler.objects.elastic_quota import stored_team
 from scheduler.objects.groups.adapters import membership_of
 from scheduler.objects.groups.annotations import STARTED_AT
 from scheduler.objects.groups.membership import GangTerms, Membership
@@ -153,6 +154,8 @@ class Pod(Struct, frozen=True, gc=False):
     checkpointed_at: float = _NEVER
     # When its gang reached its minimum, if that is recorded on the members.
     gang_started_at: float = math.inf
+    # When its job began to count towards a quota, if room was kept for it before it started.
+    counted_since: float = math.inf
     # When its grace period ends, once it is terminating.
     deleted_at: float = math.inf
     # The reason of its condition `DisruptionTarget`, while that is true.
@@ -275,6 +278,12 @@ def _resource_claims(spec: PodSpec, status: PodStatus) -> Iterator[PodClaim]:
             yield PodClaim(name, each.resource_claim_template_name)
 
 
+def _counted_since(text: str, created_at: float) -> float:
+    """A time before its creation came with a copy of another pod's manifest."""
+    since = moment(team.since) if (team := stored_team(text)) else math.inf
+    return since if since >= created_at else math.inf
+
+
 def _checkpoint(text: str | None) -> float:
     """A pod whose annotation is malformed is taken never to have saved anything."""
     if text:
@@ -354,6 +363,7 @@ def _parse(raw: bytes | Raw) -> tuple[ObjectMeta, Pod]:
         finished_at=_finished_at(status) if status.phase in _FINISHED else _NEVER,
         checkpointed_at=_checkpoint(meta.annotations.get(CHECKPOINT)),
         gang_started_at=moment(began) if began else math.inf,
+        counted_since=_counted_since(stored[TEAM], created_at) if TEAM in stored else math.inf,
         deleted_at=seconds(meta.deletion_timestamp) or math.inf,
         disruption=disruption,
         preempted_by=eviction.scheduler,

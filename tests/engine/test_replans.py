@@ -128,3 +128,14 @@ def test_a_hold_that_is_displaced_does_not_stand_beside_the_new_one(world):
     world.add(*gang("top", 2, gpu=8, priority=100))
 
     assert [world.hold(f"g-{i}") for i in (1, 2)] == [None, None]
+
+
+def test_a_holder_is_displaced_at_once_by_a_second_hold_after_a_harmless_first(world):
+    world.add(priority_class("p", 0, minimum=5000, seconds=600), *nodes(1))
+    world.add(pod("protected", gpu=8, priority_class="p"))
+    world.add(pod("holder", gpu=4, priority=10))
+    pause(world)
+    world.add(pod("first", gpu=4, priority=100))
+    assert world.hold("holder")
+    world.add(pod("second", gpu=4, priority=100))
+    assert world.hold("holder") is None

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.framework.commands import Bind, Result, WriteOutcome
 from scheduler.plugins.holds.slips import Slipped
-from tests.builders import HOSTNAME, batch, gang, node, pod, priority_class
+from tests.builders import HOSTNAME, affinity, batch, gang, node, pod, priority_class, term
 from tests.devices.cluster import cluster, own
 
 
@@ -67,3 +67,14 @@ def test_a_gang_that_is_dissolved_elsewhere_is_not_to_blame(world):
     world.delete("elsewhere", "PodGroup")
     world.advance(200)
     assert causes(world) == [("next", "overrun")]
+
+
+def test_an_earlier_holder_that_has_always_fitted_beside_it_is_not_to_blame(world):
+    world.add(priority_class("p", 0, minimum=5000, seconds=600), node("n1", gpu=8))
+    world.add(pod("protected", gpu=8, priority_class="p"), pod("x", priority=99, labels={"a": "x"}))
+    world.add(pod("beside", gpu=4, priority=20))
+    near = affinity(near=[term(HOSTNAME, {"a": "x"})])
+    world.add(pod("holder", gpu=4, priority=10, affinity=near))
+    world.delete("x")
+    world.advance(610)
+    assert causes(world) == [("holder", "other")]

@@ -44,9 +44,10 @@ def play(seed, turns=300):
                 promised[job].add(datetime.fromisoformat(start).timestamp())
             if world.node_of(names[0]):
                 running |= dict.fromkeys(names, world.now + run_time(waiting.pop(job)[0]))
-                slipped = any(isinstance(x, Slipped) and x.pod.name in names for x in world.reports)
-                late = world.now - GRACE - 1 > min(promised[job], default=math.inf)
-                broken += [job] if late and not slipped else []
+                slips = [x for x in world.reports if isinstance(x, Slipped) and x.pod.name in names]
+                # A time may have been moved forward before it slipped.
+                excused = min((x.promised for x in slips), default=math.inf)
+                broken += [job for x in promised[job] if x < min(excused, world.now - GRACE - 1)]
     causes = Counter(x.cause for x in world.reports if isinstance(x, Slipped))
     return causes, sum(map(bool, promised.values())), broken
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from scheduler.plugins.holds.slips import Slipped
 from scheduler.plugins.quota.tracker import QuotaTracker
-from tests.builders import batch, node, pod, quota
+from tests.builders import HOSTNAME, batch, node, pod, quota
 
 
 def job(name, gpu, **fields):
@@ -48,3 +49,33 @@ def test_a_standby_keeps_nothing_of_jobs_that_have_gone(world):
         assert world.hold(f"a{number}")
         world.delete(f"a{number}")
     assert len(standby.observers.get(QuotaTracker).waiting.outdated) == 0
+
+
+@pytest.mark.parametrize("restarts", [[], [20], [95], [20, 95]])
+def test_a_job_counts_from_its_hold_after_a_restart_too(world, restarts):
+    first = {"nodeSelector": {HOSTNAME: "n1"}}
+    world.add(quota("a", 8), quota("b", 8), node("n1", gpu=8), node("n2", gpu=8))
+    world.add(pod("in-the-way", gpu=8, namespace="b", **first, **batch(100)))
+    steps = {
+        1: lambda: world.add(job("held", 8, **first)),
+        10: lambda: world.add(job("second", 8)),
+        90: lambda: world.delete("in-the-way"),
+    }
+    for second in range(1, 100):
+        world.advance(1)
+        world.restart() if second in restarts else steps.get(second, list)()
+    world.add(pod("owner", gpu=8, namespace="b", **batch()))
+    assert world.evicted == ["second"]
+
+
+def test_a_standby_forgets_a_promise_that_the_leader_has_withdrawn(world):
+    standby = following(world)
+    world.add(node("n1", gpu=8), job("ends", 4, **batch(1000)))
+    world.add(job("holder", 8))
+    world.advance(700)
+    world.add(job("foreign", 4, node="n1"))
+    standby.lead()
+    while standby.busy:
+        standby.step()
+    slips = [sum(isinstance(x, Slipped) for x in each.reports) for each in (world, standby)]
+    assert slips == [1, 0]

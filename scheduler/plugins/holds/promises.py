@@ -94,8 +94,9 @@ class Promises(Observer):
             self._cache.nominate(pod, "")
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
             self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
+            self._made.pop(pod.uid, None)
             self._remember(place, promise.start, promise.awaits_ends)
-            if made := self._made.get(pod.uid) if promise.start < math.inf else None:
+            if made := self._made.get(pod.uid):
                 # The last leader may have given its room away, and stopped before saying so.
                 cause = Slip.DOWNTIME if promise.start + _LEEWAY < self.timers.now else None
                 self._made[pod.uid] = made._replace(cause=cause, doubt=Slip.DOWNTIME)
@@ -217,7 +218,7 @@ class Promises(Observer):
         made = self._made.get(uid)
         if made and pod and pod.node_name and pod.scheduled_at - _LEEWAY > made.due:
             gang = (self._made.get(x) for x in self.cluster.groups.members.get(pod.group, (uid,)))
-            self._report(pod, list(filter(None, gang)), Slip.LATE_BINDING)
+            self._report(pod, [x for x in gang if x and x.due < math.inf], Slip.LATE_BINDING)
 
     def _report(self, pod: Pod, slipping: list[MadePromise], cause: Slip) -> None:
         self.handle.reports.append(Slipped(pod, max(each.start for each in slipping), cause))
@@ -300,9 +301,11 @@ class Promises(Observer):
         near = [*(load.reservations if load else ()), *(pod.uid for pod in holders.only(far))]
         for uid in near:
             made = self._made.get(uid)
-            if made and not made.cause and (cause := self._causes.threat(event, made.pod)):
-                # One hold that moves could otherwise move all behind it, each several times.
-                held = isinstance(event, ReservationEvent) and not far.any()
+            # One hold that moves could otherwise move all behind it, each several times.
+            held = isinstance(event, ReservationEvent) and not far.any()
+            # One that is suspected already has been woken, unless plans are paced.
+            awake = made and made.cause and not self._replans.paused
+            if made and not awake and (cause := self._causes.threat(event, made.pod)):
                 self._suspect(uid, cause, pressing=not held)
         # A holder's spread may now leave room for pods that it kept out.
         pods = (self.cluster.reservations[uid].pod for uid in near if counts)

@@ -113,7 +113,7 @@ class SlipCauses:
             return Slip.BUDGET
         # It may have been placed, and have had to turn back before its Binding.
         rank, loads = self._precedence.rank(rejection.unit.pods[0]), cluster.loads
-        for load in filter(None, (loads.get(each.pod.node_name) for each in made)):
+        for load in filter(None, (loads.get(x.pod.node_name) for x in made if x.due < math.inf)):
             others = *load.nominees.values(), *(hold.pod for hold in load.reservations.values())
             if any(self._precedence.rank(pod) < rank for pod in others):
                 return Slip.EARLIER_POD

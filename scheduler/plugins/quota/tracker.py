@@ -174,7 +174,11 @@ class QuotaTracker(Observer):
         standing = self.precedence.standings.get(queued.pod.uid)
         if not (standing and standing.path[-1]):
             return {TEAM: None}
-        return {TEAM: encoded_team(standing.path[-1], entitled=bool(standing.marks & OWN))}
+        uid, cluster, since = queued.pod.uid, self.cluster, math.inf
+        if uid in cluster.reservations or uid in cluster.nominees:
+            job = self.usage.jobs.get(self._places[uid][1])
+            since = min(job.since if job else math.inf, self.timers.now)
+        return {TEAM: encoded_team(standing.path[-1], since, entitled=bool(standing.marks & OWN))}
 
     def _read_some(self) -> None:
         if self._quotas_changed:
@@ -248,6 +252,9 @@ class QuotaTracker(Observer):
     def _timed(self, job: TeamJob, old: TeamJob | None) -> TeamJob:
         """The server's times are in whole seconds, so the engine's own go first."""
         now = self.timers.now
+        if not old:
+            # An earlier leader may have kept room for it.
+            now = min([now, *(pod.counted_since for pod in job.placed or job.pending)])
         if job.placed:
             gang = self.cluster.groups.gang(job.id)
             began = gang.started_at if gang else max(pod.scheduled_at for pod in job.placed)
