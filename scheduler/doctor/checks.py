@@ -121,7 +121,8 @@ class Doctor:
             yield Finding(
                 Severity.PROBLEM,
                 f"Nobody leads for {names}: the Lease {'/'.join(lease)} {state}.",
-                "Start tenure. If it runs, see its /readyz, and that its config names this Lease.",
+                "Start tenure, and give a first start 15 s. If it runs, see its /readyz, and that "
+                "its config names this Lease.",
             )
 
     async def _policies(self) -> Findings:

@@ -32,7 +32,8 @@ def test_the_first_gangs_are_told_their_times():
     first, third = (explain([*NODES, *running(), *gangs(10)], f"podgroup/g{i}") for i in (1, 3))
     assert (first["answer"], first["ahead"], first["victims"]) == ("waits", [], [])
     assert first["summary"] == (
-        "Starts by 2030-01-01T13:00:10Z on a, once pods have reached their deadlines."
+        "Starts by 2030-01-01T13:00:10Z on a (its gang also on 1 other node), once pods have "
+        "reached their deadlines."
     )
     assert third["startsAt"] == "2030-01-01T13:21:30Z"
     assert [(x["name"], x["pods"], x["startsBy"]) for x in third["ahead"]] == [
@@ -164,3 +165,9 @@ def test_a_shadow_says_once_when_each_job_would_start_and_holds_nothing():
     assert (len(said), world.commands, world.cluster.reservations) == (11, [], {})
     assert "It starts by 2030-01-01T01:00:10Z" in said[0].message
     assert "Other jobs are ahead of it" in said[9].message
+
+
+def test_another_schedulers_pods_are_not_in_line():
+    foreign = pod("foreign", cpu=1, scheduler="default-scheduler", metadata=ago(5))
+    found = explain([*NODES, *running(None), foreign, pod("p", gpu=8)])
+    assert (found["answer"], found["ahead"]) == ("waits", [])

@@ -100,7 +100,10 @@ def _answer(world: SimulatedCluster, pod: Pod, *, copies: bool) -> Explanation:
             found.domains = _domains(decision.unit)
         tell_later(found, world, pod)
         if found.answer == "waits":
-            _tell_line(found, jobs_ahead(world, earlier, wanted_nodes(world, decision) or -1))
+            # Another scheduler's pods are in a line of their own.
+            names = {pod.spec.scheduler_name, *world.engine.profiles}
+            line = [each for each in earlier if each.pods[0].spec.scheduler_name in names]
+            _tell_line(found, jobs_ahead(world, line, wanted_nodes(world, decision) or -1))
     if found.answer in ("fits", "preempts") and found.node and is_overtaken(world, pod):
         found.notes.insert(0, "But pending pods that are ahead of it would take that room first.")
         found.ahead = jobs_ahead(world, earlier, -1)

@@ -46,7 +46,7 @@ def tell_rejection(
         how = f"by evicting {counted(len(plan.victims), 'pod')}"
         if all(each.terminating for each in plan.victims):
             how = f"in the place of {counted(len(plan.victims), 'terminating pod')}"
-        found.summary = f"Starts {when} on {found.node or 'some node'}, {how}."
+        found.summary = f"Starts {when} on {_where(found, plan)}, {how}."
         if isinstance(rejection, Hold):
             found.notes.append("That room is held for it until then.")
         found.notes.append("It is bound once its victims have gone, after their grace period.")
@@ -64,10 +64,17 @@ def _tell_hold(found: Explanation, world: SimulatedCluster, pod: Pod, blocker: B
     found.starts_at, found.victims = rfc3339(blocker.until), _victims(world, blocker.plan)
     evicts = f", by evicting {counted(len(found.victims), 'pod')}" * bool(found.victims)
     found.summary = (
-        f"Starts by {found.starts_at} on {found.node or 'some node'}, once pods have reached "
+        f"Starts by {found.starts_at} on {_where(found, blocker.plan)}, once pods have reached "
         f"their deadlines{evicts}."
     )
     found.notes.append("That room is held for it. It starts sooner if they end sooner.")
+
+
+def _where(found: Explanation, plan: Plan) -> str:
+    others = len(set(plan.nodes.values()) - {found.node})
+    if not found.node:
+        return "some node"
+    return found.node + f" (its gang also on {counted(others, 'other node')})" * bool(others)
 
 
 def _victim(pod: Pod, time: float, now: float) -> Victim:
