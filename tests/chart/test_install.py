@@ -47,6 +47,7 @@ def as_rbac_sees(request):
     return VERBS.get(request.verb, "get" if name else "list"), group, resource + subresource
 
 
+@pytest.mark.full
 def test_it_installs_under_the_restricted_profile_upgrades_and_leaves_nothing(
     api, control_plane, install
 ):

@@ -177,6 +177,7 @@ def test_a_first_start_says_what_it_waits_for_and_then_schedules(api, replica):
     assert [line["reason"] for line in first.logs if "reason" in line] == [reason]
 
 
+@pytest.mark.full
 def test_nobody_leads_beside_the_old_leader_after_a_newcomer_created_the_lease(api, replica):
     old = replica(LONG_LEASE)
     rules, identity = cut_off(old), holder(api)
@@ -244,6 +245,7 @@ def test_a_leader_that_cannot_see_the_cluster_makes_way(api, replica):
     assert (leads(blind), leads(standby)) == (False, True)
 
 
+@pytest.mark.full
 def test_a_replica_whose_claims_get_no_answer_does_not_keep_the_others_out(api, replica):
     first, deaf = replica(SHORT_LEASE), replica(SHORT_LEASE)
     deaf.proxy.drop_reply("PUT", "/leases/", times=None)

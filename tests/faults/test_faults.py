@@ -6,6 +6,13 @@ from tests.faults.faults import OF_THE_CLUSTER, OF_THE_LEADER, long_outage_while
 from tests.faults.wave import CLASSES, SHORT_LEASE, Wave
 from tests.faults.witness import Witness
 
+SLOW = "victim_stuck_on_a_finalizer", "watch_silent", "etcd_compacted", "bindings_late"
+SLOW += "leader_killed_before_a_nomination", "leader_killed_between_two_marks"
+
+
+def cases(faults):
+    return [pytest.param(x, marks=[pytest.mark.full] * (x in SLOW)) for x in faults]
+
 
 @pytest.fixture
 def suffer(control_plane, api, proxy, kubelets, tenure):
@@ -22,12 +29,12 @@ def suffer(control_plane, api, proxy, kubelets, tenure):
     return run
 
 
-@pytest.mark.parametrize("fault", OF_THE_CLUSTER)
+@pytest.mark.parametrize("fault", cases(OF_THE_CLUSTER))
 def test_one_replica_finishes_the_backlog_safely(suffer, fault):
     suffer(OF_THE_CLUSTER[fault], 1)
 
 
-@pytest.mark.parametrize("fault", OF_THE_LEADER)
+@pytest.mark.parametrize("fault", cases(OF_THE_LEADER))
 def test_the_standby_finishes_the_backlog_safely(suffer, fault):
     suffer(OF_THE_LEADER[fault], 2, SHORT_LEASE)
 
