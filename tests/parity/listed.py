@@ -22,6 +22,12 @@ NO_PARTITION = "device.allowMultipleAllocations"
 STAMP = {"allocationTimestamp": "2020-01-01T00:00:00Z"}
 
 
+def keep_to_one_zone(spec, labels):
+    """For "a GCE disk in zones of no one region"."""
+    if "gcePersistentDisk" in spec:
+        labels.update({key: value.partition("__")[0] for key, value in labels.items()})
+
+
 def with_distinct_cards(slices):
     """For "two shared cards with one value": the second has none instead."""
     first, *others = (each["spec"]["devices"][0]["attributes"] for each in slices)

@@ -101,6 +101,7 @@ def random_volume(dice, serial, **spec):
     if dice.chance(0.25):
         spec |= _disk(dice) | {"csi": None, "volumeAttributesClassName": None}
         listed.own_disk_if_zoned(spec, labels, serial)
+        listed.keep_to_one_zone(spec, labels)
     size = str(dice.randint(1, 4) * GIB + serial)
     class_name = dice.choice(["local", "local", "local", "zonal", "counted"])
     made = volume(f"v{serial}", class_name, size, nodes=nodes, metadata={"labels": labels}, **spec)

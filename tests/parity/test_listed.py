@@ -204,6 +204,15 @@ def test_a_migrated_volume_is_held_to_the_zone_label_of_its_driver(pair):
     assert (theirs.node, ours.node) == ("", "n1")
 
 
+def test_a_gce_disk_in_zones_of_no_one_region_counts_against_no_limit(pair):
+    add(pair, node("n1", labels={ZONE: "a"}), csi_node("n1", 0, "pd.csi.storage.gke.io"))
+    source = {"csi": None, "gcePersistentDisk": {"pdName": "d"}}
+    add(pair, volume("v", metadata={"labels": {ZONE: "a__c"}}, **source))
+    add(pair, volume_claim("c", metadata=BOUND, volumeName="v"))
+    theirs, ours = decisions(pair, pod("p", volumes=mounts("c")))
+    assert (theirs.node, ours.node) == ("n1", "")
+
+
 def test_a_portworx_volume_counts_only_where_the_node_has_migrated(pair):
     add(pair, node("n1"), csi_node("n1", 0, "pxd.portworx.com"))
     disk = {"name": "disk", "portworxVolume": {"volumeID": "v"}}
