@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -22,7 +23,9 @@ def command(control_plane, api):
     def run(name, *args, kubeconfig=control_plane.kubeconfig):
         line = [TENURE, name, "--kubeconfig", kubeconfig, *args]
         result = subprocess.run(line, env=environment(), capture_output=True, text=True)
-        return result.returncode, (result.stdout + result.stderr).strip()
+        # On a slow machine it also tells its progress.
+        complaints = re.sub(r"(?m)^\d+s: .*\n", "", result.stderr)
+        return result.returncode, (result.stdout + complaints).strip()
 
     return run
 
