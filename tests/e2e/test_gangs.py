@@ -122,8 +122,11 @@ def test_two_gangs_of_three_take_turns_on_four_gpus(api, kubelets, tenure, see):
     api.create(node("n1", gpu=4), pod_group("a", 3), pod_group("b", 3))
     tenure()
 
-    api.create(*(member(name, n, gpu=1) for n in range(3) for name in "ab"))
+    # If both were whole at once, and made in the same second, either might go first.
+    *members, last = (member(name, n, gpu=1) for n in range(3) for name in "ab")
+    api.create(*members)
     until_bound(api, "a-0", "a-1", "a-2")
+    api.create(last)
     see.waits(
         "b-0",
         "0/1 nodes are available: 1 Insufficient nvidia.com/gpu. "
