@@ -185,8 +185,10 @@ class World(PretendServer):
         return self.objects["Pod", name].get("status", {}).get("nominatedNodeName") or None
 
     def hold(self, name):
+        """Not once its victims are going."""
         stored = self.objects["Pod", name]["metadata"].get("annotations", {}).get(HOLD)
-        return json.loads(stored) if stored and not self.node_of(name) else None
+        holding = stored and "graceSeconds" not in stored and not self.node_of(name)
+        return json.loads(stored) if holding else None
 
     def nominated(self, name):
         """Not if that only shows its hold."""

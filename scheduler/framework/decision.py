@@ -91,6 +91,8 @@ class Promise(NamedTuple):
     node_name: str
     ends_per_hour: float = 0
     awaits_ends: bool = False
+    # Once its pod is nominated, the seconds that its victims may take to go.
+    grace: int | None = None
 
 
 class DrainProgress(NamedTuple):

@@ -20,7 +20,7 @@ _OVERSTAY = 30.0
 # A pod that may take longer than this to go is a victim only if no other will do.
 _LONG_GRACE = 600
 # Nobody waits for more of a grace period than this.
-_LONGEST_GRACE = 3600
+LONGEST_GRACE = 3600
 # A thousand years. Anything longer would soon pass the last date there is.
 _FOR_EVER = 1000 * 365 * 86400
 
@@ -31,7 +31,7 @@ def _scheduled_at(pod: Pod) -> float:
 
 def overdue_at(pod: Pod) -> float:
     """From when a terminating pod counts as stuck, and is no longer waited for."""
-    return pod.deleted_at - max(0, pod.spec.grace_seconds - _LONGEST_GRACE) + _OVERSTAY
+    return pod.deleted_at - max(0, pod.spec.grace_seconds - LONGEST_GRACE) + _OVERSTAY
 
 
 def is_slow(pod: Pod, now: float) -> bool:

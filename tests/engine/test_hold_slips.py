@@ -111,6 +111,47 @@ def test_a_slip_is_counted_once_with_its_cause(held, cause, mishap):
     assert slips(held) == [("urgent", cause)]
 
 
+@pytest.mark.parametrize("trouble", ["lagging", "paused", "victims_linger"])
+@pytest.mark.parametrize(("seconds", "expected"), [(35, []), (36, [("urgent", "stuck")])])
+def test_a_start_after_the_victims_grace_period_is_a_slip(held, trouble, seconds, expected):
+    held.advance(539)
+    setattr(held, trouble, True)
+    held.advance(1 + seconds)
+    setattr(held, trouble, False)
+    held.delete("old") if trouble == "victims_linger" else held.run()
+    assert (held.node_of("urgent"), slips(held)) == ("n1", expected)
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(35, []), (36, [("urgent", "downtime")])])
+def test_so_it_is_if_the_victims_go_while_tenure_is_down(held, seconds, expected):
+    held.victims_linger = True
+    held.advance(540 + seconds)
+    del held.objects["Pod", "old"]
+    held.restart()
+    assert (held.node_of("urgent"), slips(held)) == ("n1", expected)
+
+
+def test_a_restart_while_the_victims_go_keeps_the_zone_too():
+    world = half_taken()
+    world.victims_linger = True
+    alone = affinity(far=[term(ZONE, WEB)])
+    world.add(node("n2", cpu=1, labels={ZONE: "x"}), urgent(affinity=alone))
+    world.advance(545)
+    world.restart()
+    world.add(batch("web", labels=WEB))
+    assert (world.nominated("urgent"), world.node_of("web")) == ("n1", None)
+    world.delete("old")
+    assert (world.node_of("urgent"), slips(world)) == ("n1", [])
+
+
+def test_a_nominee_whose_node_went_while_tenure_was_down_slips(held):
+    held.victims_linger = True
+    held.advance(545)
+    del held.objects["Pod", "old"], held.objects["Node", "n1"]
+    held.restart()
+    assert (held.shown_node("urgent"), slips(held)) == (None, [("urgent", "downtime")])
+
+
 def test_a_strict_budget_is_a_cause_and_no_room_is_held_against_it():
     world = half_taken(strictBudgets=True)
     world.add(disruption_budget("b", {"app": "old"}, allowed=1), urgent())

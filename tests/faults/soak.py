@@ -97,7 +97,10 @@ def soak(plane, proxy, witness, checker, replicas, minutes, seed):
     soon(lambda: not witness.stranded())
     # Nobody starves, once no more jobs come.
     eventually(lambda: not checker.waiting(), 300)
-    broken = checker.broken_promises(line for each in everyone for line in each.logs)
+    logs = [line for each in everyone for line in each.logs]
+    broken = checker.broken_promises(logs)
+    for job in dict(broken):
+        print(*(line for line in logs if f"/{job}-" in str(line)), sep="\n")
     assert not broken, f"these jobs started after these times, for no known cause: {broken}"
     assert witness.violations + checker.violations == []
     print("Judged of the teams' jobs:", ", ".join(f"{n} {x}" for x, n in checker.seen.items()))

@@ -30,6 +30,16 @@ def one_by_one(world, *jobs):
         world.add(*each if isinstance(each, list) else [each])
 
 
+def test_a_promised_time_comes_to_include_the_grace_period_of_the_victims(world):
+    world.victims_linger = True
+    world.add(priority_class("p", 0, minimum=100, seconds=600), node("a", gpu=8))
+    world.add(pod("old", gpu=8, priority_class="p"))
+    world.add(pod("urgent", gpu=8, priority=10))
+    assert shown(world, "cause", "startsBy") == [("Protected", "2030-01-01T00:10:00Z")]
+    world.advance(600)
+    assert shown(world, "cause", "startsBy") == [("Preempting", "2030-01-01T00:10:30Z")]
+
+
 def test_gangs_and_the_pods_of_a_job_have_one_line_each_in_the_order_of_the_queue(world):
     world.add(node("a", gpu=8), node("b", gpu=8), priority_class("high", 9))
     world.add(*(pod(f"old-{x}", gpu=8, priority=9, **batch(600)) for x in "ab"))

@@ -39,8 +39,9 @@ from scheduler.plugins.holds.replans import Replans
 from scheduler.plugins.holds.slips import MadePromise, OnNode, Slip, SlipCauses, Slipped
 from scheduler.plugins.holds.stored import encoded, stored_promise
 from scheduler.plugins.preemption.toleration import policy_changed
+from scheduler.preemption.candidates import LONGEST_GRACE
 
-# Evictions that begin this soon after their time are on time.
+# An eviction or a Binding this soon after its time is on time.
 _LEEWAY = 5.0
 # A hold outlasts a passing error, but only a turn that ends can confirm or use it.
 _ERRORS_WITH_A_HOLD = 3
@@ -90,15 +91,17 @@ class Promises(Observer):
         pod, profile = queued.pod, queued.profile
         promise = pod.scheduled_condition and stored_promise(pod)
         if promise and grants_holds(profile, pod) and profile.passes_own_gates(pod):
-            # Its nomination is only for autoscalers to see.
-            self._cache.nominate(pod, "")
+            if promise.grace is None or pod.nominated_node_name != promise.node_name:
+                # Its nomination is only for autoscalers to see.
+                self._cache.nominate(pod, "")
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
             self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
             self._made.pop(pod.uid, None)
-            self._remember(place, promise.start, promise.awaits_ends)
+            self._remember(place, promise.start, promise.awaits_ends, promise.grace)
             if made := self._made.get(pod.uid):
                 # The last leader may have given its room away, and stopped before saying so.
-                cause = Slip.DOWNTIME if promise.start + _LEEWAY < self.timers.now else None
+                late = self.timers.now - _LEEWAY > promise.start + (promise.grace or 0)
+                cause = Slip.DOWNTIME if late else None
                 self._made[pod.uid] = made._replace(cause=cause, doubt=Slip.DOWNTIME)
         elif pod.uid in self.cluster.reservations:
             self._cache.reserve(pod.uid, None)
@@ -106,7 +109,9 @@ class Promises(Observer):
 
     def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
         promises = (queued.rejection and queued.rejection.diagnosis.promises) or {}
-        promise = promises.get(queued.pod.uid)
+        promise = promises.get(uid := queued.pod.uid)
+        if uid in self.cluster.nominees and (made := self._made.get(uid)):
+            promise = Promise(made.start, made.pod.node_name, 0, made.firm, made.grace or 0)
         return {HOLD: encoded(promise) if promise else None}
 
     def _reserve(
@@ -129,11 +134,11 @@ class Promises(Observer):
         terms = nominated, victims, spares_others, awaits_ends
         self._cache.reserve(pod.uid, Reservation(pod, start, rank, profile.name, *terms))
 
-    def _remember(self, place: Pod, start: float, firm: bool) -> None:
+    def _remember(self, place: Pod, start: float, firm: bool, grace: int | None) -> None:
         if start < math.inf:
             doubt = Slip.LATE_BINDING if self._causes.awaits_a_binding(place.node_name) else None
             self._made[place.uid] = MadePromise(
-                start, place, self._cache.version, firm, doubt=doubt
+                start, place, self._cache.version, firm, grace, doubt=doubt
             )
 
     def made_to(self, pod: Pod) -> Promise | None:
@@ -203,16 +208,16 @@ class Promises(Observer):
                 self._keep(decision, slipping)
 
     def _started(self, unit: Unit) -> None:
-        """A nominee has begun its evictions in time, or has slipped already."""
         made = [x for pod in unit.pods if (x := self._made.get(pod.uid))]
-        now, promised = self.timers.now, max((each.start for each in made), default=math.inf)
-        if now - _LEEWAY > promised and not any(x.uid in self.cluster.nominees for x in unit.pods):
+        due = max((each.start + (each.grace or 0) for each in made), default=math.inf)
+        if self.timers.now - _LEEWAY > due:
             causes = *(each.cause for each in made), *(each.doubt for each in made)
-            self._report(unit.pods[0], made, next(filter(None, causes), Slip.OTHER))
+            otherwise = Slip.OTHER if made[0].grace is None else Slip.STUCK
+            self._report(unit.pods[0], made, next(filter(None, causes), otherwise))
             return
         for each in made:
             doubt = each.doubt or Slip.LATE_BINDING
-            self._made[each.pod.uid] = each._replace(doubt=doubt, due=max(now, promised))
+            self._made[each.pod.uid] = each._replace(doubt=doubt, due=due)
 
     def pod_observed(self, uid: str, pod: Pod | None) -> None:
         made = self._made.get(uid)
@@ -237,6 +242,8 @@ class Promises(Observer):
         places = {pod.uid: pod for pod in plan.assignments} if plan else {}
         blocker = rejection.blocker if isinstance(rejection, Hold) else None
         victims = frozenset(pod.uid for pod in blocker.plan.victims) if blocker else frozenset()
+        graces = (min(x.spec.grace_seconds, LONGEST_GRACE) for x in plan.victims) if plan else ()
+        longest = max(graces, default=0)
         for pod in unit.pods:
             old, place = self._made.pop(pod.uid, None), places.get(pod.uid)
             if not place:
@@ -249,7 +256,8 @@ class Promises(Observer):
                 unit.profile, place, start, victims, spares_others=saves, awaits_ends=ends
             )
             if not (blocker and blocker.uncertain):
-                self._remember(place, start, ends)
+                grace = None if blocker else max(longest, (old and old.grace) or 0)
+                self._remember(place, start, ends, grace)
             elif old:
                 self._made[pod.uid] = old._replace(pod=place)
 

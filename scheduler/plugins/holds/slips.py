@@ -61,6 +61,7 @@ class MadePromise(NamedTuple):
     # The cache's version when it was last made.
     version: int
     firm: bool
+    grace: int | None
     # The first thing since that may have cost it its room.
     cause: Slip | None = None
     # What is to blame if nothing else is.

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from scheduler.framework.decision import DrainProgress, Promise
 from scheduler.objects.meta import Fields, Rfc3339, rfc3339
 from scheduler.objects.pod import DRAIN, HOLD, Pod
+from scheduler.preemption.candidates import LONGEST_GRACE
 
 # Format 1 had no annotation, only this end of the pod's message.
 _FORMAT_1 = re.compile(r"It starts by (\S+) on (\S+), plus its victims' grace period\.$")
@@ -23,12 +24,13 @@ class _StoredHold(Fields, frozen=True, omit_defaults=True):
     starts_by: Rfc3339 | None = None
     ends_per_hour: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
     awaits_ends: bool = False
+    grace_seconds: Annotated[int, msgspec.Meta(ge=0, le=LONGEST_GRACE)] | None = None
 
 
 def encoded(promise: Promise) -> str:
     start = rfc3339(promise.start) if promise.start < math.inf else None
-    hold = _StoredHold(promise.node_name, start, promise.ends_per_hour or None, promise.awaits_ends)
-    return msgspec.json.encode(hold).decode()
+    terms = promise.ends_per_hour or None, promise.awaits_ends, promise.grace
+    return msgspec.json.encode(_StoredHold(promise.node_name, start, *terms)).decode()
 
 
 def migrated(message: str) -> str | None:
@@ -45,7 +47,8 @@ def stored_promise(pod: Pod) -> Promise | None:
             hold = msgspec.json.decode(text or "", type=_StoredHold)
             if hold.starts_by:
                 start = datetime.fromisoformat(hold.starts_by).timestamp()
-                return Promise(start, hold.node, hold.ends_per_hour or 0, hold.awaits_ends)
+                terms = hold.ends_per_hour or 0, hold.awaits_ends, hold.grace_seconds
+                return Promise(start, hold.node, *terms)
             if hold.awaits_ends:
                 return Promise(math.inf, hold.node, awaits_ends=True)
     return None
