@@ -112,14 +112,15 @@ def test_a_slip_is_counted_once_with_its_cause(held, cause, mishap):
 
 
 @pytest.mark.parametrize("trouble", ["lagging", "paused", "victims_linger"])
-@pytest.mark.parametrize(("seconds", "expected"), [(35, []), (36, [("urgent", "stuck")])])
-def test_a_start_after_the_victims_grace_period_is_a_slip(held, trouble, seconds, expected):
+@pytest.mark.parametrize("seconds", [35, 36, 65, 100, 200])
+def test_a_start_after_the_victims_grace_period_is_one_slip(held, trouble, seconds):
     held.advance(539)
     setattr(held, trouble, True)
     held.advance(1 + seconds)
     setattr(held, trouble, False)
     held.delete("old") if trouble == "victims_linger" else held.run()
-    assert (held.node_of("urgent"), slips(held)) == ("n1", expected)
+    held.advance(20)
+    assert (held.node_of("urgent"), slips(held)) == ("n1", [("urgent", "stuck")] * (seconds > 35))
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(35, []), (36, [("urgent", "downtime")])])

@@ -40,6 +40,13 @@ def test_a_promised_time_comes_to_include_the_grace_period_of_the_victims(world)
     assert shown(world, "cause", "startsBy") == [("Preempting", "2030-01-01T00:10:30Z")]
 
 
+def test_a_time_that_its_grace_period_takes_past_the_last_date_is_no_promise():
+    hold = '{"node":"a","startsBy":"9999-12-31T23:00:00Z","graceSeconds":3600}'
+    status = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+    (job,) = queue([pod("p", annotations={"tenure/hold": hold}) | {"status": status}])
+    assert job["startsBy"] is None
+
+
 def test_gangs_and_the_pods_of_a_job_have_one_line_each_in_the_order_of_the_queue(world):
     world.add(node("a", gpu=8), node("b", gpu=8), priority_class("high", 9))
     world.add(*(pod(f"old-{x}", gpu=8, priority=9, **batch(600)) for x in "ab"))

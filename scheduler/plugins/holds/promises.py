@@ -36,7 +36,14 @@ from scheduler.plugins.holds import conflicts
 from scheduler.plugins.holds.backfill.args import backfills
 from scheduler.plugins.holds.forecast import Forecasts
 from scheduler.plugins.holds.replans import Replans
-from scheduler.plugins.holds.slips import MadePromise, OnNode, Slip, SlipCauses, Slipped
+from scheduler.plugins.holds.slips import (
+    MadePromise,
+    OnNode,
+    Slip,
+    SlipCauses,
+    Slipped,
+    last_resort,
+)
 from scheduler.plugins.holds.stored import encoded, stored_promise
 from scheduler.plugins.preemption.toleration import policy_changed
 from scheduler.preemption.candidates import LONGEST_GRACE
@@ -97,7 +104,7 @@ class Promises(Observer):
             place = replace(self._precedence.in_unit(pod), node_name=promise.node_name)
             self._reserve(profile, place, promise.start, awaits_ends=promise.awaits_ends)
             self._made.pop(pod.uid, None)
-            self._remember(place, promise.start, promise.awaits_ends, promise.grace)
+            self._remember(place, promise)
             if made := self._made.get(pod.uid):
                 # The last leader may have given its room away, and stopped before saying so.
                 late = self.timers.now - _LEEWAY > promise.start + (promise.grace or 0)
@@ -110,7 +117,7 @@ class Promises(Observer):
     def annotations(self, queued: QueuedPod) -> dict[str, str | None]:
         promises = (queued.rejection and queued.rejection.diagnosis.promises) or {}
         promise = promises.get(uid := queued.pod.uid)
-        if uid in self.cluster.nominees and (made := self._made.get(uid)):
+        if uid in self.cluster.nominees and (made := self._made.get(uid)) and made.told:
             promise = Promise(made.start, made.pod.node_name, 0, made.firm, made.grace or 0)
         return {HOLD: encoded(promise) if promise else None}
 
@@ -134,11 +141,12 @@ class Promises(Observer):
         terms = nominated, victims, spares_others, awaits_ends
         self._cache.reserve(pod.uid, Reservation(pod, start, rank, profile.name, *terms))
 
-    def _remember(self, place: Pod, start: float, firm: bool, grace: int | None) -> None:
-        if start < math.inf:
+    def _remember(self, place: Pod, promise: Promise, *, told: bool = True) -> None:
+        if promise.start < math.inf:
             doubt = Slip.LATE_BINDING if self._causes.awaits_a_binding(place.node_name) else None
+            terms = promise.awaits_ends, promise.grace, told
             self._made[place.uid] = MadePromise(
-                start, place, self._cache.version, firm, grace, doubt=doubt
+                promise.start, place, self._cache.version, *terms, doubt=doubt
             )
 
     def made_to(self, pod: Pod) -> Promise | None:
@@ -211,9 +219,8 @@ class Promises(Observer):
         made = [x for pod in unit.pods if (x := self._made.get(pod.uid))]
         due = max((each.start + (each.grace or 0) for each in made), default=math.inf)
         if self.timers.now - _LEEWAY > due:
-            causes = *(each.cause for each in made), *(each.doubt for each in made)
-            otherwise = Slip.OTHER if made[0].grace is None else Slip.STUCK
-            self._report(unit.pods[0], made, next(filter(None, causes), otherwise))
+            cause = next((each.cause for each in made if each.cause), last_resort(made))
+            self._report(unit.pods[0], made, cause)
             return
         for each in made:
             doubt = each.doubt or Slip.LATE_BINDING
@@ -226,7 +233,8 @@ class Promises(Observer):
             self._report(pod, [x for x in gang if x and x.due < math.inf], Slip.LATE_BINDING)
 
     def _report(self, pod: Pod, slipping: list[MadePromise], cause: Slip) -> None:
-        self.handle.reports.append(Slipped(pod, max(each.start for each in slipping), cause))
+        if told := [each.start for each in slipping if each.told]:
+            self.handle.reports.append(Slipped(pod, max(told), cause))
         for each in slipping:
             del self._made[each.pod.uid]
 
@@ -257,7 +265,8 @@ class Promises(Observer):
             )
             if not (blocker and blocker.uncertain):
                 grace = None if blocker else max(longest, (old and old.grace) or 0)
-                self._remember(place, start, ends, grace)
+                promise = Promise(start, place.node_name, 0, ends, grace)
+                self._remember(place, promise, told=bool(blocker or (old and old.told)))
             elif old:
                 self._made[pod.uid] = old._replace(pod=place)
 

@@ -61,13 +61,21 @@ class MadePromise(NamedTuple):
     # The cache's version when it was last made.
     version: int
     firm: bool
+    # The seconds that its victims may take to go. None until it is nominated.
     grace: int | None
+    # A nominee that has slipped keeps its place, but is told no new time.
+    told: bool = True
     # The first thing since that may have cost it its room.
     cause: Slip | None = None
     # What is to blame if nothing else is.
     doubt: Slip | None = None
     # Once it has been placed, by when its Binding is to land.
     due: float = math.inf
+
+
+def last_resort(made: list[MadePromise]) -> Slip:
+    otherwise = Slip.OTHER if made[0].grace is None else Slip.STUCK
+    return next((each.doubt for each in made if each.doubt), otherwise)
 
 
 class SlipCauses:
@@ -120,7 +128,7 @@ class SlipCauses:
                 return Slip.EARLIER_POD
         if any(self.awaits_a_binding(each.pod.node_name) for each in made):
             return Slip.LATE_BINDING
-        return next((each.doubt for each in made if each.doubt), Slip.OTHER)
+        return last_resort(made)
 
     def threat(self, event: OnNode, holder: Pod) -> Slip | None:
         if isinstance(event, NodeEvent):

@@ -47,6 +47,8 @@ def stored_promise(pod: Pod) -> Promise | None:
             hold = msgspec.json.decode(text or "", type=_StoredHold)
             if hold.starts_by:
                 start = datetime.fromisoformat(hold.starts_by).timestamp()
+                # Raises if that is past the last date.
+                rfc3339(start + (hold.grace_seconds or 0))
                 terms = hold.ends_per_hour or 0, hold.awaits_ends, hold.grace_seconds
                 return Promise(start, hold.node, *terms)
             if hold.awaits_ends:
