@@ -98,6 +98,19 @@ def test_a_preemption_that_is_taken_up_after_an_error_counts_once(world):
     assert world.evicted == ["a", "b"]
 
 
+@pytest.mark.parametrize("linger", [False, True])
+@pytest.mark.parametrize("outcome", [WriteOutcome.DEFERRED, WriteOutcome.UNKNOWN])
+def test_it_is_taken_up_on_its_node_although_another_has_become_cheaper(world, outcome, linger):
+    world.victims_linger = linger
+    world.add(node("n1", cpu=2), pod("a", cpu=1, priority=1), pod("b", cpu=1, priority=1))
+    refuse(world, DeleteVictim, "b", Result(outcome, retry_after=3))
+    world.add(pod("urgent", cpu=2, priority=10))
+    world.add(pod("least", cpu=2, node="n2"), node("n2", cpu=2))
+    world.interfere = lambda command: None
+    world.advance(10)
+    assert world.evicted == ["a", "b"]
+
+
 @pytest.mark.parametrize("size", [1, 4])
 def test_nobody_is_evicted_or_kept_out_for_a_binding_that_a_dry_run_refuses(world, size):
     last = f"g-{size - 1}"

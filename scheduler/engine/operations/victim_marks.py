@@ -54,10 +54,10 @@ class VictimMarks:
             return True
         if pod.uid in self._cluster.passed_over:
             return False
-        # By the marks, a new leader takes up what the last one began.
+        # By the marks, a new leader or the try after an error takes up what was begun.
         nominees = map(self._queued.get, self._cluster.loads[self._cluster.row_of(pod)].nominees)
         return partly_evicted(self._cluster, pod) or any(
-            each and each.state is State.ACTIVE for each in nominees
+            each and each.state in (State.ACTIVE, State.BACKOFF) for each in nominees
         )
 
     def next(self) -> UnmarkVictim | None:
