@@ -29,6 +29,11 @@ def _note(pod, name):
     return pod["metadata"].get("annotations", {}).get(f"tenure/{name}")
 
 
+def _start(pod):
+    text = not node_of(pod) and json.loads(_note(pod, "hold") or "{}").get("startsBy")
+    return _seconds(text) if text else 0
+
+
 def _size(pod):
     return int(_note(pod, "gang-size") or 1)
 
@@ -64,8 +69,9 @@ class PromiseChecker(Follower):
         if _team(pod) not in QUOTAS:
             return
         others = [x for x in self._teams_pods() if name_of(x) != name_of(pod)]
-        if hold := not node_of(pod) and json.loads(_note(pod, "hold") or "{}").get("startsBy"):
-            self._promised[job_of(pod)].setdefault(_seconds(hold), time.time())
+        # A gang starts together, and its members are told a new time one by one.
+        if start := max(_start(x) for x in (pod, *others) if job_of(x) == job_of(pod)):
+            self._promised[job_of(pod)].setdefault(start, time.time())
         if not node_of(pod) and (_note(pod, "hold") or pod["status"].get("nominatedNodeName")):
             self._held_at.setdefault(job_of(pod), time.time())
         if node_of(pod) and not (old and node_of(old)):

@@ -70,3 +70,11 @@ def test_a_slip_excuses_only_the_time_that_slipped():
 
     assert checker.broken_promises([slip]) == [("j", NOW - 60)]
     assert len(checker.broken_promises([slip | {"cause": "other"}])) == 2
+
+
+def test_a_gang_is_promised_the_latest_time_that_its_members_show():
+    later, sooner = (json.dumps({"startsBy": rfc3339(NOW - ago)}) for ago in (60, 90))
+    told = shown("g-0", hold=later), shown("g-1", hold=later), shown("g-0", hold=sooner)
+    bound = shown("g-0", "n0", ago=0), shown("g-1", "n1", ago=0)
+
+    assert Checker(*told, *bound).broken_promises([]) == [("g", NOW - 60)]
