@@ -154,7 +154,7 @@ class Promising:
                 if deadline and self.world.now >= moment(deadline) + (60 if stuck else -10):
                     self.happened["spread"] = self.number
                     self.world.delete(name_of(each))
-                elif deadline and self.world.now >= moment(deadline) + 25:
+                elif deadline and self.world.now >= moment(deadline) + 5:
                     self.happened["stuck"] = self.number
 
     def arrive_or_end(self):
@@ -185,8 +185,6 @@ class Promising:
                 setattr(world, trouble, False)
                 world.run()
             case 3:
-                # A nominee's status has no promise for the successor to read.
-                self.promises = {k: v for k, v in self.promises.items() if not world.nominated(k)}
                 world.restart()
             case 4:
                 self.mishap()

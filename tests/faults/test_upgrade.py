@@ -67,9 +67,12 @@ def test_no_promise_is_lost_and_nothing_is_bound_twice(api, kubelets, replica, t
     soon(lambda: all(api.node_of(f"old-{i}") for i in range(3)))
     urgent = {"gpu": 8, "priority_class": "urgent"}
     api.create(*gang("big", 2, **urgent), pod("lone", **urgent))
-    promises = {name: soon(lambda: told(name)) for name in ("big-0", "big-1", "lone")}  # noqa: B023
-    # It fits on every node, and would be protected past the promised time.
+    names = "big-0", "big-1", "lone"
+    soon(lambda: all(map(told, names)))
+    # The release may yet move them to each other's nodes.
     time.sleep(2)
+    promises = {name: told(name) for name in names}
+    # It fits on every node, and would be protected past the promised time.
     api.create(pod("thief", gpu=2, **batch))
 
     with load(api):
