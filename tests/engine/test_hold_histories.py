@@ -144,18 +144,22 @@ class Promising:
             world.upsert(stranger | {"status": {"startTime": "2030-01-01T00:00:00Z"}})
         world.run()
 
+    def note_overstays(self):
+        deadlines = filter(None, (each["metadata"].get("deletionTimestamp") for each in self.all()))
+        if any(self.world.now + DELAY > moment(each) + 5 for each in deadlines):
+            self.happened["stuck"] = self.number
+
     def wait(self, seconds):
         """Kubelets remove terminating pods, but for a few that get stuck."""
         for _ in range(seconds // 5):
             self.world.advance(5)
+            self.note_overstays()
             for each in self.all():
                 deadline = each["metadata"].get("deletionTimestamp")
                 stuck = self.mishaps and hash(tuple(name_of(each).encode())) % 7 == 0
                 if deadline and self.world.now >= moment(deadline) + (60 if stuck else -10):
                     self.happened["spread"] = self.number
                     self.world.delete(name_of(each))
-                elif deadline and self.world.now >= moment(deadline) + 5:
-                    self.happened["stuck"] = self.number
 
     def arrive_or_end(self):
         world, dice, name = self.world, self.dice, f"p{self.number}-{self.dice.randrange(999)}"
@@ -171,6 +175,7 @@ class Promising:
     def happen(self):
         world, dice = self.world, self.dice
         self.number += 1
+        self.note_overstays()
         match dice.choices(range(5), [10, 4, 1.5, 0.5, 1.5 * self.mishaps])[0]:
             case 0:
                 self.arrive_or_end()
