@@ -94,6 +94,10 @@ class Promise(NamedTuple):
     # Once its pod is nominated, the seconds that its victims may take to go.
     grace: int | None = None
 
+    @property
+    def bound_by(self) -> float:
+        return self.start + (self.grace or 0)
+
 
 class DrainProgress(NamedTuple):
     """How a hold without a time is getting on."""

@@ -99,7 +99,7 @@ def _job(
     first, oldest = min(pods, key=order), min(pods, key=lambda pod: (pod.created_at, pod.uid))
     # A gang counts as its lowest member.
     priority = (min if first.group else max)(pod.priority for pod in pods)
-    start = own.start + (own.grace or 0) if (own := promises.get(first.uid)) else math.inf
+    start = promises[first.uid].bound_by if first.uid in promises else math.inf
     requests, since = Counter[str](), oldest.created_at or now
     for pod in pods:
         requests.update(pod.requests.amounts)

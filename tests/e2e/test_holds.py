@@ -55,6 +55,8 @@ def test_a_promise_outlasts_a_restart_and_is_kept(api, control_plane, tenure, se
     assert second.metric("tenure_hold_slips_total", cause="policy") == 1
     protect_until(int(time.time()) + 2)
     eventually(lambda: see.evicted() == ["old"])
+    stored = json.loads(api.get("Pod", "urgent")["metadata"]["annotations"]["tenure/hold"])
+    assert (stored["node"], stored["graceSeconds"]) == ("n1", 30)
     api.delete("Pod", "old", grace=0)
     assert (see.node_of("urgent"), api.node_of("late")) == ("n1", None)
     lost = [second.metric(f"tenure_preemption_lost_{x}_seconds_total") for x in ("cpu", "gpu")]

@@ -107,8 +107,7 @@ class Promises(Observer):
             self._remember(place, promise)
             if made := self._made.get(pod.uid):
                 # The last leader may have given its room away, and stopped before saying so.
-                late = self.timers.now - _LEEWAY > promise.start + (promise.grace or 0)
-                cause = Slip.DOWNTIME if late else None
+                cause = Slip.DOWNTIME if promise.bound_by + _LEEWAY < self.timers.now else None
                 self._made[pod.uid] = made._replace(cause=cause, doubt=Slip.DOWNTIME)
         elif pod.uid in self.cluster.reservations:
             self._cache.reserve(pod.uid, None)

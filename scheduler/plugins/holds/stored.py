@@ -47,10 +47,11 @@ def stored_promise(pod: Pod) -> Promise | None:
             hold = msgspec.json.decode(text or "", type=_StoredHold)
             if hold.starts_by:
                 start = datetime.fromisoformat(hold.starts_by).timestamp()
-                # Raises if that is past the last date.
-                rfc3339(start + (hold.grace_seconds or 0))
                 terms = hold.ends_per_hour or 0, hold.awaits_ends, hold.grace_seconds
-                return Promise(start, hold.node, *terms)
+                promise = Promise(start, hold.node, *terms)
+                # Raises if that is past the last date.
+                rfc3339(promise.bound_by)
+                return promise
             if hold.awaits_ends:
                 return Promise(math.inf, hold.node, awaits_ends=True)
     return None
